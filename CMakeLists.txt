@@ -1,0 +1,70 @@
+cmake_minimum_required(VERSION 3.22)
+project(lotcast VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Exact, reproducible token sampling and expert load balancing")
+
+option(LOTCAST_TESTS "Build the C++ tests and examples" OFF)
+option(LOTCAST_BENCH "Build the C++ benchmarks" OFF)
+option(LOTCAST_PYTHON "Build the Python module" OFF)
+option(LOTCAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(LOTCAST_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+set(LOTCAST_WARNINGS -Wall -Wextra)
+
+include(cmake/highway.cmake)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
+
+add_library(lotcast STATIC
+  src/cpu/kernels.cpp
+  src/cpu/row.cpp
+  src/device/config.cpp
+  src/device/device.cpp
+  src/device/threads.cpp
+  src/sampling/batch.cpp
+  src/sampling/kept_set.cpp
+  src/sampling/request.cpp
+  src/sampling/results.cpp
+  src/sampling/sample.cpp
+  src/sampling/sampler.cpp
+  src/sampling/verify.cpp
+)
+add_library(lotcast::lotcast ALIAS lotcast)
+target_compile_features(lotcast PUBLIC cxx_std_20)
+target_include_directories(lotcast
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PRIVATE src)
+# Seeded tokens depend on each operation rounding exactly as written, whatever a parent project's
+# flags ask for.
+set(LOTCAST_EXACT_MATH -fno-fast-math -ffp-contract=off)
+target_compile_options(lotcast PRIVATE ${LOTCAST_EXACT_MATH} ${LOTCAST_WARNINGS})
+target_link_libraries(lotcast PRIVATE hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
+# GCC otherwise sinks each chain of sums to its end, spilling every operand on the way, and leaves
+# independent chains one after another, where they overflow the processor's scheduler.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_source_files_properties(src/cpu/kernels.cpp PROPERTIES
+                              COMPILE_OPTIONS "-fno-tree-ter;-fschedule-insns;-fsched-pressure")
+endif()
+set_target_properties(lotcast PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+
+if(LOTCAST_TESTS OR LOTCAST_BENCH)
+  include(cmake/llama.cmake)
+endif()
+if(LOTCAST_PYTHON)
+  add_subdirectory(python)
+endif()
+if(LOTCAST_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+  add_subdirectory(examples)
+endif()
+if(LOTCAST_BENCH)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,82 @@
+// Where calls run.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace lotcast {
+
+namespace device {
+struct State;
+}
+
+struct DeviceSettings {
+  std::string backend = "auto";  ///< "auto", "cpu" or "cuda".
+  int64_t index = 0;
+  int64_t threads = 0;          ///< 0 follows OpenMP's setting at each call.
+  std::string simd = "auto";    ///< "auto", "portable", "sse4", "avx2", "avx3" or "neon".
+  int64_t queues = 1;           ///< 1 or 2, for the library's own copies on a GPU.
+  int64_t workspace_bytes = 0;  ///< For the library's own scratch on a GPU. 0 is on demand.
+  bool allow_fallback = true;
+
+  bool operator==(const DeviceSettings&) const = default;
+};
+
+/// Settings that are known to be valid.
+class DeviceConfig {
+ public:
+  DeviceConfig(DeviceSettings settings = {});
+
+  /// Reads PREFIX_BACKEND, _INDEX, _THREADS, _SIMD, _QUEUES, _WORKSPACE_BYTES and
+  /// _ALLOW_FALLBACK now. A variable that is unset or empty keeps the default.
+  static DeviceConfig from_env(const std::string& prefix = "LOTCAST",
+                               const DeviceConfig& defaults = {});
+
+  const DeviceSettings& settings() const { return settings_; }
+
+ private:
+  DeviceSettings settings_;
+};
+
+struct DeviceDescription {
+  DeviceSettings requested;
+  DeviceSettings opened;
+  std::vector<std::string> reasons;  ///< Why the two differ.
+  std::string architecture;
+  int cores = 0;
+  std::vector<std::string> simd_targets;  ///< Those that this machine runs, best first.
+};
+
+/// An open device. Any number of threads may use it at once.
+class Device {
+ public:
+  explicit Device(std::shared_ptr<device::State> state) : state_(std::move(state)) {}
+  Device(Device&&) = default;
+  Device& operator=(Device&& other) noexcept;
+  ~Device() { close(); }
+
+  DeviceDescription describe() const;
+  /// Waits for the calls in progress. Later calls throw std::runtime_error.
+  void close() noexcept;
+  bool closed() const;
+
+  const std::shared_ptr<device::State>& state() const;
+
+ private:
+  std::shared_ptr<device::State> state_;
+};
+
+/// Receives the reason for a fallback. By default it goes to standard error.
+using WarningHandler = std::function<void(const std::string&)>;
+
+/// Falls back with a warning where the settings cannot be met, or throws std::runtime_error if
+/// they forbid that.
+Device open_device(const DeviceConfig& config = {}, const WarningHandler& warn = {});
+
+/// The device of calls that name none. It is opened from the LOTCAST_* variables on first use.
+const Device& default_device();
+
+}  // namespace lotcast

@@ -1,0 +1,5 @@
+// Everything that needs no other library. The adapters, such as lotcast/llama.h, are separate.
+#pragma once
+
+#include "lotcast/device.h"
+#include "lotcast/sampling.h"

@@ -1,0 +1,86 @@
+// What a sampling call can ask for. docs/sampling.md gives the rules.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lotcast/view.h"
+
+namespace lotcast {
+
+class Device;
+
+inline constexpr int64_t kMaxVocabSize = int64_t{1} << 22;
+inline constexpr int64_t kMaxBatchSize = int64_t{1} << 20;
+
+/// Why a row has no token.
+enum class Status : int32_t {
+  ok = 0,
+  nan = 1,              ///< A logit is NaN.
+  nothing_to_draw = 2,  ///< Every token is masked, at -inf, or has probability 0.
+  bad_probability = 3,  ///< A probability is negative, infinite or NaN.
+};
+
+/// Whose order of filters to match: it decides what top-p is measured against.
+enum class FilterOrder : uint8_t { transformers, vllm, sglang, llama_cpp };
+
+enum class LogprobsMode : uint8_t {
+  raw,        ///< The incoming logits.
+  tempered,   ///< After masks, penalties and temperature, before the filters.
+  processed,  ///< The distribution drawn from.
+};
+
+/// Amounts added to logits: `[B, n]`, or `[n]` for every row. Id -1 pads.
+struct Bias {
+  View ids{};
+  View values{};
+};
+
+/// Whatever is left out is off. Arrays are borrowed until the call returns.
+struct SampleOptions {
+  PerRow temperature{};
+  PerRow top_k{};
+  PerRow top_p{};
+  PerRow min_p{};
+  PerRow seed{};
+  PerRow position{};
+  PerRow stream{};
+  PerRow logprobs{};  ///< How many top tokens to report; -1 for no logprobs at all.
+  LogprobsMode logprobs_mode = LogprobsMode::raw;
+  View
+      allowed{};  ///< 32-bit words, `[B, words]` or `[words]`; for verify also `[B, nodes, words]`.
+  Bias bias{};
+  View history{};  ///< Token ids, `[B, n]` or `[n]`. Id -1 pads.
+  PerRow prompt_length{};
+  PerRow repetition_penalty{};
+  PerRow frequency_penalty{};
+  PerRow presence_penalty{};
+  FilterOrder filter_order = FilterOrder::transformers;
+  std::optional<int64_t> valid_vocab_size{};
+  int32_t bad_token = -1;
+  /// The randomness of a call without a seed, from a host's own generator. By default it comes
+  /// from the operating system.
+  std::optional<uint64_t> entropy{};
+  const Device* device = nullptr;  ///< By default, the CPU as LOTCAST_* variables configure it.
+};
+
+/// The options of sample_from_probs, with the meanings above.
+struct ProbsOptions {
+  PerRow seed{};
+  PerRow position{};
+  PerRow stream{};
+  bool nextn = false;  ///< Use the uniform of a next-n draft head, not the main head's.
+  std::optional<int64_t> valid_vocab_size{};
+  int32_t bad_token = -1;
+  std::optional<uint64_t> entropy{};
+  const Device* device = nullptr;
+};
+
+/// The draft tokens that verify checks. Node 0 is the context, and node i + 1 is draft i.
+struct Drafts {
+  View tokens{};   ///< `[B, n]`. Id -1 pads.
+  View parents{};  ///< Each draft's parent node, `[B, n]` or `[n]`. A chain if absent.
+  View probs{};    ///< `[B, n, V]`: what a chain was drawn from. Asks for rejection sampling.
+};
+
+}  // namespace lotcast

@@ -1,0 +1,82 @@
+// The sampling calls, with working memory that lasts between them.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "lotcast/results.h"
+
+namespace lotcast {
+
+namespace sampling {
+struct Context;
+}
+
+struct SamplerConfig {
+  int64_t vocab_size = 0;                     ///< The width of the logits, with any padding.
+  std::optional<int64_t> valid_vocab_size{};  ///< The default for each call.
+  int64_t max_batch_size = kMaxBatchSize;
+  std::optional<int64_t> max_top_k{};  ///< A larger k is an error, never a silent cap.
+  const Device* device = nullptr;
+  /// Work in this memory, which must outlive the sampler, and not in its own.
+  std::span<std::byte> buffer{};
+};
+
+/// Holds no sampling state: equal calls give equal results. Its buffers come on first use, and a
+/// call with `out` allocates nothing after that. Calls from several threads take turns.
+///
+/// Logits are `[B, V]` or `[V]`, as float32, bfloat16 or float16, with adjacent columns and any row
+/// stride. A bad argument throws; a bad row only sets its status.
+class Sampler {
+ public:
+  explicit Sampler(const SamplerConfig& config);
+  Sampler(Sampler&&) noexcept;
+  Sampler& operator=(Sampler&&) noexcept;
+  ~Sampler();
+
+  /// Draws one token for each row.
+  Draw sample(const View& logits, const SampleOptions& options = {});
+  void sample(const View& logits, const SampleOptions& options, const DrawView& out);
+
+  /// Draws by inverting each row's CDF in id order. Rows need not sum to 1.
+  Draw sample_from_probs(const View& probs, const ProbsOptions& options = {});
+  void sample_from_probs(const View& probs, const ProbsOptions& options, const DrawView& out);
+
+  /// Checks draft tokens against target logits `[B, n + 1, V]`.
+  Draw verify(const View& logits, const Drafts& drafts, const SampleOptions& options = {});
+  void verify(const View& logits, const Drafts& drafts, const SampleOptions& options,
+              const DrawView& out);
+
+  /// The logprobs of `tokens`, `[B]` or `[B, n]`, with the bits that sample reports for them.
+  Values<float> score(const View& logits, const View& tokens, const SampleOptions& options = {});
+  void score(const View& logits, const View& tokens, const SampleOptions& options,
+             const ValuesView& out);
+
+  /// The distribution that sample draws from: float32, shaped like the logits.
+  Values<float> probabilities(const View& logits, const SampleOptions& options = {});
+  void probabilities(const View& logits, const SampleOptions& options, const ValuesView& out);
+
+  /// The tokens that sample can draw, as an `allowed` mask: int32 `[B, ceil(V / 32)]`.
+  Values<int32_t> kept(const View& logits, const SampleOptions& options = {});
+  void kept(const View& logits, const SampleOptions& options, const ValuesView& out);
+
+  /// Frees the buffers. The next call makes them again.
+  void release();
+  /// How much memory the sampler owns now.
+  size_t held_bytes() const;
+  /// The size of a `buffer` that is enough for any call with this configuration and up to
+  /// 4,096 drafts a row. A call that needs more than it is given says how much.
+  static size_t buffer_bytes(const SamplerConfig& config);
+
+  /// The sampler behind the free functions: one per thread, for logits of any size.
+  static Sampler& for_this_thread();
+
+ private:
+  Sampler();
+
+  std::unique_ptr<sampling::Context> context_;
+};
+
+}  // namespace lotcast

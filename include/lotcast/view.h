@@ -1,0 +1,170 @@
+// Borrowed arrays: how data enters and leaves the library.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <ranges>
+#include <stdexcept>
+#include <type_traits>
+
+namespace lotcast {
+
+/// An argument has the wrong element type. Every other bad argument is a std::invalid_argument.
+struct TypeError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+enum class DType : uint8_t { float32, bfloat16, float16, float64, int32, int64, uint32, uint64 };
+
+struct BFloat16 {
+  uint16_t bits;
+};
+struct Float16 {
+  uint16_t bits;
+};
+
+template <class T>
+constexpr DType dtype_of() {
+  using Plain = std::remove_cv_t<T>;
+  if constexpr (std::is_enum_v<Plain>) {
+    return dtype_of<std::underlying_type_t<Plain>>();
+  } else if constexpr (std::is_same_v<Plain, BFloat16>) {
+    return DType::bfloat16;
+  } else if constexpr (std::is_same_v<Plain, Float16>) {
+    return DType::float16;
+  } else {
+    static_assert(std::is_arithmetic_v<Plain> && (sizeof(T) == 4 || sizeof(T) == 8),
+                  "lotcast reads 16-bit floats, and numbers of 32 or 64 bits");
+    if (std::is_floating_point_v<Plain>) {
+      return sizeof(T) == 4 ? DType::float32 : DType::float64;
+    }
+    if (std::is_signed_v<Plain>) {
+      return sizeof(T) == 4 ? DType::int32 : DType::int64;
+    }
+    return sizeof(T) == 4 ? DType::uint32 : DType::uint64;
+  }
+}
+
+constexpr int64_t size_of(DType dtype) {
+  if (dtype == DType::bfloat16 || dtype == DType::float16) {
+    return 2;
+  }
+  return dtype == DType::float64 || dtype == DType::int64 || dtype == DType::uint64 ? 8 : 4;
+}
+
+/// Up to three extents or strides.
+struct Dims {
+  std::array<int64_t, 3> values{};
+  int count = 0;
+
+  Dims() = default;
+  Dims(std::initializer_list<int64_t> list) {
+    for (const int64_t value : list) {
+      push_back(value);
+    }
+  }
+  void push_back(int64_t value) {
+    if (count == 3) {
+      throw std::invalid_argument("a view has at most 3 dimensions");
+    }
+    values[count++] = value;
+  }
+  int64_t operator[](int axis) const { return values[axis]; }
+  int64_t back() const { return values[count - 1]; }
+  int64_t product() const {
+    return (count > 0 ? values[0] : 1) * (count > 1 ? values[1] : 1) * (count > 2 ? values[2] : 1);
+  }
+  bool operator==(const Dims&) const = default;
+};
+
+/// A typed, strided array that someone else owns. A default-constructed view is "absent".
+template <class Void>
+struct BasicView {
+  Void* data = nullptr;
+  Dims shape;
+  Dims strides;  // in elements
+  DType dtype = DType::float32;
+  bool present = false;
+
+  BasicView() = default;
+  BasicView(Void* data, DType dtype, Dims shape, Dims strides)
+      : data(data), shape(shape), strides(strides), dtype(dtype), present(true) {}
+  /// Row-major, with no gaps.
+  BasicView(Void* data, DType dtype, Dims shape) : BasicView(data, dtype, shape, shape) {
+    int64_t step = 1;
+    for (int axis = shape.count - 1; axis >= 0; --axis) {
+      strides.values[axis] = step;
+      step *= shape[axis];
+    }
+  }
+  template <class T>
+  BasicView(T* data, Dims shape) : BasicView(data, dtype_of<T>(), shape) {}
+  template <class T>
+  BasicView(T* data, Dims shape, Dims strides) : BasicView(data, dtype_of<T>(), shape, strides) {}
+  /// One dimension, from a vector, an array or a span.
+  template <std::ranges::contiguous_range Range>
+  BasicView(Range&& range)  // NOLINT(bugprone-forwarding-reference-overload): constrained
+      : BasicView(std::ranges::data(range), {static_cast<int64_t>(std::ranges::size(range))}) {}
+
+  operator BasicView<const void>() const {
+    return present ? BasicView<const void>(data, dtype, shape, strides) : BasicView<const void>();
+  }
+};
+
+using View = BasicView<const void>;
+using MutableView = BasicView<void>;
+
+/// One number for the whole batch, or a borrowed array `[B]` or `[B, 1]` of one per row.
+class PerRow {
+ public:
+  PerRow() = default;
+  PerRow(const View& values)
+      : data_(values.data), dtype_(values.dtype), present_(values.present), inline_(false) {
+    if (values.shape.count > 0) {
+      const bool column = values.shape.product() == values.shape[0] && values.shape.count < 3;
+      size_ = column ? values.shape[0] : kNotAColumn;
+      stride_ = values.strides[0];
+    }
+  }
+  template <std::ranges::contiguous_range Range>
+  PerRow(const Range& values) : PerRow(View(values)) {}
+  template <class T>
+  requires std::is_arithmetic_v<T> PerRow(T value) : present_(true) {
+    if constexpr (std::is_floating_point_v<T>) {
+      scalar_.real = value;
+      dtype_ = DType::float64;
+    } else {
+      scalar_.integer = static_cast<int64_t>(value);
+      dtype_ = std::is_signed_v<T> ? DType::int64 : DType::uint64;
+    }
+  }
+
+  static constexpr int64_t kScalar = -1;
+  static constexpr int64_t kNotAColumn = -2;
+
+  bool present() const { return present_; }
+  DType dtype() const { return dtype_; }
+  /// The number of rows, or one of the two constants above.
+  int64_t size() const { return size_; }
+  const void* address(int64_t row) const {
+    if (inline_) {
+      return &scalar_;
+    }
+    return static_cast<const char*>(data_) + row * stride_ * size_of(dtype_);
+  }
+
+ private:
+  union {
+    double real;
+    int64_t integer;
+  } scalar_{};
+  const void* data_ = nullptr;
+  int64_t size_ = kScalar;
+  int64_t stride_ = 0;
+  DType dtype_ = DType::float64;
+  bool present_ = false;
+  bool inline_ = true;
+};
+
+}  // namespace lotcast

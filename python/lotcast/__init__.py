@@ -1,0 +1,22 @@
+"""Exact, reproducible and fast token sampling for LLM servers."""
+
+from ._device import Device, DeviceConfig, open_device
+from ._draw import Draw
+from ._sampler import Sampler
+from ._sampling import kept, probabilities, sample, sample_from_probs, score, verify
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Device",
+    "DeviceConfig",
+    "Draw",
+    "Sampler",
+    "kept",
+    "open_device",
+    "probabilities",
+    "sample",
+    "sample_from_probs",
+    "score",
+    "verify",
+]

@@ -1,0 +1,65 @@
+"""The keyword options of the sampling calls, for type checkers. None always means the default."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeAlias, TypedDict
+
+from ._device import Device
+from ._draw import Array, Draw
+
+Reals: TypeAlias = "float | Sequence[float] | Array | None"
+Integers: TypeAlias = "int | Sequence[int] | Array | None"
+Bias: TypeAlias = "Mapping[int, float] | Sequence[Mapping[int, float] | None] | tuple[Array, Array]"
+LogprobsMode: TypeAlias = Literal["raw", "tempered", "processed"]
+FilterOrder: TypeAlias = Literal["transformers", "vllm", "sglang", "llama.cpp"]
+
+
+class CallOptions(TypedDict, total=False):
+    valid_vocab_size: int | None
+    check: bool
+    device: Device | None
+
+
+class FilterOptions(CallOptions, total=False):
+    temperature: Reals
+    top_k: Integers
+    top_p: Reals
+    min_p: Reals
+    allowed: Array
+    bias: "Bias | None"
+    history: Array
+    prompt_length: Integers
+    repetition_penalty: Reals
+    frequency_penalty: Reals
+    presence_penalty: Reals
+    filter_order: FilterOrder
+
+
+class DrawOptions(CallOptions, total=False):
+    seed: Integers
+    position: Integers
+    stream: Integers
+    entropy: int | None
+    bad_token: int
+    out: Draw | None
+
+
+class SampleOptions(FilterOptions, DrawOptions, total=False):
+    logprobs: Integers
+    logprobs_mode: LogprobsMode
+
+
+class VerifyOptions(SampleOptions, total=False):
+    parents: Array
+    draft_probs: Array
+
+
+class ProbsOptions(DrawOptions, total=False):
+    nextn: bool
+
+
+class KeptSetOptions(FilterOptions, total=False):
+    out: Array
+
+
+class ScoreOptions(KeptSetOptions, total=False):
+    logprobs_mode: LogprobsMode

@@ -1,0 +1,113 @@
+"""The sampling calls, with working memory of their own."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core
+from ._device import Device
+from ._draw import Array, Draw
+from ._sampling import route
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._options import KeptSetOptions, ProbsOptions, SampleOptions, ScoreOptions, VerifyOptions
+
+
+class Sampler:
+    """Owns buffers, and no sampling state: equal calls give equal results.
+
+    `vocab_size` is the width of the logits, with any padding. A batch or a k past its maximum is
+    an error. Buffers come on first use, or are the caller's `buffer` of `buffer_bytes` bytes. Calls
+    from several threads take turns. The methods are the functions of the same names.
+    """
+
+    def __init__(
+        self,
+        vocab_size: int,
+        *,
+        valid_vocab_size: int | None = None,
+        max_batch_size: int | None = None,
+        max_top_k: int | None = None,
+        device: Device | None = None,
+        buffer: Array = None,
+    ) -> None:
+        self._device = device
+        self._sizes = (vocab_size, valid_vocab_size, max_batch_size, max_top_k)
+        self._buffer = None if buffer is None else _writable_bytes(buffer)
+        memory = (0, 0) if self._buffer is None else (self._buffer.ctypes.data, self._buffer.size)
+        self._native = _core.Sampler(self._config(), *memory)
+
+    @classmethod
+    def from_config(cls, config: Any, **settings: Any) -> Sampler:
+        """Take the sizes from a model's config, an object or a dict.
+
+        The width is its `padded_vocab_size` if it has one, and `vocab_size` is how many exist.
+        """
+
+        def field(source: Any, name: str) -> Any:
+            return source.get(name) if isinstance(source, dict) else getattr(source, name, None)
+
+        text = config if field(config, "vocab_size") else field(config, "text_config")
+        vocab_size = field(text, "vocab_size")
+        if vocab_size is None:
+            raise ValueError("Sampler.from_config: config must have a vocab_size, but has none")
+        settings.setdefault("valid_vocab_size", vocab_size)
+        return cls(field(text, "padded_vocab_size") or vocab_size, **settings)
+
+    def _config(self) -> _core.SamplerConfig:
+        return _core.SamplerConfig(*self._sizes, self._device and self._device._native)
+
+    @property
+    def vocab_size(self) -> int:
+        return self._sizes[0]
+
+    @property
+    def valid_vocab_size(self) -> int:
+        return self._sizes[1] or self._sizes[0]
+
+    @property
+    def buffer_bytes(self) -> int:
+        """The size of a `buffer` that is enough for any call with this configuration."""
+        return self._config().buffer_bytes()
+
+    @property
+    def held_bytes(self) -> int:
+        """How much memory the sampler owns now."""
+        return self._native.held_bytes()
+
+    def release(self) -> None:
+        """Free the buffers. The next call makes them again."""
+        self._native.release()
+
+    def sample(self, logits: Array, **options: Unpack[SampleOptions]) -> Draw:
+        draw: Draw = route(logits).sample(self._native, logits, options)
+        return draw
+
+    def sample_from_probs(self, probs: Array, **options: Unpack[ProbsOptions]) -> Draw:
+        draw: Draw = route(probs).sample_from_probs(self._native, probs, options)
+        return draw
+
+    def verify(self, logits: Array, drafts: Array, **options: Unpack[VerifyOptions]) -> Draw:
+        draw: Draw = route(logits).verify(self._native, logits, drafts, options)
+        return draw
+
+    def score(self, logits: Array, tokens: Array, **options: Unpack[ScoreOptions]) -> Array:
+        return route(logits).score(self._native, logits, tokens, options)
+
+    def probabilities(self, logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
+        return route(logits).probabilities(self._native, logits, options)
+
+    def kept(self, logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
+        return route(logits).kept(self._native, logits, options)
+
+
+def _writable_bytes(buffer: Array) -> Array:
+    # Through a memoryview, which stops the owner from resizing the memory while we hold it.
+    view = memoryview(buffer.numpy() if hasattr(buffer, "numpy") else buffer)
+    if view.readonly or not view.c_contiguous or view.nbytes == 0:
+        raise ValueError("Sampler: buffer must be writable, contiguous and not empty")
+    return np.frombuffer(view, dtype=np.uint8)

@@ -1,0 +1,79 @@
+"""The sampling calls. docs/sampling.md gives their rules."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core
+from ._draw import Array, Draw
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._options import KeptSetOptions, ProbsOptions, SampleOptions, ScoreOptions, VerifyOptions
+
+
+def route(logits: Array) -> Any:
+    """The module that takes these logits. Each has the functions of `_core`."""
+    if type(logits) is np.ndarray:
+        return _core
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_compiling():
+        from . import _torch_ops
+
+        return _torch_ops
+    return _core
+
+
+def sample(logits: Array, **options: Unpack[SampleOptions]) -> Draw:
+    """Draw one token for each row of `logits`, [B, V] or [V].
+
+    Each number below is a scalar, or one value per row.
+
+    Filters: `temperature` (0 is greedy), `top_k`, `top_p`, `min_p`, and `filter_order`.
+    Noise: `seed` with `position`, and `stream`. Without a seed, each call is fresh.
+    Edits: `allowed` (a bitmask), `bias`, and with `history` and `prompt_length`,
+        `repetition_penalty`, `frequency_penalty` and `presence_penalty`.
+    Logprobs: `logprobs` (how many top tokens) and `logprobs_mode`.
+    Others: `valid_vocab_size`, `out`, `device`, and `check=False` to get `bad_token` and a status
+        for a bad row where there would be a ValueError.
+    """
+    draw: Draw = route(logits).sample(None, logits, options)
+    return draw
+
+
+def sample_from_probs(probs: Array, **options: Unpack[ProbsOptions]) -> Draw:
+    """Draw by inverting each row's CDF in id order. Rows need not sum to 1.
+
+    Takes `sample`'s noise and other options, and `nextn` for a next-n draft head's uniform.
+    """
+    draw: Draw = route(probs).sample_from_probs(None, probs, options)
+    return draw
+
+
+def verify(logits: Array, drafts: Array, **options: Unpack[VerifyOptions]) -> Draw:
+    """Check `drafts` [B, n] against target `logits` [B, n + 1, V].
+
+    Takes `sample`'s options. `parents` makes the drafts a tree. Without `draft_probs` the tokens
+    are those that `sample` would draw, seed for seed; with them, this is rejection sampling.
+    """
+    draw: Draw = route(logits).verify(None, logits, drafts, options)
+    return draw
+
+
+def score(logits: Array, tokens: Array, **options: Unpack[ScoreOptions]) -> Array:
+    """The logprobs of `tokens`, [B] or [B, n], with the bits that `sample` reports for them."""
+    return route(logits).score(None, logits, tokens, options)
+
+
+def probabilities(logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
+    """The distribution that `sample` draws from, as float32 shaped like `logits`."""
+    return route(logits).probabilities(None, logits, options)
+
+
+def kept(logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
+    """The tokens that `sample` can draw, as an `allowed` mask: int32 [B, ceil(V / 32)]."""
+    return route(logits).kept(None, logits, options)

@@ -1,0 +1,65 @@
+// Python arrays as views, with no copy unless the layout or type forces one.
+#pragma once
+
+#include <array>
+
+#include "lotcast/view.h"
+#include "module.h"
+
+namespace lotcast::python {
+
+// The arrays of one call. It keeps alive whatever it had to make, and remembers which library the
+// results should come from.
+class Arrays {
+ public:
+  explicit Arrays(const char* operation) : operation_(operation) {}
+
+  const char* operation() const { return operation_; }
+  bool torch() const { return torch_; }
+
+  // The call's first argument: results are of its kind.
+  void follow(nb::handle object);
+
+  // From NumPy, any DLPack producer, or nested lists. None is absent.
+  View read(const char* name, nb::handle object);
+  // The same, with adjacent columns.
+  View read_rows(const char* name, nb::handle object);
+  // The same, with float64 and lists rounded to float32.
+  View read_floats(const char* name, nb::handle object);
+  // An `out` array: never a copy.
+  MutableView write(const char* name, nb::handle object);
+
+  // A new array for the caller, of the kind that it passed.
+  nb::object make(DType dtype, const Dims& shape, MutableView& view) const;
+  // A new array that lasts as long as the call.
+  MutableView temporary(DType dtype, const Dims& shape);
+
+ private:
+  enum class Need { any, rows, floats, writable };
+
+  View borrow(const char* name, nb::handle object, Need need);
+  View borrow_numpy(const char* name, nb::handle object, Need need, bool bfloat);
+  nb::handle keep(nb::object object);
+
+  const char* operation_;
+  bool torch_ = false;
+  std::array<nb::object, 64> kept_;
+  size_t kept_count_ = 0;
+};
+
+// Whether this is a list or a tuple.
+inline bool is_list(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+inline const char* class_name(nb::handle object) {
+  return Py_TYPE(object.ptr())->tp_name;
+}
+
+// Imports on first use, so that the package's modules can import this one first.
+nb::handle import_attribute(PyObject*& cache, const char* module, const char* name);
+
+// An instance of a NamedTuple class, without the cost of its Python constructor.
+nb::object make_record(nb::handle type, std::initializer_list<nb::handle> fields);
+
+}  // namespace lotcast::python

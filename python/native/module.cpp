@@ -1,0 +1,17 @@
+#include "module.h"
+
+#include "lotcast/view.h"
+
+NB_MODULE(_core, module) {
+  using namespace lotcast::python;
+  import_numpy();
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const lotcast::TypeError& error) {
+      PyErr_SetString(PyExc_TypeError, error.what());
+    }
+  });
+  bind_device(module);
+  bind_sampling(module);
+}

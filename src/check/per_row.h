@@ -1,0 +1,68 @@
+// Checks and reads parameters that are a scalar or one value per row.
+#pragma once
+
+#include "check/arrays.h"
+
+namespace lotcast::check {
+
+inline float real_at(const PerRow& values, int64_t row, float otherwise) {
+  return values.present() ? static_cast<float>(read_real(values.address(row), values.dtype()))
+                          : otherwise;
+}
+
+inline int64_t integer_at(const PerRow& values, int64_t row, int64_t otherwise) {
+  return values.present() ? read_integer(values.address(row), values.dtype()) : otherwise;
+}
+
+class PerRowChecker {
+ public:
+  PerRowChecker(const char* operation, int64_t rows) : operation_(operation), rows_(rows) {}
+
+  // `valid` is asked about each value; `expected` says in words what it accepts.
+  template <class Valid>
+  void reals(const char* name, const PerRow& values, const char* expected, Valid valid) const {
+    for (int64_t row = 0, end = stored(name, values); row < end; ++row) {
+      if (!valid(real_at(values, row, 0))) {
+        refuse(name, values, expected, row, read_real(values.address(row), values.dtype()));
+      }
+    }
+  }
+
+  template <class Valid>
+  void integers(const char* name, const PerRow& values, const char* expected, Valid valid) const {
+    const int64_t end = stored(name, values);
+    if (end > 0) {
+      require_integers(operation_, name, values.dtype());
+    }
+    for (int64_t row = 0; row < end; ++row) {
+      if (const int64_t value = integer_at(values, row, 0); !valid(value)) {
+        refuse(name, values, expected, row, value);
+      }
+    }
+  }
+
+ private:
+  int64_t stored(const char* name, const PerRow& values) const {
+    if (!values.present() || values.size() == PerRow::kScalar) {
+      return values.present() ? 1 : 0;
+    }
+    if (values.size() != rows_) {
+      fail(operation_, name, " must be a scalar or have shape [", rows_, "] or [", rows_,
+           ", 1], but has ",
+           values.size() == PerRow::kNotAColumn ? "more columns" : text(values.size(), " rows"));
+    }
+    return rows_;
+  }
+
+  template <class Value>
+  [[noreturn]] void refuse(const char* name, const PerRow& values, const char* expected,
+                           int64_t row, Value value) const {
+    fail(operation_, name, " must be ", expected, ", but ",
+         values.size() == PerRow::kScalar ? "is " : text("row ", row, " has "), value);
+  }
+
+  const char* operation_;
+  int64_t rows_;
+};
+
+}  // namespace lotcast::check

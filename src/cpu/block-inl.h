@@ -1,0 +1,184 @@
+// Opens a block: its 64 edited logits as floats, whatever the storage type, mask and patches.
+
+struct alignas(64) BlockBuffer {
+  float values[kBlockSize];
+};
+
+HWY_INLINE Floats widen(DType dtype, hn::Vec<hn::Rebind<uint16_t, decltype(kFloats)>> narrow) {
+  if (dtype == DType::bfloat16) {
+    return as_floats(shift_left<16>(hn::PromoteTo(kWords, narrow)));
+  }
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  const hn::Rebind<hwy::float16_t, decltype(kFloats)> halves;
+  return hn::PromoteTo(kFloats, hn::BitCast(halves, narrow));
+#else
+  return widen_half(hn::PromoteTo(kWords, narrow));  // Highway's emulation loses inf and NaN.
+#endif
+}
+
+HWY_INLINE const float* widen_block(DType dtype, const void* from, BlockBuffer& buffer) {
+  if (dtype == DType::float32) {
+    return static_cast<const float*>(from);
+  }
+  const hn::Rebind<uint16_t, decltype(kFloats)> narrow;
+  for (int i = 0; i < kBlockSize; i += kLanes) {
+    const auto bits = hn::LoadU(narrow, static_cast<const uint16_t*>(from) + i);
+    store(widen(dtype, bits), buffer.values + i);
+  }
+  return buffer.values;
+}
+
+HWY_INLINE const char* address_of(const Slice& slice, int32_t id) {
+  const int shift = slice.dtype == DType::float32 ? 2 : 1;
+  return static_cast<const char*>(slice.data) + (static_cast<size_t>(id - slice.begin) << shift);
+}
+
+HWY_NOINLINE const float* read_edge(const Slice& slice, int32_t first_id, float padding,
+                                    BlockBuffer& buffer) {
+  const int32_t begin = std::max(first_id, slice.begin);
+  const int32_t end = std::min(first_id + kBlockSize, slice.end);
+  BlockBuffer stored{};
+  if (begin < end) {
+    const int64_t size = size_of(slice.dtype);
+    std::memcpy(reinterpret_cast<char*>(stored.values) + (begin - first_id) * size,
+                address_of(slice, begin), static_cast<size_t>((end - begin) * size));
+  }
+  const float* logits = widen_block(slice.dtype, stored.values, buffer);
+  for (int i = 0; i < kBlockSize; i += kLanes) {
+    const Ints ids = hn::Iota(kInts, first_id + i);
+    const auto inside = hn::AndNot(ids < hn::Set(kInts, begin), ids < hn::Set(kInts, end));
+    store(choose(hn::RebindMask(kFloats, inside), load(logits + i), floats(padding)),
+          buffer.values + i);
+  }
+  return buffer.values;
+}
+
+// 64 stored values, with `padding` for the ids outside the slice.
+HWY_INLINE const float* read_block(const Slice& slice, int32_t first_id, float padding,
+                                   BlockBuffer& buffer) {
+  if (HWY_UNLIKELY(first_id < slice.begin || first_id + kBlockSize > slice.end)) {
+    return read_edge(slice, first_id, padding, buffer);
+  }
+  return widen_block(slice.dtype, address_of(slice, first_id), buffer);
+}
+
+HWY_INLINE const float* open_block(const RowView& row, int block, BlockBuffer& buffer) {
+  const float* logits = read_block(row.slice, row.first_id(block), -kInfinity, buffer);
+  if (row.shown == nullptr || row.shown[block] == ~uint64_t{0}) {
+    return logits;
+  }
+  for (int i = 0; i < kBlockSize; i += kLanes) {
+    const Mask shown = from_bits(kFloats, row.shown[block], i);
+    store(choose(shown, load(logits + i), floats(-kInfinity)), buffer.values + i);
+  }
+  if (row.patches.bits != nullptr) {
+    const float* patch = row.patches.values + row.patches.first[block];
+    for (uint64_t bits = row.patches.bits[block]; bits != 0;) {
+      buffer.values[pop_lowest(bits)] = *patch++;
+    }
+  }
+  return buffer.values;
+}
+
+float logit(const RowView& row, int32_t id) {
+  BlockBuffer buffer;
+  return open_block(row, row.block_of(id), buffer)[id % kBlockSize];
+}
+
+// Calls use(i, logits, exponents) for each vector of a block. The test of the scale comes once, so
+// that the vectors' long chains of dependent operations can be interleaved.
+template <class Use>
+HWY_INLINE void for_each_exponent(const Scale& scale, const float* logits, const Use& use) {
+  if (HWY_LIKELY(scale.plain)) {
+    LOTCAST_UNROLL
+    for (int i = 0; i < kBlockSize; i += kLanes) {
+      const Floats x = load(logits + i);
+      use(i, x, exponent(scale, x));
+    }
+    return;
+  }
+  for (int i = 0; i < kBlockSize; i += kLanes) {
+    use(i, load(logits + i), exponent(scale, load(logits + i)));
+  }
+}
+
+// Bit i is set if values[i] is at least `least`.
+HWY_INLINE uint64_t bits_at_least(const float* values, float least) {
+  uint64_t bits = 0;
+  LOTCAST_UNROLL
+  for (int i = 0; i < kBlockSize; i += kLanes) {
+    bits |= to_bits(load(values + i) >= floats(least)) << i;
+  }
+  return bits;
+}
+
+// A rank key as a threshold on logits, so that ties by id cost nothing per token.
+class Gate {
+ public:
+  explicit Gate(Key floor)
+      : logit_(rules::logit_of(floor)), last_id_(std::min(rules::id_of(floor), 1U << 30)) {
+    const Floats tie_passes = floats(logit_);
+    const Floats tie_fails = floats(rules::next_above(logit_));
+    const Ints last_slot = hn::Set(kInts, static_cast<int32_t>(last_id_ % kBlockSize));
+    for (int i = 0; i < kBlockSize; i += kLanes) {
+      const Mask past = hn::RebindMask(kFloats, hn::Iota(kInts, i) > last_slot);
+      store(tie_passes, by_side_[0].values + i);
+      store(choose(past, tie_fails, tie_passes), by_side_[1].values + i);
+      store(tie_fails, by_side_[2].values + i);
+    }
+  }
+
+  // No token passes in a block whose maximum is below this.
+  float least() const { return logit_; }
+
+  // A token of the block that starts at `first_id` passes if it is at least its threshold.
+  const float* thresholds(int32_t first_id) const {
+    const auto first = static_cast<uint32_t>(first_id);
+    const int side = static_cast<int>(first + kBlockSize > last_id_) + (first > last_id_ ? 1 : 0);
+    return by_side_[side].values;
+  }
+
+  HWY_INLINE uint64_t passing(const float* logits, int32_t first_id) const {
+    const float* least = thresholds(first_id);
+    uint64_t bits = 0;
+    LOTCAST_UNROLL
+    for (int i = 0; i < kBlockSize; i += kLanes) {
+      bits |= to_bits(load(logits + i) >= load(least + i)) << i;
+    }
+    return bits;
+  }
+
+ private:
+  BlockBuffer by_side_[3];  // For the blocks before the key's own, for that one, and after it.
+  float logit_;
+  uint32_t last_id_;
+};
+
+// Visits, in order, the blocks whose maximum is at least `least`.
+class BlocksReaching {
+ public:
+  BlocksReaching(const RowView& row, float least)
+      : maxima_(row.maxima), blocks_(row.blocks), least_(least) {}
+
+  // Returns -1 at the end. `least` must be above -inf, which pads the maxima.
+  HWY_INLINE int next() {
+    while (bits_ == 0) {
+      group_ += kBlockGroup;
+      if (group_ >= blocks_) {
+        return -1;
+      }
+      bits_ = bits_at_least(maxima_ + group_, least_);
+    }
+    return group_ + pop_lowest(bits_);
+  }
+
+  // Applies from the next group of blocks on.
+  void raise(float least) { least_ = least; }
+
+ private:
+  const float* maxima_;
+  int blocks_;
+  float least_;
+  int group_ = -kBlockGroup;
+  uint64_t bits_ = 0;
+};

@@ -1,0 +1,104 @@
+// Turns a mask, a bias and penalties into a view of the row. A bitmap and its running popcount
+// put the patches in id order without a sort, in time linear in the history.
+
+HWY_INLINE bool in_slice(const Slice& slice, int32_t id) {
+  return static_cast<uint32_t>(id - slice.begin) < static_cast<uint32_t>(slice.end - slice.begin);
+}
+
+HWY_INLINE uint64_t slot_bit(int32_t id) {
+  return uint64_t{1} << (static_cast<uint32_t>(id) % kBlockSize);
+}
+
+HWY_INLINE uint32_t patch_index(const RowView& row, int32_t id) {
+  const uint32_t block = static_cast<uint32_t>(id - row.origin) / kBlockSize;
+  const uint64_t earlier = row.patches.bits[block] & (slot_bit(id) - 1);
+  return row.patches.first[block] + static_cast<uint32_t>(__builtin_popcountll(earlier));
+}
+
+// Arguments are copies throughout, which lets the compiler keep them in registers across stores.
+void mark_ids(const RowView row, const Numbers ids) {
+  for (int64_t i = 0; i < ids.size; ++i) {
+    const int32_t id = ids.id(i);
+    if (in_slice(row.slice, id)) {
+      row.patches.bits[static_cast<uint32_t>(id - row.origin) / kBlockSize] |= slot_bit(id);
+    }
+  }
+}
+
+void mark_edits(const RowView& view, const Edits& edits) {
+  const RowView row = view;
+  const auto bytes = static_cast<size_t>(row.blocks) * sizeof(uint64_t);
+  std::memset(row.shown, edits.masked ? 0 : 0xFF, bytes);
+  const int64_t first_word = row.origin / 32;
+  if (edits.masked && edits.allowed_words > first_word) {
+    const auto given = static_cast<size_t>(edits.allowed_words - first_word) * sizeof(uint32_t);
+    std::memcpy(row.shown, edits.allowed + first_word, std::min(bytes, given));
+  }
+  if (row.patches.bits == nullptr) {
+    return;
+  }
+  std::memset(row.patches.bits, 0, bytes);
+  mark_ids(row, edits.bias_ids);
+  mark_ids(row, edits.history);
+  mark_ids(row, edits.drafts);
+  uint32_t patches = 0;
+  for (int block = 0; block < row.blocks; ++block) {
+    const uint64_t bits = row.patches.bits[block];
+    row.patches.first[block] = patches;
+    row.shown[block] &= ~bits;
+    patches += static_cast<uint32_t>(__builtin_popcountll(bits));
+  }
+  row.patches.first[row.blocks] = patches;
+}
+
+// Records each id at its patch, and counts those from index `generated_from` on.
+void note_ids(const RowView row, const Numbers ids, int64_t generated_from, uint32_t in_history) {
+  for (int64_t i = 0; i < ids.size; ++i) {
+    const int32_t id = ids.id(i);
+    if (in_slice(row.slice, id)) {
+      const uint32_t patch = patch_index(row, id);
+      row.patches.ids[patch] = id;
+      row.patches.seen[patch] =
+          (row.patches.seen[patch] | in_history) + (i < generated_from ? 0 : 2);
+    }
+  }
+}
+
+HWY_INLINE bool is_allowed(const Edits& edits, int32_t id) {
+  return id / 32 < edits.allowed_words && (edits.allowed[id / 32] >> (id % 32) & 1) != 0;
+}
+
+float apply_patches(const RowView& view, const Edits& given) {
+  const RowView row = view;
+  const Edits edits = given;
+  const Patches& patches = row.patches;
+  const uint32_t size = patches.first[row.blocks];
+  std::fill_n(patches.seen, size + kLanes, 0);
+  note_ids(row, edits.bias_ids, edits.bias_ids.size, 0);
+  note_ids(row, edits.history, edits.prompt_length, 1);
+  note_ids(row, edits.drafts, 0, 1);
+
+  for (uint32_t i = 0; i < size; ++i) {
+    const float either[] = {-kInfinity, row.slice.at(patches.ids[i])};  // No branch on the mask.
+    patches.values[i] = either[!edits.masked || is_allowed(edits, patches.ids[i]) ? 1 : 0];
+  }
+  std::fill_n(patches.values + size, kLanes, -kInfinity);
+  for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
+    if (const int32_t id = edits.bias_ids.id(i); in_slice(row.slice, id)) {
+      float& value = patches.values[patch_index(row, id)];
+      value = rules::shifted(value, edits.bias_values.real(i));
+    }
+  }
+  Floats peak = floats(-kInfinity);
+  for (uint32_t i = 0; i < size; i += kLanes) {
+    const Floats value =
+        penalised(load(patches.values + i), edits.penalties, hn::LoadU(kWords, patches.seen + i));
+    store(value, patches.values + i);
+    peak = larger(peak, value);
+  }
+  for (uint32_t i = 0; i < size; ++i) {
+    float& max = row.maxima[static_cast<uint32_t>(patches.ids[i] - row.origin) / kBlockSize];
+    max = rules::larger(max, patches.values[i]);
+  }
+  return highest_lane(peak);
+}

@@ -1,0 +1,95 @@
+// Compiles the kernels for each SIMD target, and lists those that this machine runs.
+#include "cpu/targets.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "cpu/kernels.h"
+#include "select/cdf.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels.cpp"
+#include <hwy/foreach_target.h>  // Must come before highway.h.
+#include <hwy/highway.h>
+
+#undef LOTCAST_INLINE_LAMBDA
+#define LOTCAST_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
+
+// Each of these builds on the ones above it.
+// clang-format off
+#include "cpu/vectors-inl.h"
+#include "cpu/block-inl.h"
+#include "cpu/scan-inl.h"
+#include "cpu/edits-inl.h"
+#include "cpu/top-inl.h"
+#include "cpu/tally-inl.h"
+#include "cpu/estimate-inl.h"
+#include "cpu/guess-inl.h"
+#include "cpu/race-inl.h"
+#include "cpu/write-inl.h"
+#include "cpu/chunks-inl.h"
+// clang-format on
+
+const Kernels* kernel_table() {
+  static const Kernels table = {
+      .name = HWY_TARGET == HWY_EMU128 ? "portable" : hwy::TargetName(HWY_TARGET),
+      .scan = scan,
+      .mark_edits = mark_edits,
+      .apply_patches = apply_patches,
+      .logit = logit,
+      .nth_at = nth_at,
+      .logit_holding = logit_holding,
+      .top = top,
+      .collect = collect,
+      .count = count,
+      .whole_mass = whole_mass,
+      .tally = tally,
+      .weigh_floors = weigh_floors,
+      .guess_cut = guess_cut,
+      .estimate = estimate,
+      .draw_blocks = draw_blocks,
+      .race_blocks = race_blocks,
+      .race_list = race_list,
+      .write_probabilities = write_probabilities,
+      .write_kept = write_kept,
+      .sum_chunks = sum_chunks,
+      .subtract = subtract,
+  };
+  return &table;
+}
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lotcast::cpu {
+
+HWY_EXPORT(kernel_table);
+
+// Highway's own choice of target is global to the process; ours belongs to a device.
+const std::vector<const Kernels*>& supported_kernels() {
+  static const auto supported = [] {
+    std::vector<const Kernels*> tables;
+#if (HWY_TARGETS & (HWY_TARGETS - 1)) != 0
+    const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS & ~HWY_EMU128;
+    for (int64_t rest = targets; rest != 0; rest &= rest - 1) {
+      hwy::ChosenTarget chosen;
+      chosen.Update(rest);
+      tables.push_back(HWY_DISPATCH_TABLE(kernel_table)[chosen.GetIndex()]());
+    }
+#endif
+    tables.push_back(N_EMU128::kernel_table());
+    return tables;
+  }();
+  return supported;
+}
+
+}  // namespace lotcast::cpu
+#endif

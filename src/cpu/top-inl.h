@@ -1,0 +1,181 @@
+// The first k tokens, from the few blocks whose maxima can hold them.
+
+// `size` is a multiple of kBlockGroup.
+HWY_INLINE int count_at_least(const float* values, int size, float least) {
+  int count = 0;
+  for (int i = 0; i < size; i += kBlockGroup) {
+    count += __builtin_popcountll(bits_at_least(values + i, least));
+  }
+  return count;
+}
+
+struct Threshold {
+  float least;
+  int count;  // How many values are at least that.
+};
+
+// A threshold above -inf that from k to k + slack values reach. Where ties allow none, it is the
+// k-th value; where fewer than k are above -inf, it takes them all.
+Threshold find_threshold(const float* values, int size, int k, int slack) {
+  Floats lowest = floats(kInfinity);
+  Floats highest = floats(-kInfinity);
+  for (int i = 0; i < size; i += kLanes) {
+    const Floats x = load(values + i);
+    lowest = choose(x > floats(-kInfinity), hn::Min(lowest, x), lowest);
+    highest = larger(highest, x);
+  }
+  Threshold low = {lowest_lane(lowest) + 0.0F, 0};
+  low.count = count_at_least(values, size, low.least);
+  float high = highest_lane(highest) + 0.0F;  // The k-th value is in [low, high].
+  for (int step = 0; low.count > k + slack && low.least < high; ++step) {
+    // Halving the values suits smooth logits. Halving their bits ends in 32 steps on any.
+    float middle = 0.5F * low.least + 0.5F * high;
+    if (step >= 10 || !(middle > low.least && middle <= high)) {
+      const uint32_t top = rules::to_ordered(high);
+      middle = rules::from_ordered(top - (top - rules::to_ordered(low.least)) / 2);
+    }
+    const int count = count_at_least(values, size, middle);
+    const bool enough = count >= k;
+    high = enough ? high : rules::from_ordered(rules::to_ordered(middle) - 1);
+    low = enough ? Threshold{middle, count} : low;
+  }
+  return low;
+}
+
+// A logit that at least k tokens reach, unless it is the lowest finite one: k block maxima do.
+float logit_holding(const RowView& row, int k) {
+  const int size = padded_blocks(row.blocks);
+  const float* maxima = row.maxima;
+  // For a small k, the maxima of 4k interleaved sets of blocks give nearly the same threshold.
+  alignas(64) float folded[4 * kListLimit];
+  const int sets = std::min(size, padded_blocks(4 * std::min(k, row.blocks)));
+  const bool folds = sets < size && k <= kListLimit;
+  if (folds) {
+    for (int set = 0; set < sets; set += kLanes) {
+      Floats max = load(maxima + set);
+      for (int i = set + sets; i < size; i += sets) {
+        max = larger(max, load(maxima + i));
+      }
+      store(max, folded + set);
+    }
+  }
+  const Threshold found = find_threshold(folds ? folded : maxima, folds ? sets : size, k, k / 16);
+  return found.count >= k ? found.least : rules::kLowestFinite;
+}
+
+// Tokens in id order, among which are the first k of all those offered.
+class Candidates {
+ public:
+  HWY_INLINE void append(const float* logits, int32_t first_id, uint64_t bits) {
+    while (bits != 0) {
+      const int slot = pop_lowest(bits);
+      logits_[size_] = logits[slot];
+      ids_[size_++] = first_id + slot;
+    }
+  }
+
+  bool crowded(int k) const { return size_ > 2 * k + kRoom; }
+
+  // Leaves from k to k + kSlack, if there are so many. Returns a logit that all of those reach.
+  float thin(int k) {
+    const int padded = pad();
+    const Threshold found = find_threshold(logits_, padded, k, kSlack);
+    const float above = rules::next_above(found.least);
+    int ties = found.count <= k + kSlack ? size_ : k - count_at_least(logits_, padded, above);
+    size_ = 0;
+    for (int group = 0; group < padded; group += kBlockGroup) {
+      for (uint64_t bits = bits_at_least(logits_ + group, found.least); bits != 0;) {
+        const int i = group + pop_lowest(bits);
+        const bool tie = logits_[i] == found.least;
+        logits_[size_] = logits_[i];
+        ids_[size_] = ids_[i];
+        size_ += tie && ties <= 0 ? 0 : 1;
+        ties -= tie ? 1 : 0;
+      }
+    }
+    return found.least;
+  }
+
+  // Writes the first k in rank order. A token's place is the number of those that precede it.
+  int sort(int k, Key* keys) {
+    if (size_ > k + kSlack) {
+      thin(k);
+    }
+    pad();
+    for (int first = 0; first < size_; first += kLanes) {
+      const Floats mine = load(logits_ + first);
+      const int end = std::min(first + kLanes, size_);
+      Words places = words(0);
+      for (int j = 0; j < first; ++j) {
+        places = incremented(places, floats(logits_[j]) >= mine);
+      }
+      for (int j = first; j < end; ++j) {
+        const Mask later = hn::Not(hn::FirstN(kFloats, j - first + 1));
+        const Floats other = floats(logits_[j]);
+        places = incremented(places, hn::Or(other > mine, hn::And(later, other == mine)));
+      }
+      for (int j = end; j < size_; ++j) {
+        places = incremented(places, floats(logits_[j]) > mine);
+      }
+      uint32_t place[kLanes];
+      hn::StoreU(hn::Min(places, words(k)), kWords, place);
+      for (int i = first; i < end; ++i) {
+        keys[place[i - first]] = rules::key_of(logits_[i], ids_[i]);
+      }
+    }
+    return std::min(size_, k);
+  }
+
+ private:
+  int pad() {
+    for (int i = 0; i < kBlockGroup; i += kLanes) {
+      store(floats(-kInfinity), logits_ + size_ + i);
+    }
+    return padded_blocks(size_);
+  }
+
+  static constexpr int kSlack = 12;
+  static constexpr int kRoom = 192;
+  static constexpr int kCapacity = 2 * kListLimit + kRoom + kBlockSize + kBlockGroup;
+
+  alignas(64) float logits_[kCapacity];
+  int32_t ids_[kCapacity];
+  int size_ = 0;
+};
+
+// `keys` has room for k + 1.
+int top(const RowView& row, int k, Key* keys) {
+  float least = logit_holding(row, k);
+  Candidates candidates;
+  BlockBuffer buffer;
+  BlocksReaching blocks(row, least);
+  for (int block = blocks.next(); block >= 0; block = blocks.next()) {
+    const float* logits = open_block(row, block, buffer);
+    candidates.append(logits, row.first_id(block), bits_at_least(logits, least));
+    if (candidates.crowded(k)) {
+      least = rules::next_above(candidates.thin(k));  // A later id loses a tie.
+      blocks.raise(least);
+    }
+  }
+  return candidates.sort(k, keys);
+}
+
+Key nth_at(const RowView& row, float logit, int n) {
+  const float above = rules::next_above(logit);
+  BlockBuffer buffer;
+  BlocksReaching blocks(row, logit);
+  for (int block = blocks.next(); block >= 0; block = blocks.next()) {
+    const float* logits = open_block(row, block, buffer);
+    uint64_t ties = bits_at_least(logits, logit) & ~bits_at_least(logits, above);
+    const int here = __builtin_popcountll(ties);
+    if (here >= n) {
+      for (; n > 1; --n) {
+        pop_lowest(ties);
+      }
+      return rules::key_of(logit, row.first_id(block) + pop_lowest(ties));
+    }
+    n -= here;
+  }
+  // Only if the caller changes the logits during the call. Any real token keeps reads in bounds.
+  return rules::key_of(logit, row.slice.begin);
+}

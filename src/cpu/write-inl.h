@@ -1,0 +1,49 @@
+// Writes out a whole kept set, as probabilities or as a mask.
+
+void write_probabilities(const RowView& view, const Scale& given_scale, Key floor, float share,
+                         float* out) {
+  const RowView row = view;
+  const Scale scale = given_scale;
+  const Gate gate(floor);
+  BlockBuffer buffer;
+  BlockBuffer last;
+  for (int block = 0; block < row.blocks; ++block) {
+    const int32_t first_id = row.first_id(block);
+    const bool whole = first_id + kBlockSize <= row.slice.end;
+    float* to = whole ? out + first_id : last.values;
+    if (row.maxima[block] < gate.least()) {
+      for (int i = 0; i < kBlockSize; i += kLanes) {
+        store(floats(0.0F), to + i);
+      }
+    } else {
+      const float* logits = open_block(row, block, buffer);
+      const float* least = gate.thresholds(first_id);
+      Floats values[kVectorsPerBlock];  // Stored last, since a store may alias the next load.
+      for_each_exponent(scale, logits, [&](int i, Floats logit, Floats x) LOTCAST_INLINE_LAMBDA {
+        values[i / kLanes] = hn::IfThenElseZero(logit >= load(least + i), probability(x, share));
+      });
+      for (int i = 0; i < kBlockSize; i += kLanes) {
+        store(values[i / kLanes], to + i);
+      }
+    }
+    if (!whole) {
+      std::copy_n(last.values, row.slice.end - first_id, out + first_id);
+    }
+  }
+}
+
+void write_kept(const RowView& view, Key floor, uint32_t* out) {
+  const RowView row = view;
+  const Gate gate(floor);
+  const int size = (row.slice.end + 31) / 32;
+  std::fill_n(out, size, 0);
+  BlockBuffer buffer;
+  BlocksReaching blocks(row, gate.least());
+  for (int block = blocks.next(); block >= 0; block = blocks.next()) {
+    const uint64_t bits = gate.passing(open_block(row, block, buffer), row.first_id(block));
+    out[2 * block] = static_cast<uint32_t>(bits);
+    if (2 * block + 1 < size) {
+      out[2 * block + 1] = static_cast<uint32_t>(bits >> 32);
+    }
+  }
+}

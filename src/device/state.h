@@ -1,0 +1,44 @@
+// What an open device is, and how a call holds it open.
+#pragma once
+
+#include <atomic>
+#include <shared_mutex>
+
+#include "check/fail.h"
+#include "cpu/kernels.h"
+#include "device/threads.h"
+#include "lotcast/device.h"
+
+namespace lotcast::device {
+
+struct State {
+  DeviceSettings requested;
+  DeviceSettings opened;
+  std::vector<std::string> reasons;
+  const cpu::Kernels* kernels = nullptr;
+  bool closable = true;  // The default device is not, so its calls take no lock.
+  std::atomic<bool> closed = false;
+  std::shared_mutex calls;
+
+  int threads() const {
+    return opened.threads != 0 ? static_cast<int>(opened.threads) : default_threads();
+  }
+};
+
+// Closing the device waits for this to end.
+class Use {
+ public:
+  Use(const char* operation, State& state) : lock_(state.calls, std::defer_lock) {
+    if (state.closable) {
+      lock_.lock();
+    }
+    if (state.closed) {
+      check::fail<std::runtime_error>(operation, "the device is closed");
+    }
+  }
+
+ private:
+  std::shared_lock<std::shared_mutex> lock_;
+};
+
+}  // namespace lotcast::device

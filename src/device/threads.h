@@ -1,0 +1,32 @@
+// The library's one parallel loop.
+#pragma once
+
+#include <cstdint>
+
+namespace lotcast::device {
+
+inline constexpr int kMaxThreadsPerRow = 16;
+
+// OpenMP's current setting for this thread, which torch.set_num_threads also changes.
+int default_threads();
+
+using LoopBody = void (*)(const void* closure, int thread, int64_t index);
+void run_in_parallel(int threads, int64_t count, LoopBody body, const void* closure);
+
+// Calls body(thread, index) for each index below `count`, with `thread` below `threads`. The body
+// must not throw. Other threads run it in IEEE mode; the caller sets its own.
+template <class Body>
+void parallel_for(int threads, int64_t count, const Body& body) {
+  if (threads <= 1 || count <= 1) {
+    for (int64_t index = 0; index < count; ++index) {
+      body(0, index);
+    }
+    return;
+  }
+  const LoopBody call = [](const void* closure, int thread, int64_t index) {
+    (*static_cast<const Body*>(closure))(thread, index);
+  };
+  run_in_parallel(threads, count, call, &body);
+}
+
+}  // namespace lotcast::device

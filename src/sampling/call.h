@@ -1,0 +1,82 @@
+// What one entry point runs with: a sampler's limits and memory, an open device, and threads.
+#pragma once
+
+#include <mutex>
+
+#include "cpu/scratch.h"
+#include "device/float_mode.h"
+#include "device/state.h"
+#include "device/workspace.h"
+#include "lotcast/sampler.h"
+
+namespace lotcast::sampling {
+
+struct Context {
+  SamplerConfig config;                   // A vocab_size of 0 takes any.
+  std::shared_ptr<device::State> device;  // Null for the default one.
+  device::Workspace workspace;
+  std::mutex turn;
+};
+
+class Call {
+ public:
+  Call(const char* operation, Context& context, const Device* device)
+      : operation_(operation),
+        context_(context),
+        turn_(context.turn),
+        device_(device != nullptr ? *device->state()
+                : context.device  ? *context.device
+                                  : *default_device().state()),
+        use_(operation, device_) {}
+
+  const char* operation() const { return operation_; }
+  const SamplerConfig& config() const { return context_.config; }
+
+  // Calls body(worker, row) for each row.
+  template <class Body>
+  void for_each_row(int64_t rows, const cpu::ScratchNeeds& needs, const Body& body) {
+    if (rows == 0) {
+      return;
+    }
+    const Split split = choose_split(rows, needs.width);
+    const size_t each = cpu::Scratch(needs, nullptr).bytes;
+    std::byte* memory = context_.workspace.reserve(operation_, each * split.across_rows);
+    device::parallel_for(split.across_rows, rows, [&](int thread, int64_t row) {
+      const cpu::Scratch scratch(needs, memory + each * thread);
+      body(cpu::Worker{*device_.kernels, scratch, split.within_row}, row);
+    });
+  }
+
+ private:
+  struct Split {
+    int across_rows = 1;
+    int within_row = 1;
+  };
+
+  // A thread needs a few microseconds of work to repay its start. Only a row's passes are shared,
+  // so a row is split only where that puts many more threads to use.
+  Split choose_split(int64_t rows, int64_t width) const {
+    constexpr int64_t kLogitsPerThread = 96 << 10;
+    constexpr int64_t kRowOverhead = 8 << 10;
+    const int64_t worthwhile = rows * (width + kRowOverhead) / kLogitsPerThread;
+    if (worthwhile < 2) {
+      return {};
+    }
+    const int64_t threads = std::min<int64_t>(device_.threads(), worthwhile);
+    const auto within =
+        std::min<int64_t>({threads, width / kLogitsPerThread, device::kMaxThreadsPerRow});
+    if (within >= 2 * rows) {
+      return {1, static_cast<int>(within)};
+    }
+    return {static_cast<int>(std::min(threads, rows)), 1};
+  }
+
+  const char* operation_;
+  Context& context_;
+  std::lock_guard<std::mutex> turn_;
+  device::State& device_;
+  device::Use use_;
+  device::IeeeMode mode_;
+};
+
+}  // namespace lotcast::sampling

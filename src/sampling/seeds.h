@@ -1,0 +1,62 @@
+// Each row's seed, stream and position.
+#pragma once
+
+#include <unistd.h>
+
+#include <optional>
+#include <system_error>
+
+#include "check/per_row.h"
+#include "rules/noise.h"
+
+namespace lotcast::sampling {
+
+// A system call each time, so that a forked child cannot repeat its parent.
+inline uint64_t fresh_entropy() {
+  uint64_t bits = 0;
+  if (getentropy(&bits, sizeof bits) != 0) {
+    throw std::system_error(errno, std::generic_category(), "lotcast: getentropy");
+  }
+  return bits;
+}
+
+class Seeds {
+ public:
+  // For SampleOptions or ProbsOptions, which must outlive this.
+  template <class Options>
+  Seeds(const char* operation, const Options& options, int64_t rows, bool needs_noise)
+      : seed_(options.seed), position_(options.position), stream_(options.stream) {
+    const check::PerRowChecker require(operation, rows);
+    require.integers("seed", seed_, "", [](int64_t) { return true; });
+    require.integers("position", position_, "in [0, 2^62)",
+                     [](int64_t position) { return position >= 0 && position >> 62 == 0; });
+    require.integers("stream", stream_, "in [0, 2^32)",
+                     [](int64_t stream) { return stream >= 0 && stream >> 32 == 0; });
+    if (seed_.present() && !position_.present()) {
+      check::fail(operation,
+                  "a seed needs a position, the token's index in its sequence; without one, every "
+                  "step would repeat the same noise");
+    }
+    if (!seed_.present() && needs_noise) {
+      entropy_ = options.entropy ? *options.entropy : fresh_entropy();
+    }
+  }
+
+  bool seeded() const { return seed_.present(); }
+  uint64_t entropy() const { return entropy_; }
+
+  rules::Noise noise(int64_t row, int64_t depth = 0) const {
+    const int64_t default_stream = seed_.size() == PerRow::kScalar ? row : 0;
+    return {seeded() ? check::read_bits(seed_.address(row), seed_.dtype()) : entropy_,
+            static_cast<uint64_t>(check::integer_at(position_, row, 0) + depth),
+            static_cast<uint32_t>(check::integer_at(stream_, row, default_stream))};
+  }
+
+ private:
+  const PerRow& seed_;
+  const PerRow& position_;
+  const PerRow& stream_;
+  uint64_t entropy_ = 0;
+};
+
+}  // namespace lotcast::sampling
