@@ -59,7 +59,8 @@ class Sampler:
         return cls(field(text, "padded_vocab_size") or vocab_size, **settings)
 
     def _config(self) -> _core.SamplerConfig:
-        return _core.SamplerConfig(*self._sizes, self._device and self._device._native)
+        device = None if self._device is None else self._device._native
+        return _core.SamplerConfig(*self._sizes, device)
 
     @property
     def vocab_size(self) -> int:

@@ -191,7 +191,7 @@ View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool b
   const std::optional<DType> dtype = dtype_for(bfloat ? 'E' : type->kind, bytes);
   if (!dtype && type->kind != 'i' && type->kind != 'u') {
     check::fail<TypeError>(operation_, name, " must hold floats or integers, but has dtype ",
-                           nb::str(object.attr("dtype")).c_str());
+                           to_text(object.attr("dtype")));
   }
   require_dimensions(operation_, name, PyArray_NDIM(array));
   View view(PyArray_DATA(array), dtype.value_or(DType::int64), {}, {});
@@ -228,8 +228,8 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
   if (table != nullptr) {
     if (table->lend(object.ptr(), &tensor) != 0) {
       const nb::python_error cause;
-      check::fail<TypeError>(operation_, name, " must be a dense tensor in host memory: ",
-                             nb::str(cause.value()).c_str());
+      check::fail<TypeError>(operation_, name,
+                             " must be a dense tensor in host memory: ", to_text(cause.value()));
     }
   } else if (nb::hasattr(object, "__dlpack__") && nb::try_cast(object, lent, false)) {
     keep(nb::cast(lent));
@@ -247,8 +247,7 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
         object.ptr(), floats ? PyArray_DescrFromType(NPY_FLOAT64) : nullptr, 0, 0, 0, nullptr);
     if (array == nullptr) {
       const nb::python_error cause;
-      check::fail(operation_, name,
-                  " must be an array of numbers: ", nb::str(cause.value()).c_str());
+      check::fail(operation_, name, " must be an array of numbers: ", to_text(cause.value()));
     }
     return borrow_numpy(name, keep(nb::steal(array)), need, false);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 
 #include "lotcast/view.h"
 #include "module.h"
@@ -54,6 +55,11 @@ inline bool is_list(nb::handle object) {
 
 inline const char* class_name(nb::handle object) {
   return Py_TYPE(object.ptr())->tp_name;
+}
+
+// Python's str().
+inline std::string to_text(nb::handle object) {
+  return nb::str(object).c_str();
 }
 
 // Imports on first use, so that the package's modules can import this one first.

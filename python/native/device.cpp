@@ -26,10 +26,10 @@ DeviceConfig to_config(nb::handle config) {
   const auto integer = [&](const char* name) {
     return read_integer(arrays, name, config.attr(name));
   };
-  return DeviceSettings{nb::str(config.attr("backend")).c_str(),
+  return DeviceSettings{to_text(config.attr("backend")),
                         integer("index"),
                         integer("threads"),
-                        nb::str(config.attr("simd")).c_str(),
+                        to_text(config.attr("simd")),
                         integer("queues"),
                         integer("workspace_bytes"),
                         read_flag(arrays, "allow_fallback", config.attr("allow_fallback"))};

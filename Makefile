@@ -1,0 +1,51 @@
+# Each target installs what it lacks, and says so.
+PYTHON ?= python3
+BUILD_PACKAGES = g++ cmake ninja-build libhwy-dev python3-dev python3-venv
+DEV_PACKAGES = libgtest-dev libbenchmark-dev librandom123-dev
+
+.PHONY: demo test bench lint dev
+
+demo:
+	@scripts/need-packages $(BUILD_PACKAGES)
+	@echo "Building lotcast and installing it, with NumPy, into build/demo"
+	@test -x build/demo/bin/pip || $(PYTHON) -m venv build/demo
+	@build/demo/bin/pip install --quiet .
+	@build/demo/bin/lotcast demo
+
+test: dev
+	ctest --preset dev
+	cmake --preset sanitize >/dev/null
+	cmake --build --preset sanitize
+	ctest --preset sanitize
+	.venv/bin/python -m pytest
+
+bench: dev
+	.venv/bin/python bench/sampling.py
+
+lint: dev
+	@scripts/need-packages clang-format clang-tidy libomp-dev
+	scripts/lint
+
+# Builds everything, with the Python package importable from .venv.
+dev:
+	@scripts/need-packages $(BUILD_PACKAGES) $(DEV_PACKAGES)
+	@$(MAKE) --no-print-directory --silent .venv/ready build/llama
+	cmake --preset dev >/dev/null
+	cmake --build --preset dev
+
+.venv/ready: requirements-dev.txt
+	@echo "Installing $< into .venv"
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet -r $<
+	echo "$(CURDIR)/python" > "$$(.venv/bin/python -c \
+	  'import sysconfig; print(sysconfig.get_path("purelib"))')/lotcast-checkout.pth"
+	touch $@
+
+build/llama:
+	@if command -v micromamba >/dev/null; then \
+	  echo "Installing conda-forge's llama.cpp into $@"; \
+	  micromamba create --yes --quiet --prefix "$(CURDIR)/$@" -c conda-forge "llama.cpp=9222=cpu*" \
+	    || { rm -rf $@; exit 1; }; \
+	else \
+	  echo "No micromamba, so no llama.cpp: its tests and benchmarks will be skipped"; \
+	fi

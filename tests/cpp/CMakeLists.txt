@@ -1,0 +1,28 @@
+find_package(GTest REQUIRED)
+
+function(lotcast_test name)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  target_compile_options(${name} PRIVATE ${LOTCAST_EXACT_MATH} ${LOTCAST_WARNINGS})
+  target_link_libraries(${name} PRIVATE lotcast GTest::gtest_main)
+endfunction()
+
+lotcast_test(lotcast_test
+  golden_test.cpp
+  random_request_test.cpp
+  rules_test.cpp
+  sampler_test.cpp
+)
+target_compile_definitions(lotcast_test PRIVATE
+                           LOTCAST_GOLDEN="${PROJECT_SOURCE_DIR}/tests/golden/vectors.txt")
+add_test(NAME lotcast_test COMMAND lotcast_test)
+
+# It replaces operator new, which would blind the sanitizers in any program that it joined.
+lotcast_test(allocation_test allocation_test.cpp)
+add_test(NAME allocation_test COMMAND allocation_test)
+
+# Run by tests/python/test_llama.py, which supplies real logits.
+if(TARGET lotcast_libllama)
+  lotcast_test(llama_test llama_test.cpp)
+  target_link_libraries(llama_test PRIVATE lotcast_libllama)
+endif()

@@ -1,0 +1,65 @@
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cmath>
+#include <cstdlib>
+
+#include "lotcast/lotcast.h"
+
+namespace {
+std::atomic<int64_t> allocations = 0;
+}
+
+[[gnu::noinline]] void* operator new(size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+void* operator new[](size_t bytes) {
+  return operator new(bytes);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept {
+  std::free(memory);
+}
+void operator delete(void* memory, size_t /*bytes*/) noexcept {
+  operator delete(memory);
+}
+void operator delete[](void* memory) noexcept {
+  operator delete(memory);
+}
+void operator delete[](void* memory, size_t /*bytes*/) noexcept {
+  operator delete(memory);
+}
+
+namespace lotcast {
+namespace {
+
+TEST(Allocation, NoneAfterWarmUpWhateverTheLogitsBecome) {
+  constexpr int64_t kWidth = 100000;
+  std::vector<float> logits(4 * kWidth);
+  const View view(logits.data(), {4, kWidth});
+  const std::vector<int32_t> history = {1, 5, 5, 900};
+  const std::vector<int32_t> top_k = {0, 1, 50, 30000};
+  const SampleOptions options = {.top_k = top_k,
+                                 .top_p = 0.9,
+                                 .logprobs = 3,
+                                 .logprobs_mode = LogprobsMode::processed,
+                                 .history = history,
+                                 .presence_penalty = 0.5};
+  Sampler sampler({.vocab_size = kWidth});
+  Draw draw;
+  const DrawView out = draw.resize({view.shape, options.logprobs, false});
+  const int64_t cold = allocations;
+  sampler.sample(view, options, out);
+  const int64_t warm = allocations;
+  EXPECT_GT(warm, cold);
+  for (int step = 1; step < 20; ++step) {
+    for (size_t i = 0; i < logits.size(); ++i) {
+      logits[i] = static_cast<float>(step) * std::sin(static_cast<float>(i));
+    }
+    sampler.sample(view, options, out);
+  }
+  EXPECT_EQ(allocations, warm);
+}
+
+}  // namespace
+}  // namespace lotcast

@@ -1,0 +1,58 @@
+import os
+
+import hypothesis
+import pytest
+
+import lotcast as lc
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI a skipped test is a failed one."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def devices():
+    """One device for each SIMD target that this machine runs."""
+    targets = lc.open_device().describe()["simd_targets"]
+    return [lc.open_device(simd=target, allow_fallback=False) for target in targets]
+
+
+def _load(name):
+    import transformers
+
+    return transformers.AutoModelForCausalLM.from_pretrained(name).requires_grad_(False)
+
+
+@pytest.fixture(scope="session")
+def distilgpt2():
+    return _load("distilbert/distilgpt2")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return _load("openai-community/gpt2")
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    import transformers
+
+    return transformers.AutoTokenizer.from_pretrained(
+        "distilbert/distilgpt2", padding_side="left", pad_token="<|endoftext|>"
+    )
+
+
+@pytest.fixture(scope="session")
+def real(distilgpt2, tokenizer):
+    """A sentence's ids, and distilgpt2's logits after each of them."""
+    text = "The river rose in the night, and by morning the lower town had moved up the hill. We"
+    ids = tokenizer(text, return_tensors="pt").input_ids
+    return ids[0], distilgpt2(ids).logits[0]

@@ -1,0 +1,74 @@
+"""Rows and requests for property tests, all derived from one integer."""
+
+import numpy as np
+import oracle
+
+SIZES = [1, 2, 5, 63, 64, 65, 130, 1000, 1025, 2111, 5000, 20011, 70000]
+SHAPES = ["peaked", "broad", "flat", "ties", "equal", "rising", "falling", "holes", "wild", "inf"]
+
+
+def row(rng, size, shape):
+    rank = rng.permutation(size) + 1.0
+    normal = rng.normal(size=size)
+    z = {
+        "peaked": lambda: 9 - 2 * np.log(rank),
+        "broad": lambda: -1.15 * np.log(rank) - 60,
+        "flat": lambda: normal,
+        "ties": lambda: np.round(2 * normal),
+        "equal": lambda: np.where(normal > 0, 0.0, -0.0),
+        "rising": lambda: np.sort(normal),
+        "falling": lambda: -np.sort(normal),
+        "holes": lambda: np.where((normal > 1.5) | (rank == 1), normal, -np.inf),
+        "wild": lambda: normal * 10.0 ** rng.integers(-42, 38, size),
+        "inf": lambda: np.where(rank <= 3, np.inf, np.where(normal > 0, normal, -np.inf)),
+    }[shape]()
+    return z.astype(np.float32)
+
+
+def pick(rng, values):
+    return values[rng.integers(len(values))]
+
+
+def filters(rng, size):
+    return {
+        "temperature": pick(rng, [1, 1, 0.7, 0.7, 1.5, 0.05, 30, 0, 1e-42, 2e38]),
+        "top_k": pick(rng, [0, 0, 0, -1, 1, 2, 7, 50, 64, 65, 256, 257, 1000, size // 2, size]),
+        "top_p": pick(rng, [1, 1, 1, 0.95, 0.9, 0.5, 0.1, 0.999, 1e-30, 0]),
+        "min_p": pick(rng, [0, 0, 0, 0.05, 0.3, 1e-6, 1]),
+        "filter_order": pick(rng, ["transformers", "transformers", "vllm", "sglang", "llama.cpp"]),
+    }
+
+
+def edits(rng, z):
+    """Edits that leave something to draw."""
+    size, options = z.size, {}
+    if rng.random() < 0.4:
+        allowed = rng.random(size) < pick(rng, [0.5, 0.01, 0.999])
+        allowed[np.argmax(z)] = True
+        options["allowed"] = oracle.pack(allowed)
+    if rng.random() < 0.3:
+        options["bias"] = {int(t): 4 * rng.normal() for t in rng.integers(size, size=6)}
+    if rng.random() < 0.4:
+        likely = oracle.rank_order(z)[rng.integers(min(size, 9), size=12)]
+        history = np.concatenate([likely, rng.integers(-1, size, pick(rng, [3, 900]))])
+        options["history"] = rng.permutation(history).astype(pick(rng, [np.int32, np.int64]))
+        options["prompt_length"] = int(rng.integers(history.size + 1))
+        options["repetition_penalty"] = pick(rng, [1, 1.3, 0.8])
+        options["frequency_penalty"] = pick(rng, [0, 0.4, -0.2])
+        options["presence_penalty"] = pick(rng, [0, 0.7])
+    return options
+
+
+def noise(rng):
+    return {
+        "seed": int(rng.integers(-(2**63), 2**63)),
+        "position": int(rng.integers(pick(rng, [100, 2**62 - 100]))),
+        "stream": int(rng.integers(pick(rng, [1, 2**32]))),
+    }
+
+
+def request(seed):
+    """A row, the options that decide its kept set, and its noise."""
+    rng = np.random.default_rng(seed)
+    z = row(rng, pick(rng, SIZES), pick(rng, SHAPES))
+    return z, {**filters(rng, z.size), **edits(rng, z)}, noise(rng)

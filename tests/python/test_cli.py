@@ -1,0 +1,66 @@
+import json
+from importlib import resources
+
+import numpy as np
+import pytest
+
+import lotcast as lc
+from lotcast.cli import main
+
+Z = np.float32([[0, 5, 1], [9, 0, 0]])
+
+
+def test_demo_shows_real_prompts(capsys):
+    assert main(["demo", "--seed", "1"]) == 0
+    assert "The President of the United\n  likeliest: ' States'" in capsys.readouterr().out
+    assert len((resources.files("lotcast") / "data/distilgpt2.npz").read_bytes()) < 10**6
+
+
+@pytest.mark.parametrize(
+    "logits", [Z, Z.astype(">f8"), np.asfortranarray(Z), Z.astype(np.float16), Z[0]]
+)
+def test_sample_reads_a_file_however_it_was_saved(logits, tmp_path, capsys):
+    np.save(tmp_path / "z.npy", logits)
+    assert main(["sample", str(tmp_path / "z.npy"), "--temperature", "3", "--seed", "2"]) == 0
+    draws = [lc.sample(Z[0], temperature=3, seed=2, position=i).tokens for i in range(8)]
+    expected = f"likeliest: 1 97.6%  2 1.8%  0 0.7%\n  draws:     {'  '.join(map(str, draws))}\n"
+    assert expected in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda path: None, "No such file"),
+        (lambda path: path.write_bytes(b""), "not a whole .npy file"),
+        (lambda path: path.write_text("1,2,3\n4,5,6\n"), "not a whole .npy file"),
+        (lambda path: (np.save(path, Z), path.write_bytes(path.read_bytes()[:-4])), "not a whole"),
+        (lambda path: np.save(path, np.array([{}])), "not a whole .npy file"),
+        (lambda path: np.save(path, Z[None]), "of shape [1, 2, 3]"),
+        (lambda path: np.save(path, Z.astype(np.int32)), "holds int32"),
+        (lambda path: np.save(path, Z * [[1], [np.nan]]), "row 1 has a NaN"),
+    ],
+)
+def test_a_bad_file_is_one_clear_line(write, message, tmp_path, capsys):
+    write(tmp_path / "z.npy")
+    assert main(["sample", str(tmp_path / "z.npy")]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_generate_streams_the_greedy_and_the_seeded_text(distilgpt2, tokenizer, capsys):
+    def run(*flags):
+        command = ["generate", "The city", "--model", "distilbert/distilgpt2"]
+        assert main([*command, "--max-new-tokens", "10", *flags]) == 0
+        return capsys.readouterr().out
+
+    ids = distilgpt2.generate(**tokenizer("The city", return_tensors="pt"), max_new_tokens=10)
+    assert run("--temperature", "0") == tokenizer.decode(ids[0]) + "\n"
+    assert run("--seed", "1") == run("--seed", "1") != run("--seed", "2")
+
+
+def test_info_reports_the_environment(monkeypatch, capsys):
+    monkeypatch.setenv("LOTCAST_SIMD", "portable")
+    assert main(["info", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["opened"]["simd"] == "portable"
+    assert main(["info"]) == 0
+    assert "portable    portable" in capsys.readouterr().out
