@@ -28,10 +28,14 @@ add_library(lotcast STATIC
   src/device/config.cpp
   src/device/device.cpp
   src/device/threads.cpp
+  src/mesh/layout.cpp
   src/sampling/batch.cpp
+  src/sampling/first_round.cpp
+  src/sampling/job.cpp
   src/sampling/kept_set.cpp
   src/sampling/request.cpp
   src/sampling/results.cpp
+  src/sampling/rounds.cpp
   src/sampling/sample.cpp
   src/sampling/sampler.cpp
   src/sampling/verify.cpp

@@ -1,7 +1,7 @@
 # Each target installs what it lacks, and says so.
 PYTHON ?= python3
 BUILD_PACKAGES = g++ cmake ninja-build libhwy-dev python3-dev python3-venv
-DEV_PACKAGES = libgtest-dev libbenchmark-dev librandom123-dev
+DEV_PACKAGES = libgtest-dev libbenchmark-dev librandom123-dev libopenmpi-dev openmpi-bin
 
 .PHONY: demo test bench lint dev
 
@@ -21,6 +21,7 @@ test: dev
 
 bench: dev
 	.venv/bin/python bench/sampling.py
+	.venv/bin/python bench/sharded.py
 
 lint: dev
 	@scripts/need-packages clang-format clang-tidy libomp-dev

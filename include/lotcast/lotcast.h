@@ -2,4 +2,5 @@
 #pragma once
 
 #include "lotcast/device.h"
+#include "lotcast/group.h"
 #include "lotcast/sampling.h"

@@ -9,6 +9,7 @@
 namespace lotcast {
 
 class Device;
+class Group;
 
 inline constexpr int64_t kMaxVocabSize = int64_t{1} << 22;
 inline constexpr int64_t kMaxBatchSize = int64_t{1} << 20;
@@ -62,6 +63,10 @@ struct SampleOptions {
   /// from the operating system.
   std::optional<uint64_t> entropy{};
   const Device* device = nullptr;  ///< By default, the CPU as LOTCAST_* variables configure it.
+  /// The ranks that hold the other columns of these rows. All pass the same options, with ids and
+  /// masks over the whole vocabulary, and all get the same results.
+  Group* group = nullptr;
+  std::optional<int64_t> vocab_offset{};  ///< With a group, the id of this rank's first column.
 };
 
 /// The options of sample_from_probs, with the meanings above.

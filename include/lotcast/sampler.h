@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "lotcast/mesh.h"
 #include "lotcast/results.h"
 
 namespace lotcast {
@@ -37,30 +38,30 @@ class Sampler {
   ~Sampler();
 
   /// Draws one token for each row.
-  Draw sample(const View& logits, const SampleOptions& options = {});
-  void sample(const View& logits, const SampleOptions& options, const DrawView& out);
+  Draw sample(const Logits& logits, const SampleOptions& options = {});
+  void sample(const Logits& logits, const SampleOptions& options, const DrawView& out);
 
   /// Draws by inverting each row's CDF in id order. Rows need not sum to 1.
   Draw sample_from_probs(const View& probs, const ProbsOptions& options = {});
   void sample_from_probs(const View& probs, const ProbsOptions& options, const DrawView& out);
 
   /// Checks draft tokens against target logits `[B, n + 1, V]`.
-  Draw verify(const View& logits, const Drafts& drafts, const SampleOptions& options = {});
-  void verify(const View& logits, const Drafts& drafts, const SampleOptions& options,
+  Draw verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options = {});
+  void verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options,
               const DrawView& out);
 
   /// The logprobs of `tokens`, `[B]` or `[B, n]`, with the bits that sample reports for them.
-  Values<float> score(const View& logits, const View& tokens, const SampleOptions& options = {});
-  void score(const View& logits, const View& tokens, const SampleOptions& options,
+  Values<float> score(const Logits& logits, const View& tokens, const SampleOptions& options = {});
+  void score(const Logits& logits, const View& tokens, const SampleOptions& options,
              const ValuesView& out);
 
   /// The distribution that sample draws from: float32, shaped like the logits.
-  Values<float> probabilities(const View& logits, const SampleOptions& options = {});
-  void probabilities(const View& logits, const SampleOptions& options, const ValuesView& out);
+  Values<float> probabilities(const Logits& logits, const SampleOptions& options = {});
+  void probabilities(const Logits& logits, const SampleOptions& options, const ValuesView& out);
 
   /// The tokens that sample can draw, as an `allowed` mask: int32 `[B, ceil(V / 32)]`.
-  Values<int32_t> kept(const View& logits, const SampleOptions& options = {});
-  void kept(const View& logits, const SampleOptions& options, const ValuesView& out);
+  Values<int32_t> kept(const Logits& logits, const SampleOptions& options = {});
+  void kept(const Logits& logits, const SampleOptions& options, const ValuesView& out);
 
   /// Frees the buffers. The next call makes them again.
   void release();
@@ -78,5 +79,9 @@ class Sampler {
 
   std::unique_ptr<sampling::Context> context_;
 };
+
+/// Takes a rank's part in a sharded call that it cannot make, so that the others get an error and
+/// do not wait. The calls above do this themselves when they refuse an argument.
+void refuse(Group& group, const Dims& logits) noexcept;
 
 }  // namespace lotcast

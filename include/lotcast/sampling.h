@@ -6,10 +6,10 @@
 
 namespace lotcast {
 
-inline Draw sample(const View& logits, const SampleOptions& options = {}) {
+inline Draw sample(const Logits& logits, const SampleOptions& options = {}) {
   return Sampler::for_this_thread().sample(logits, options);
 }
-inline void sample(const View& logits, const SampleOptions& options, const DrawView& out) {
+inline void sample(const Logits& logits, const SampleOptions& options, const DrawView& out) {
   Sampler::for_this_thread().sample(logits, options, out);
 }
 
@@ -20,34 +20,35 @@ inline void sample_from_probs(const View& probs, const ProbsOptions& options, co
   Sampler::for_this_thread().sample_from_probs(probs, options, out);
 }
 
-inline Draw verify(const View& logits, const Drafts& drafts, const SampleOptions& options = {}) {
+inline Draw verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options = {}) {
   return Sampler::for_this_thread().verify(logits, drafts, options);
 }
-inline void verify(const View& logits, const Drafts& drafts, const SampleOptions& options,
+inline void verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options,
                    const DrawView& out) {
   Sampler::for_this_thread().verify(logits, drafts, options, out);
 }
 
-inline Values<float> score(const View& logits, const View& tokens,
+inline Values<float> score(const Logits& logits, const View& tokens,
                            const SampleOptions& options = {}) {
   return Sampler::for_this_thread().score(logits, tokens, options);
 }
-inline void score(const View& logits, const View& tokens, const SampleOptions& options,
+inline void score(const Logits& logits, const View& tokens, const SampleOptions& options,
                   const ValuesView& out) {
   Sampler::for_this_thread().score(logits, tokens, options, out);
 }
 
-inline Values<float> probabilities(const View& logits, const SampleOptions& options = {}) {
+inline Values<float> probabilities(const Logits& logits, const SampleOptions& options = {}) {
   return Sampler::for_this_thread().probabilities(logits, options);
 }
-inline void probabilities(const View& logits, const SampleOptions& options, const ValuesView& out) {
+inline void probabilities(const Logits& logits, const SampleOptions& options,
+                          const ValuesView& out) {
   Sampler::for_this_thread().probabilities(logits, options, out);
 }
 
-inline Values<int32_t> kept(const View& logits, const SampleOptions& options = {}) {
+inline Values<int32_t> kept(const Logits& logits, const SampleOptions& options = {}) {
   return Sampler::for_this_thread().kept(logits, options);
 }
-inline void kept(const View& logits, const SampleOptions& options, const ValuesView& out) {
+inline void kept(const Logits& logits, const SampleOptions& options, const ValuesView& out) {
   Sampler::for_this_thread().kept(logits, options, out);
 }
 

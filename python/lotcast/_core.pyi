@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ._draw import Draw
@@ -13,6 +13,19 @@ class Device:
 def check_device_config(config: object, /) -> None: ...
 def device_config_from_env(prefix: str, defaults: object, /) -> dict[str, Any]: ...
 def open_device(config: object, warn: Callable[[str], None], /) -> Device: ...
+
+class Layout:
+    def __init__(
+        self,
+        shape: Sequence[int],
+        mesh: Sequence[int],
+        grid: Sequence[int],
+        dims: Sequence[int | None],
+        /,
+    ) -> None: ...
+    def boxes(self) -> list[tuple[list[int], list[int], bool]]: ...
+
+def mesh_size(shape: Sequence[int], /) -> int: ...
 
 class SamplerConfig:
     def __init__(

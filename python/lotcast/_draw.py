@@ -30,4 +30,4 @@ class Draw(NamedTuple):
 
     def check(self) -> None:
         """Raise ValueError, naming the first bad row and its cause, if there is one."""
-        _core.check(self.status)
+        _core.check(getattr(self.status, "full_tensor", lambda: self.status)())

@@ -43,7 +43,12 @@ class DrawOptions(CallOptions, total=False):
     out: Draw | None
 
 
-class SampleOptions(FilterOptions, DrawOptions, total=False):
+class ShardOptions(TypedDict, total=False):
+    group: object
+    vocab_offset: int | None
+
+
+class SampleOptions(FilterOptions, DrawOptions, ShardOptions, total=False):
     logprobs: Integers
     logprobs_mode: LogprobsMode
 
@@ -61,5 +66,5 @@ class KeptSetOptions(FilterOptions, total=False):
     out: Array
 
 
-class ScoreOptions(KeptSetOptions, total=False):
+class ScoreOptions(KeptSetOptions, ShardOptions, total=False):
     logprobs_mode: LogprobsMode

@@ -9,7 +9,7 @@ import numpy as np
 from . import _core
 from ._device import Device
 from ._draw import Array, Draw
-from ._sampling import route
+from ._sampling import route, whole
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -89,6 +89,7 @@ class Sampler:
         return draw
 
     def sample_from_probs(self, probs: Array, **options: Unpack[ProbsOptions]) -> Draw:
+        probs = whole(probs)
         draw: Draw = route(probs).sample_from_probs(self._native, probs, options)
         return draw
 
@@ -100,9 +101,11 @@ class Sampler:
         return route(logits).score(self._native, logits, tokens, options)
 
     def probabilities(self, logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
+        logits = whole(logits)
         return route(logits).probabilities(self._native, logits, options)
 
     def kept(self, logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
+        logits = whole(logits)
         return route(logits).kept(self._native, logits, options)
 
 

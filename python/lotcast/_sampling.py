@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _core
 from ._draw import Array, Draw
+from ._mesh import DistributedArray
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -25,7 +26,18 @@ def route(logits: Array) -> Any:
         from . import _torch_ops
 
         return _torch_ops
+    if type(logits).__name__ == "DTensor":
+        from . import _dtensor
+
+        return _dtensor
     return _core
+
+
+def whole(array: Array) -> Array:
+    """For the calls that need each row in one place."""
+    if isinstance(array, DistributedArray):
+        return array.compose()
+    return array.full_tensor() if type(array).__name__ == "DTensor" else array
 
 
 def sample(logits: Array, **options: Unpack[SampleOptions]) -> Draw:
@@ -38,6 +50,7 @@ def sample(logits: Array, **options: Unpack[SampleOptions]) -> Draw:
     Edits: `allowed` (a bitmask), `bias`, and with `history` and `prompt_length`,
         `repetition_penalty`, `frequency_penalty` and `presence_penalty`.
     Logprobs: `logprobs` (how many top tokens) and `logprobs_mode`.
+    Shards: `group` with `vocab_offset`, or logits that are a DistributedArray or a DTensor.
     Others: `valid_vocab_size`, `out`, `device`, and `check=False` to get `bad_token` and a status
         for a bad row where there would be a ValueError.
     """
@@ -50,6 +63,7 @@ def sample_from_probs(probs: Array, **options: Unpack[ProbsOptions]) -> Draw:
 
     Takes `sample`'s noise and other options, and `nextn` for a next-n draft head's uniform.
     """
+    probs = whole(probs)
     draw: Draw = route(probs).sample_from_probs(None, probs, options)
     return draw
 
@@ -71,9 +85,11 @@ def score(logits: Array, tokens: Array, **options: Unpack[ScoreOptions]) -> Arra
 
 def probabilities(logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
     """The distribution that `sample` draws from, as float32 shaped like `logits`."""
+    logits = whole(logits)
     return route(logits).probabilities(None, logits, options)
 
 
 def kept(logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
     """The tokens that `sample` can draw, as an `allowed` mask: int32 [B, ceil(V / 32)]."""
+    logits = whole(logits)
     return route(logits).kept(None, logits, options)

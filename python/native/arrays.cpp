@@ -169,7 +169,7 @@ nb::object make_record(nb::handle type, std::initializer_list<nb::handle> fields
 }
 
 nb::handle Arrays::keep(nb::object object) {
-  return kept_.at(kept_count_++) = std::move(object);
+  return kept_.emplace_back(std::move(object));
 }
 
 void Arrays::follow(nb::handle object) {

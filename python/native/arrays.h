@@ -1,8 +1,8 @@
 // Python arrays as views, with no copy unless the layout or type forces one.
 #pragma once
 
-#include <array>
 #include <string>
+#include <vector>
 
 #include "lotcast/view.h"
 #include "module.h"
@@ -44,8 +44,7 @@ class Arrays {
 
   const char* operation_;
   bool torch_ = false;
-  std::array<nb::object, 64> kept_;
-  size_t kept_count_ = 0;
+  std::vector<nb::object> kept_;
 };
 
 // Whether this is a list or a tuple.

@@ -13,5 +13,6 @@ NB_MODULE(_core, module) {
     }
   });
   bind_device(module);
+  bind_mesh(module);
   bind_sampling(module);
 }

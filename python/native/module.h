@@ -9,6 +9,7 @@ namespace nb = nanobind;
 
 void import_numpy();
 void bind_device(nb::module_& module);
+void bind_mesh(nb::module_& module);
 void bind_sampling(nb::module_& module);
 
 }  // namespace lotcast::python

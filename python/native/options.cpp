@@ -217,6 +217,9 @@ constexpr Keyword kKeywords[] = {
     {"bad_token", kNoise, read_bad_token},
     {"entropy", kNoise, [](A a) { a.to.sample.entropy = read_bits(a.arrays, a.name, a.value); }},
     {"device", kAlways, read_device},
+    {"group", kShards, [](A) {}},  // Read first, by the call: it must hear of any later error.
+    {"vocab_offset", kShards,
+     [](A a) { a.to.sample.vocab_offset = read_integer(a.arrays, a.name, a.value); }},
     {"nextn", kNextn, [](A a) { a.to.nextn = read_flag(a.arrays, a.name, a.value); }},
     {"parents", kDrafts, [](A a) { a.to.drafts.parents = read_ids(a.arrays, a.name, a.value); }},
     {"draft_probs", kDrafts,
@@ -304,7 +307,7 @@ uint64_t torch_entropy() {
       nb::cast<int64_t>(import_attribute(entropy, "lotcast._torch", "entropy")()));
 }
 
-Options::Options(Arrays& arrays, const nb::dict& keywords, unsigned accepts) {
+void Options::read(Arrays& arrays, const nb::dict& keywords, unsigned accepts) {
   for (const auto [name, value] : keywords) {
     const Keyword* keyword = find_keyword(name);
     if (keyword == nullptr || (keyword->family & (accepts | kAlways)) == 0) {

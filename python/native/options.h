@@ -15,6 +15,7 @@ enum Accepts : unsigned {
   kLogprobsMode = 1U << 4,
   kNextn = 1U << 5,
   kDrafts = 1U << 6,
+  kShards = 1U << 7,
 };
 
 struct Options {
@@ -24,7 +25,7 @@ struct Options {
   bool check = true;
   nb::handle out;
 
-  Options(Arrays& arrays, const nb::dict& keywords, unsigned accepts);
+  void read(Arrays& arrays, const nb::dict& keywords, unsigned accepts);
 };
 
 // A number, or a list or array with one per row.

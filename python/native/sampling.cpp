@@ -4,6 +4,7 @@
 
 #include "check/per_row.h"
 #include "lotcast/device.h"
+#include "mesh.h"
 #include "options.h"
 #include "sampling/batch.h"
 
@@ -30,21 +31,22 @@ void check_rows(const char* operation, const View& status) {
 // One call from Python: its arguments converted, and the sampler that it runs on.
 struct Invocation {
   Arrays arrays;
-  View logits;
+  Logits logits;
+  Collective collective;
   Options options;
   Sampler& sampler;
 
   Invocation(const char* operation, Sampler* given, nb::handle input, const nb::dict& keywords,
              unsigned accepts)
-      : arrays(operation),
-        options(arrays, keywords, accepts),
-        sampler(given != nullptr ? *given : Sampler::for_this_thread()) {
+      : arrays(operation), sampler(given != nullptr ? *given : Sampler::for_this_thread()) {
     const char* name = (accepts & kNextn) != 0 ? "probs" : "logits";
     if (input.is_none()) {
       check::fail<TypeError>(operation, name, " must be an array, but is None");
     }
-    arrays.follow(input);
-    logits = arrays.read_floats(name, input);
+    logits = read_logits(arrays, name, input);
+    options.sample.group = (accepts & kShards) != 0 ? collective.join(keywords) : nullptr;
+    collective.on_error = [this](Group& group) { refuse(group, logits.shape); };
+    options.read(arrays, keywords, accepts);
     sampling::check_shape(operation, name, logits.shape, (accepts & kDrafts) != 0);
     SampleOptions& sample = options.sample;
     // Greedy decoding leaves torch's generator as it was, as torch.argmax would.
@@ -58,6 +60,7 @@ struct Invocation {
 
   template <class Run>
   void run_unlocked(const MutableView& status, const Run& run) {
+    collective.on_error = nullptr;  // The library answers for its own checks.
     {
       const nb::gil_scoped_release unlocked;
       run();
@@ -127,7 +130,7 @@ struct Invocation {
   }
 };
 
-constexpr unsigned kDraws = kFilters | kNoise | kLogprobs | kLogprobsMode;
+constexpr unsigned kDraws = kFilters | kNoise | kLogprobs | kLogprobsMode | kShards;
 
 nb::object sample(Sampler* sampler, nb::handle logits, const nb::dict& keywords) {
   Invocation call("sample", sampler, logits, keywords, kDraws);
@@ -157,7 +160,7 @@ nb::object verify(Sampler* sampler, nb::handle logits, nb::handle drafts,
 }
 
 nb::object score(Sampler* sampler, nb::handle logits, nb::handle tokens, const nb::dict& keywords) {
-  Invocation call("score", sampler, logits, keywords, kFilters | kLogprobsMode);
+  Invocation call("score", sampler, logits, keywords, kFilters | kLogprobsMode | kShards);
   const View ids = read_ids(call.arrays, "tokens", tokens);
   return call.values(DType::float32, ids.shape, [&](const ValuesView& out) {
     call.sampler.score(call.logits, ids, call.options.sample, out);

@@ -11,6 +11,7 @@ namespace lotcast::cpu {
 class Row {
  public:
   static constexpr int kListLimit = cpu::kListLimit;
+  static constexpr bool kFindsCuts = true;
 
   // Reads the slice once. Unless status() is ok, only it and logit() may be used.
   Row(const Worker& worker, const Slice& slice, const Edits& edits, float* maxima);

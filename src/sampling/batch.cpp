@@ -1,5 +1,8 @@
 #include "sampling/batch.h"
 
+#include <algorithm>
+#include <utility>
+
 namespace lotcast::sampling {
 
 void check_shape(const char* operation, const char* name, const Dims& shape, bool has_nodes) {
@@ -19,9 +22,9 @@ void check_shape(const char* operation, const char* name, const Dims& shape, boo
   }
 }
 
-Batch::Batch(const char* operation, const char* name, const View& view, bool has_nodes)
-    : name_(name), view_(view) {
-  check_shape(operation, name, view.shape, has_nodes);
+namespace {
+
+void check_memory(const char* operation, const char* name, const View& view) {
   if (view.dtype > DType::float16) {
     check::fail<TypeError>(operation, name, " must be float32, bfloat16 or float16, but is ",
                            view.dtype);
@@ -30,26 +33,89 @@ Batch::Batch(const char* operation, const char* name, const View& view, bool has
     check::fail(operation, name, " has shape ", view.shape, ", but a null pointer");
   }
   check::require_adjacent_columns(operation, name, view);
-  vocab_ = static_cast<int32_t>(columns());
 }
 
-void Batch::limit(const Call& call, std::optional<int64_t> valid_vocab_size) {
+}  // namespace
+
+Batch::Batch(const char* operation, const char* name, const View& view, bool has_nodes)
+    : name_(name), view_(view) {
+  check_shape(operation, name, view.shape, has_nodes);
+  check_memory(operation, name, view);
+}
+
+Batch::Batch(const char* operation, const Logits& logits, const SampleOptions& options,
+             bool has_nodes)
+    : name_("logits"), view_(logits), sharded_(options.group != nullptr || !logits.pieces.empty()) {
+  check_shape(operation, name_, logits.shape, has_nodes);
+  if (options.vocab_offset.has_value() != (options.group != nullptr) ||
+      (options.group != nullptr && !logits.pieces.empty())) {
+    check::fail(operation, "group and vocab_offset go together, with this rank's own columns");
+  }
+  if (!logits.pieces.empty()) {
+    arrange(operation, logits.pieces);
+    return;
+  }
+  check_memory(operation, name_, logits);
+  const int64_t offset = options.vocab_offset.value_or(0);
+  if (offset < 0 || offset > kMaxVocabSize - columns()) {
+    check::fail(operation, "vocab_offset must be in [0, ", kMaxVocabSize - columns(), "], but is ",
+                offset);
+  }
+  offset_ = static_cast<int32_t>(offset);
+}
+
+void Batch::arrange(const char* operation, const std::vector<Logits::Piece>& pieces) {
+  for (const Logits::Piece& piece : pieces) {
+    check_memory(operation, name_, piece.view);
+    if (piece.view.shape.product() > 0) {
+      pieces_.push_back(&piece);
+    }
+  }
+  std::sort(pieces_.begin(), pieces_.end(), [](auto* a, auto* b) {
+    return std::pair(a->first_row, a->first_id) < std::pair(b->first_row, b->first_id);
+  });
+  const auto in_first_band = [](auto* piece) { return piece->first_row == 0; };
+  parts_ = std::max<int>(1, std::count_if(pieces_.begin(), pieces_.end(), in_first_band));
+  int64_t row = 0;
+  int64_t id = 0;
+  bool tiles = pieces_.size() % parts_ == 0;
+  for (size_t i = 0; tiles && i < pieces_.size(); ++i) {
+    const Logits::Piece& piece = *pieces_[i];
+    const size_t part = i % parts_;
+    Dims expected = shape();
+    expected.values[0] = pieces_[i - part]->view.shape[0];
+    expected.values[expected.count - 1] = pieces_[part]->view.shape.back();
+    tiles = piece.view.shape == expected && piece.view.dtype == dtype() && piece.first_row == row &&
+            piece.first_id == id && expected.back() > 0;
+    id += expected.back();
+    if (part + 1 == static_cast<size_t>(parts_)) {
+      tiles = tiles && std::exchange(id, 0) == columns();
+      row += batch_axes() == 1 ? expected[0] : 1;
+    }
+  }
+  if (!tiles || (row != rows() && columns() > 0)) {
+    check::fail(operation, "the shards of logits must be of one type and tile ", shape(),
+                ", split only by batch and by vocabulary");
+  }
+}
+
+void Batch::limit(const Call& call, std::optional<int64_t> valid_vocab_size, int64_t total) {
+  total_ = total;
   const SamplerConfig& config = call.config();
-  if (config.vocab_size != 0 && columns() != config.vocab_size) {
+  if (config.vocab_size != 0 && total != config.vocab_size) {
     check::fail(call.operation(), name_, " must have the Sampler's vocab_size of ",
-                config.vocab_size, " columns, but has ", columns());
+                config.vocab_size, " columns, but has ", total);
   }
   if (rows() > config.max_batch_size) {
     check::fail(call.operation(), name_, " may have the Sampler's max_batch_size of ",
                 config.max_batch_size, " rows, but has ", rows());
   }
-  if (columns() == 0) {
+  if (total == 0) {
     check::fail(call.operation(), name_, " must have at least one column, but has shape ", shape());
   }
-  const int64_t valid = valid_vocab_size.value_or(config.valid_vocab_size.value_or(columns()));
-  if (valid < 1 || valid > columns()) {
-    check::fail(call.operation(), "valid_vocab_size must be in [1, ", columns(), "], but is ",
-                valid);
+  const int64_t valid = valid_vocab_size.value_or(config.valid_vocab_size.value_or(total));
+  if (valid < 1 || valid > total) {
+    check::fail(call.operation(), "valid_vocab_size must be in [1, ", total, "], but is ", valid);
   }
   vocab_ = static_cast<int32_t>(valid);
 }

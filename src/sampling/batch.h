@@ -15,9 +15,21 @@ class Batch {
   // With `has_nodes` the view is [B, nodes, V], and otherwise [B, V] or [V].
   Batch(const char* operation, const char* name, const View& view, bool has_nodes);
 
-  // Applies the call's valid_vocab_size, and the sampler's limits.
-  void limit(const Call& call, std::optional<int64_t> valid_vocab_size);
+  // Logits that may be in pieces, or one rank's slice.
+  Batch(const char* operation, const Logits& logits, const SampleOptions& options, bool has_nodes);
 
+  // Applies the call's valid_vocab_size, and the sampler's limits, to rows of `total` columns.
+  void limit(const Call& call, std::optional<int64_t> valid_vocab_size, int64_t total);
+
+  // What a rank can apply of that before it knows the total.
+  void hide_padding(const Call& call, std::optional<int64_t> valid_vocab_size) {
+    const int64_t valid =
+        valid_vocab_size.value_or(call.config().valid_vocab_size.value_or(kMaxVocabSize));
+    vocab_ = static_cast<int32_t>(std::clamp<int64_t>(valid, 0, kMaxVocabSize));
+  }
+
+  bool sharded() const { return sharded_; }
+  DType dtype() const { return view_.dtype; }
   const Dims& shape() const { return view_.shape; }
   int batch_axes() const { return view_.shape.count > 1 ? 1 : 0; }
   int64_t rows() const { return batch_axes() == 1 ? view_.shape[0] : 1; }
@@ -26,16 +38,43 @@ class Batch {
   // How many tokens exist.
   int32_t vocab() const { return vocab_; }
 
-  cpu::Slice slice(int64_t row, int64_t node = 0) const {
-    const int64_t offset = row * view_.strides[0] + node * view_.strides[1];
-    return {static_cast<const char*>(view_.data) + offset * size_of(view_.dtype), view_.dtype, 0,
-            vocab_};
+  // The columns of all ranks, padding included.
+  int64_t total_columns() const { return total_; }
+
+  // The parts of a row that this process holds.
+  int local_parts() const { return parts_; }
+  int32_t first_id(int part) const {
+    return pieces_.empty() ? offset_ : static_cast<int32_t>(pieces_[part]->first_id);
+  }
+  int32_t width(int part) const {
+    return static_cast<int32_t>((pieces_.empty() ? view_ : pieces_[part]->view).shape.back());
+  }
+
+  // The part's tokens that exist.
+  cpu::Slice slice(int64_t row, int64_t node = 0, int part = 0) const {
+    size_t piece = part;
+    while (piece + parts_ < pieces_.size() && pieces_[piece + parts_]->first_row <= row) {
+      piece += parts_;
+    }
+    const View& view = pieces_.empty() ? view_ : pieces_[piece]->view;
+    row -= pieces_.empty() ? 0 : pieces_[piece]->first_row;
+    const int64_t offset = row * view.strides[0] + node * view.strides[1];
+    const int32_t begin = first_id(part);
+    return {static_cast<const char*>(view.data) + offset * size_of(view.dtype), view.dtype, begin,
+            std::clamp(vocab_, begin, begin + width(part))};
   }
 
  private:
+  void arrange(const char* operation, const std::vector<Logits::Piece>& pieces);
+
   const char* name_;
   View view_;
-  int32_t vocab_;
+  int32_t vocab_ = kMaxVocabSize;
+  int64_t total_ = 0;
+  bool sharded_ = false;
+  int32_t offset_ = 0;
+  int parts_ = 1;
+  std::vector<const Logits::Piece*> pieces_;  // Band by band, each in id order.
 };
 
 }  // namespace lotcast::sampling

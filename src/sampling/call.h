@@ -8,6 +8,7 @@
 #include "device/state.h"
 #include "device/workspace.h"
 #include "lotcast/sampler.h"
+#include "sampling/shard_state.h"
 
 namespace lotcast::sampling {
 
@@ -15,6 +16,7 @@ struct Context {
   SamplerConfig config;                   // A vocab_size of 0 takes any.
   std::shared_ptr<device::State> device;  // Null for the default one.
   device::Workspace workspace;
+  ShardState shards;
   std::mutex turn;
 };
 
@@ -32,13 +34,14 @@ class Call {
   const char* operation() const { return operation_; }
   const SamplerConfig& config() const { return context_.config; }
 
-  // Calls body(worker, row) for each row.
+  // Calls body(worker, row) for each row. A `cheap` body reads no logits.
   template <class Body>
-  void for_each_row(int64_t rows, const cpu::ScratchNeeds& needs, const Body& body) {
+  void for_each_row(int64_t rows, const cpu::ScratchNeeds& needs, const Body& body,
+                    bool cheap = false) {
     if (rows == 0) {
       return;
     }
-    const Split split = choose_split(rows, needs.width);
+    const Split split = choose_split(rows, cheap ? 0 : needs.width);
     const size_t each = cpu::Scratch(needs, nullptr).bytes;
     std::byte* memory = context_.workspace.reserve(operation_, each * split.across_rows);
     device::parallel_for(split.across_rows, rows, [&](int thread, int64_t row) {

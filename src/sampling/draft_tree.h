@@ -33,16 +33,25 @@ class DraftTree {
     }
   }
 
-  void check_ids(int32_t vocab) const { check::require_ids("verify", "drafts", tokens_, vocab); }
-
   const check::Matrix& tokens() const { return tokens_; }
-  const check::Matrix& parents() const { return parents_; }
   int32_t size() const { return static_cast<int32_t>(tokens_.columns); }
   int32_t token(int64_t row, int32_t draft) const {
     return static_cast<int32_t>(tokens_.integer(row, draft));
   }
   int64_t parent(int64_t row, int32_t draft) const {
     return chain_ ? draft : parents_.integer(row, draft);
+  }
+
+  // Writes the drafts that lead to a node, last first. Returns how many, or -1 if one is padding.
+  int64_t path_to(int64_t row, int64_t node, int32_t* path) const {
+    int64_t depth = 0;
+    for (; node > 0; node = parent(row, static_cast<int32_t>(node - 1))) {
+      path[depth] = token(row, static_cast<int32_t>(node - 1));
+      if (path[depth++] < 0) {
+        return -1;
+      }
+    }
+    return depth;
   }
 
   // Follows the drafts for as long as draw(place, node) returns one of them, and pads the rest. A

@@ -3,13 +3,6 @@
 #include <cmath>
 
 namespace lotcast::sampling {
-namespace {
-
-cpu::Numbers numbers(const check::Matrix& matrix, int64_t row) {
-  return {matrix.address(row), size_of(matrix.dtype) == 8, matrix.columns, matrix.column_stride};
-}
-
-}  // namespace
 
 int64_t largest_top_n(const char* operation, const PerRow& logprobs, int64_t rows) {
   int64_t largest = -1;
@@ -106,15 +99,18 @@ void Request::check_mask(int64_t nodes) const {
   check::require_adjacent_columns(operation_, "allowed", allowed);
 }
 
-void Request::set_vocab(int32_t vocab, std::optional<int64_t> max_top_k) {
+void Request::set_vocab(int32_t vocab) {
   vocab_ = vocab;
   check::require_ids(operation_, "bias", bias_ids_, vocab);
   check::require_ids(operation_, "history", history_, vocab);
+}
+
+void Request::check_top_k(std::optional<int64_t> max_top_k) const {
   if (max_top_k && largest_k_ > *max_top_k) {
     const auto expected = check::text("at most the Sampler's max_top_k of ", *max_top_k);
     check::PerRowChecker(operation_, rows_)
         .integers("top_k", options_.top_k, expected.c_str(),
-                  [&](int64_t k) { return k <= *max_top_k || k >= vocab; });
+                  [&](int64_t k) { return k <= *max_top_k || k >= vocab_; });
   }
 }
 

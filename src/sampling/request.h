@@ -7,6 +7,10 @@
 
 namespace lotcast::sampling {
 
+inline cpu::Numbers numbers(const check::Matrix& matrix, int64_t row) {
+  return {matrix.address(row), size_of(matrix.dtype) == 8, matrix.columns, matrix.column_stride};
+}
+
 // Checks the `logprobs` option, and returns its largest value.
 int64_t largest_top_n(const char* operation, const PerRow& logprobs, int64_t rows);
 
@@ -16,7 +20,8 @@ class Request {
   Request(const char* operation, const SampleOptions& options, int64_t rows, int64_t nodes);
 
   // The checks that need the number of tokens, which a shard learns only from the others.
-  void set_vocab(int32_t vocab, std::optional<int64_t> max_top_k);
+  void set_vocab(int32_t vocab);
+  void check_top_k(std::optional<int64_t> max_top_k) const;
 
   const SampleOptions& options() const { return options_; }
   LogprobsMode mode() const { return options_.logprobs_mode; }

@@ -64,7 +64,7 @@ void check_status(std::span<const Status> status, const char* operation) {
                                  count > 1 ? check::text(" (", count, " bad rows in all)") : "");
 }
 
-Draw Sampler::sample(const View& logits, const SampleOptions& options) {
+Draw Sampler::sample(const Logits& logits, const SampleOptions& options) {
   Draw draw;
   sample(logits, options, draw.resize({logits.shape, options.logprobs, false}));
   return draw;
@@ -77,27 +77,28 @@ Draw Sampler::sample_from_probs(const View& probs, const ProbsOptions& options) 
   return draw;
 }
 
-Draw Sampler::verify(const View& logits, const Drafts& drafts, const SampleOptions& options) {
+Draw Sampler::verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options) {
   Draw draw;
   verify(logits, drafts, options, draw.resize({logits.shape, options.logprobs, true}));
   return draw;
 }
 
-Values<float> Sampler::score(const View& logits, const View& tokens, const SampleOptions& options) {
+Values<float> Sampler::score(const Logits& logits, const View& tokens,
+                             const SampleOptions& options) {
   sampling::check_shape("score", "logits", logits.shape, false);
   Values<float> result;
   score(logits, tokens, options, resized(result, logits.shape, tokens.shape));
   return result;
 }
 
-Values<float> Sampler::probabilities(const View& logits, const SampleOptions& options) {
+Values<float> Sampler::probabilities(const Logits& logits, const SampleOptions& options) {
   sampling::check_shape("probabilities", "logits", logits.shape, false);
   Values<float> result;
   probabilities(logits, options, resized(result, logits.shape, logits.shape));
   return result;
 }
 
-Values<int32_t> Sampler::kept(const View& logits, const SampleOptions& options) {
+Values<int32_t> Sampler::kept(const Logits& logits, const SampleOptions& options) {
   sampling::check_shape("kept", "logits", logits.shape, false);
   Values<int32_t> result;
   kept(logits, options, resized(result, logits.shape, mask_shape(logits.shape)));

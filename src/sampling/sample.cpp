@@ -4,14 +4,15 @@
 
 namespace lotcast {
 
-void Sampler::sample(const View& logits, const SampleOptions& options, const DrawView& out) {
+void Sampler::sample(const Logits& logits, const SampleOptions& options, const DrawView& out) {
   sampling::Job job("sample", *context_, logits, options, false);
-  const sampling::Seeds seeds = job.seeds();
   const sampling::DrawWriter writer("sample", {logits.shape, options.logprobs, false}, out,
                                     options.bad_token);
-  job.for_each_row(false, [&](const cpu::Worker& worker, int64_t index) {
-    cpu::EditedRow row(worker, job.batch.slice(index), job.request.edits(index));
-    sample_row(row, task_for(job.request, seeds, index, 0), writer, {index});
+  job.start({.draws = true});
+  job.for_each_row([&](const cpu::Worker& worker, int64_t index) {
+    job.with_row(worker, {index}, [&](auto& row, const sampling::RowTask& task) {
+      sample_row(row, task, writer, {index});
+    });
   });
 }
 
@@ -20,8 +21,9 @@ void Sampler::sample_from_probs(const View& probs, const ProbsOptions& options,
   constexpr const char* kOperation = "sample_from_probs";
   sampling::Call call(kOperation, *context_, options.device);
   sampling::Batch batch(kOperation, "probs", probs, false);
-  batch.limit(call, options.valid_vocab_size);
-  const sampling::Seeds seeds(kOperation, options, batch.rows(), true);
+  batch.limit(call, options.valid_vocab_size, batch.columns());
+  sampling::Seeds seeds(kOperation, options, batch.rows());
+  seeds.draw_entropy(options.entropy);
   const sampling::DrawWriter writer(kOperation, {probs.shape, {}, false}, out, options.bad_token);
   call.for_each_row(
       batch.rows(), {.width = batch.vocab()}, [&](const cpu::Worker& worker, int64_t index) {
@@ -31,16 +33,16 @@ void Sampler::sample_from_probs(const View& probs, const ProbsOptions& options,
       });
 }
 
-void Sampler::score(const View& logits, const View& tokens, const SampleOptions& options,
+void Sampler::score(const Logits& logits, const View& tokens, const SampleOptions& options,
                     const ValuesView& out) {
   sampling::Job job("score", *context_, logits, options, false);
   const sampling::ScoreWriter writer("score", check::leading(logits.shape), tokens, out);
-  check::require_ids("score", "tokens", writer.tokens(), job.batch.vocab());
-  const LogprobsMode mode = options.logprobs_mode;
-  job.for_each_row(mode == LogprobsMode::processed, [&](const cpu::Worker& worker, int64_t index) {
-    cpu::EditedRow row(worker, job.batch.slice(index),
-                       mode == LogprobsMode::raw ? cpu::Edits{} : job.request.edits(index));
-    writer.score_row(row, {job.request.plan(index), {}, mode, 0}, index);
+  job.start(
+      {.scored = &writer.tokens(), .whole_sets = options.logprobs_mode == LogprobsMode::processed});
+  job.for_each_row([&](const cpu::Worker& worker, int64_t index) {
+    job.with_row(worker, {index}, [&](auto& row, const sampling::RowTask& task) {
+      writer.score_row(row, task, index);
+    });
   });
 }
 

@@ -24,7 +24,7 @@ class Seeds {
  public:
   // For SampleOptions or ProbsOptions, which must outlive this.
   template <class Options>
-  Seeds(const char* operation, const Options& options, int64_t rows, bool needs_noise)
+  Seeds(const char* operation, const Options& options, int64_t rows)
       : seed_(options.seed), position_(options.position), stream_(options.stream) {
     const check::PerRowChecker require(operation, rows);
     require.integers("seed", seed_, "", [](int64_t) { return true; });
@@ -37,8 +37,12 @@ class Seeds {
                   "a seed needs a position, the token's index in its sequence; without one, every "
                   "step would repeat the same noise");
     }
-    if (!seed_.present() && needs_noise) {
-      entropy_ = options.entropy ? *options.entropy : fresh_entropy();
+  }
+
+  // Sets the noise of a call without a seed.
+  void draw_entropy(std::optional<uint64_t> given) {
+    if (!seeded()) {
+      entropy_ = given ? *given : fresh_entropy();
     }
   }
 

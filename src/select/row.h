@@ -9,11 +9,12 @@
 //   Key race(scale, noise, list)        the winner among the listed tokens
 //   int count(floor)                    how many tokens there are from `floor` up
 //   Mass mass(scale, floor)             and their mass
+//
+// A row that has its logits at hand sets kFindsCuts, and also has the calls below. Any other must
+// not be given a plan that needs a cut.
+//
 //   Estimate estimate(scale, floor, low, high)
 //   Key first_floor(k)                  the floor of the first k tokens: see cut_by_count
-//
-// Finding a cut also takes:
-//
 //   Tally tally(scale or null, floor, ceiling)   of the keys in [floor, ceiling)
 //   Interval guess_cut(scale, base, share)       any interval from `base` up; best a short one
 //                                                where the running mass reaches that share

@@ -14,6 +14,8 @@ struct Sieve {
   bool open_p = false;
   Key top_p_base = rules::kEveryToken;  // The floor of top-p's total.
   Mass known_mass = 0;                  // If not 0, the kept tokens' mass in the draw.
+
+  LOTCAST_SHARED bool open() const { return open_k != 0 || open_p; }
 };
 
 LOTCAST_SHARED List reaching(List list, Key floor) {
@@ -62,7 +64,9 @@ LOTCAST_SHARED Sieve make_sieve(Row& row, const Plan& plan) {
     list = row.top(plan.top_k);
     top_k_floor = list.keys[list.size - 1];
   } else if (total_needs_cut(plan, Row::kListLimit)) {
-    top_k_floor = row.first_floor(plan.top_k);
+    if constexpr (Row::kFindsCuts) {
+      top_k_floor = row.first_floor(plan.top_k);
+    }
   } else {
     sieve.open_k = plan.top_k;
   }
@@ -85,15 +89,17 @@ LOTCAST_SHARED Sieve make_sieve(Row& row, const Plan& plan) {
 template <class Row>
 LOTCAST_SHARED Sieve settled_sieve(Row& row, const Plan& plan) {
   Sieve sieve = make_sieve(row, plan);
-  if (sieve.open_k != 0) {
-    sieve.floor = rules::larger(sieve.floor, row.first_floor(sieve.open_k));
-    sieve.open_k = 0;
-  }
-  if (sieve.open_p) {
-    const Cut cut = cut_by_mass(row, plan, sieve.top_p_base);
-    sieve.known_mass = cut.token >= sieve.floor && plan.filters_judge_draw() ? cut.amount : 0;
-    sieve.floor = rules::larger(sieve.floor, cut.token);
-    sieve.open_p = false;
+  if constexpr (Row::kFindsCuts) {
+    if (sieve.open_k != 0) {
+      sieve.floor = rules::larger(sieve.floor, row.first_floor(sieve.open_k));
+      sieve.open_k = 0;
+    }
+    if (sieve.open_p) {
+      const Cut cut = cut_by_mass(row, plan, sieve.top_p_base);
+      sieve.known_mass = cut.token >= sieve.floor && plan.filters_judge_draw() ? cut.amount : 0;
+      sieve.floor = rules::larger(sieve.floor, cut.token);
+      sieve.open_p = false;
+    }
   }
   return sieve;
 }

@@ -17,8 +17,9 @@ class TopPJudge {
         base_(base) {}
 
   LOTCAST_SHARED bool keeps(Key token) {
-    if (limit_ == 0 && base_ == rules::kEveryToken) {
-      const Verdict verdict = judge_by_estimates(token);
+    if constexpr (Row::kFindsCuts) {
+      const bool estimable = limit_ == 0 && base_ == rules::kEveryToken;
+      const Verdict verdict = estimable ? judge_by_estimates(token) : Verdict::too_close;
       if (verdict != Verdict::too_close) {
         return verdict == Verdict::kept;
       }

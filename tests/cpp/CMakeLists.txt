@@ -26,3 +26,11 @@ if(TARGET lotcast_libllama)
   lotcast_test(llama_test llama_test.cpp)
   target_link_libraries(llama_test PRIVATE lotcast_libllama)
 endif()
+
+# Run by tests/python/test_transports.py, under mpirun.
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+if(NOT LOTCAST_SANITIZE)
+  lotcast_test(mpi_test mpi_test.cpp)
+  target_link_libraries(mpi_test PRIVATE MPI::MPI_CXX)
+endif()

@@ -102,6 +102,25 @@ TEST(RandomRequests, EveryTargetAndStorageTypeAgreesWithTheKeptSet) {
   }
 }
 
+TEST(RandomRequests, AnyMeshGivesTheUnshardedBits) {
+  for (int seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    const RandomRequest request(seed);
+    const Logits whole(request.floats.data(), {RandomRequest::kRows, request.width});
+    const Layout layout({RandomRequest::kRows, request.width}, Mesh({2, seed % 7 + 1}),
+                        {seed % 2 == 0 ? Shard(0) : Replicate(), Shard(-1)});
+    const DistributedArray<float> sharded = distribute(request.floats, layout);
+    ASSERT_EQ(distribute_like(request.floats, layout.shape, sharded).compose(), request.floats);
+    const Draw expected = sample(whole, request.options);
+    const Draw draw = sample(sharded, request.options);
+    ASSERT_EQ(draw.tokens, expected.tokens);
+    ASSERT_EQ(draw.ranks, expected.ranks);
+    ASSERT_TRUE(same_bits(draw.top_logprobs, expected.top_logprobs));
+    ASSERT_TRUE(same_bits(score(sharded, draw.tokens, request.options).values,
+                          score(whole, draw.tokens, request.options).values));
+  }
+}
+
 TEST(RandomRequests, VerifyAcceptsItsOwnDraws) {
   for (int seed = 0; seed < 150; ++seed) {
     SCOPED_TRACE(seed);

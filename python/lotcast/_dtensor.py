@@ -1,0 +1,98 @@
+"""Sharded calls on a DTensor. This has the functions of `_core`, and gives back DTensors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch.distributed.tensor import DTensor, Replicate, Shard
+
+from . import _core, _groups
+from ._draw import Draw
+from ._mesh import Mesh, make_layout
+
+_LISTS = ("allowed", "history", "parents")  # With one dimension, these serve every row.
+
+
+def _local_rows(name: str, value: Any, rows: slice, batch: int) -> Any:
+    """This rank's share of an option that is given for the whole batch."""
+    if name == "bias" and isinstance(value, list | tuple):
+        if not all(row is None or isinstance(row, dict) for row in value):
+            return tuple(_local_rows("history", array, rows, batch) for array in value)
+    elif (not isinstance(value, list | tuple) and getattr(value, "ndim", 0) == 0) or (name in _LISTS and (len(value) <= 1 or np.ndim(value[0]) == 0)):
+        return value
+    if len(value) != batch:
+        raise ValueError(f"{name} must have the whole batch's {batch} rows, but has {len(value)}")
+    return value[rows]
+
+
+def _run(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any]) -> Any:
+    options = {k: v.full_tensor() if isinstance(v, DTensor) else v for k, v in given.items()}
+    if any(options.get(name) is not None for name in ("group", "vocab_offset", "out")):
+        raise TypeError(f"{function}: group, vocab_offset and out are for a rank's own columns")
+    devices, last = logits.device_mesh, logits.ndim - 1
+    layout = make_layout(logits.shape, Mesh(devices.shape), logits.placements, devices.shape)
+    place = list(devices.get_coordinate() or ())
+    offset, shape, first_copy = layout.boxes()[np.ravel_multi_index(place, devices.shape)]
+    dims = [p.dim % logits.ndim if isinstance(p, Shard) else None for p in logits.placements]
+    if any(dim not in (None, 0, last) for dim in dims):
+        raise ValueError(f"{function}: logits may be split only by batch and by vocabulary")
+
+    # Replicas that draw without a seed join the group, with no columns, so that they agree.
+    fresh = function != "score" and options.get("seed") is None
+    axes = [axis for axis, dim in enumerate(dims) if dim == last or (dim is None and fresh)]
+    local = logits.to_local()[..., : None if first_copy or not fresh else 0]
+    if axes := [axis for axis in axes if devices.size(axis) > 1]:
+        transports = (_groups.adapt(devices.get_group(axis)) for axis in axes)
+        options["vocab_offset"] = offset[-1]
+        group = functools.reduce(_groups.product, transports)
+    widest = None
+    if last > 0 and shape[0] != logits.shape[0]:
+        if (
+            function != "score"
+            and options.get("stream") is None
+            and np.ndim(options.get("seed")) == 0
+        ):
+            options["stream"] = np.arange(logits.shape[0])
+        if np.ndim(options.get("logprobs")) > 0:
+            widest = max(int(torch.as_tensor(options["logprobs"]).max()), 0)
+        rows = slice(offset[0], offset[0] + shape[0])
+        options = {k: _local_rows(k, v, rows, logits.shape[0]) for k, v in options.items()}
+    ids = [options.pop("ids")] if "ids" in options else []
+    result = getattr(_core, function)(
+        sampler, local, *ids, options | ({"group": group} if axes else {})
+    )
+
+    def spread(field: Any) -> DTensor:
+        placements = [Shard(0) if dim == 0 and last > 0 else Replicate() for dim in dims]
+        whole = torch.empty(
+            (*logits.shape[: min(last, 1)], *field.shape[min(last, 1) :]), device="meta"
+        )
+        return DTensor.from_local(
+            field, devices, placements, shape=whole.shape, stride=whole.stride()
+        )
+
+    if function == "score":
+        return spread(result)
+    if widest is not None:
+        padding = (0, widest - result.top_tokens.shape[-1])
+        result = result._replace(
+            top_tokens=torch.nn.functional.pad(result.top_tokens, padding, value=-1),
+            top_logprobs=torch.nn.functional.pad(result.top_logprobs, padding, value=-torch.inf),
+        )
+    return Draw(*(None if field is None else spread(field) for field in result))
+
+
+def sample(sampler: Any, logits: DTensor, options: Mapping[str, Any]) -> Any:
+    return _run("sample", sampler, logits, options)
+
+
+def verify(sampler: Any, logits: DTensor, drafts: Any, options: Mapping[str, Any]) -> Any:
+    return _run("verify", sampler, logits, {**options, "ids": drafts})
+
+
+def score(sampler: Any, logits: DTensor, tokens: Any, options: Mapping[str, Any]) -> Any:
+    return _run("score", sampler, logits, {**options, "ids": tokens})

@@ -1,0 +1,82 @@
+#include "mesh.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "check/fail.h"
+
+namespace lotcast::python {
+
+Collective::~Collective() {
+  if (gather_.is_valid() && on_error) {
+    on_error(*this);
+  }
+}
+
+Group* Collective::join(nb::handle group) {
+  static PyObject* adapt = nullptr;
+  if (!group.is_valid() || group.is_none()) {
+    return nullptr;
+  }
+  const nb::object adapted = import_attribute(adapt, "lotcast._groups", "adapt")(group);
+  rank_ = nb::cast<int>(adapted.attr("rank"));
+  size_ = nb::cast<int>(adapted.attr("size"));
+  if (rank_ < 0 || rank_ >= size_) {
+    check::fail("group", "this process must be a member, but has rank ", rank_, " of ", size_);
+  }
+  gather_ = adapted.attr("all_gather");
+  return this;
+}
+
+Group* Collective::join(const nb::dict& keywords) {
+  static PyObject* const name = PyUnicode_InternFromString("group");
+  return join(nb::handle(PyDict_GetItem(keywords.ptr(), name)));
+}
+
+void Collective::all_gather(std::span<const std::byte> mine, std::span<std::byte> all) {
+  const nb::gil_scoped_acquire locked;
+  const auto view = [](std::span<const std::byte> bytes) {
+    return nb::steal(
+        PyMemoryView_FromMemory(const_cast<char*>(reinterpret_cast<const char*>(bytes.data())),
+                                std::ssize(bytes), PyBUF_WRITE));
+  };
+  gather_(view(mine), view(all));
+}
+
+Logits read_logits(Arrays& arrays, const char* name, nb::handle input) {
+  static PyObject* distributed = nullptr;
+  if (!input.type().is(import_attribute(distributed, "lotcast._mesh", "DistributedArray"))) {
+    arrays.follow(input);
+    return arrays.read_floats(name, input);
+  }
+  std::vector<View> shards;
+  for (const nb::handle shard : input.attr("shards")) {
+    arrays.follow(shard);
+    shards.push_back(arrays.read_floats(name, shard));
+  }
+  return {nb::cast<const Layout&>(input.attr("_layout")), shards};
+}
+
+void bind_mesh(nb::module_& module) {
+  module.def("mesh_size", [](Extents shape) { return Mesh(std::move(shape)).size(); });
+  nb::class_<Layout>(module, "Layout")
+      .def("__init__",
+           [](Layout* self, const Extents& shape, const Extents& mesh, const Extents& grid,
+              const std::vector<std::optional<int64_t>>& dims) {
+             std::vector<Placement> placements;
+             placements.reserve(dims.size());
+             for (const std::optional<int64_t>& dim : dims) {
+               placements.push_back({dim});
+             }
+             new (self) Layout(shape, Mesh(mesh).first(grid), placements);
+           })
+      .def("boxes", [](const Layout& layout) {
+        nb::list boxes;
+        for (const Box& box : layout.boxes) {
+          boxes.append(nb::make_tuple(box.offset, box.shape, box.first_copy));
+        }
+        return boxes;
+      });
+}
+
+}  // namespace lotcast::python

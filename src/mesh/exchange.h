@@ -1,0 +1,48 @@
+// One round of messages between the parts of a row: this process's own, and a group's.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "lotcast/group.h"
+
+namespace lotcast::mesh {
+
+// Its buffers are kept from call to call.
+class Exchange {
+ public:
+  // Makes room for a message of `bytes` from each local part. With no group there are no others.
+  void open(Group* group, int local_parts, size_t bytes) {
+    group_ = group;
+    words_ = (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    mine_.assign(words_ * local_parts, 0);
+    all_.resize(group != nullptr ? mine_.size() * group->size() : 0);
+  }
+
+  template <class T>
+  T* outgoing(int local_part) {
+    return reinterpret_cast<T*>(mine_.data() + words_ * local_part);
+  }
+
+  // Every rank must have opened the round with one size, so an empty one is skipped by all.
+  void run() {
+    if (group_ != nullptr && words_ > 0) {
+      group_->all_gather(std::as_bytes(std::span(mine_)), std::as_writable_bytes(std::span(all_)));
+    }
+  }
+
+  template <class T>
+  const T* incoming(int part) const {
+    return reinterpret_cast<const T*>((group_ != nullptr ? all_ : mine_).data() + words_ * part);
+  }
+
+  size_t held_bytes() const { return (mine_.capacity() + all_.capacity()) * sizeof(uint64_t); }
+
+ private:
+  Group* group_ = nullptr;
+  size_t words_ = 0;
+  std::vector<uint64_t> mine_;
+  std::vector<uint64_t> all_;
+};
+
+}  // namespace lotcast::mesh
