@@ -23,6 +23,12 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 
 add_library(lotcast STATIC
+  src/balance/balancer.cpp
+  src/balance/dispatch.cpp
+  src/balance/interior_point.cpp
+  src/balance/placement.cpp
+  src/balance/route.cpp
+  src/balance/solve_lp.cpp
   src/cpu/kernels.cpp
   src/cpu/row.cpp
   src/device/config.cpp

@@ -22,6 +22,7 @@ test: dev
 bench: dev
 	.venv/bin/python bench/sampling.py
 	.venv/bin/python bench/sharded.py
+	.venv/bin/python bench/balancing.py
 
 lint: dev
 	@scripts/need-packages clang-format clang-tidy libomp-dev

@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
   native/arrays.cpp
+  native/balance.cpp
   native/device.cpp
   native/mesh.cpp
   native/module.cpp

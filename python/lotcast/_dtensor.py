@@ -17,12 +17,18 @@ from ._mesh import Mesh, make_layout
 _LISTS = ("allowed", "history", "parents")  # With one dimension, these serve every row.
 
 
+def _serves_every_row(name: str, value: Any) -> bool:
+    if not isinstance(value, list | tuple) and getattr(value, "ndim", 0) == 0:
+        return True
+    return name in _LISTS and (len(value) <= 1 or np.ndim(value[0]) == 0)
+
+
 def _local_rows(name: str, value: Any, rows: slice, batch: int) -> Any:
     """This rank's share of an option that is given for the whole batch."""
     if name == "bias" and isinstance(value, list | tuple):
         if not all(row is None or isinstance(row, dict) for row in value):
             return tuple(_local_rows("history", array, rows, batch) for array in value)
-    elif (not isinstance(value, list | tuple) and getattr(value, "ndim", 0) == 0) or (name in _LISTS and (len(value) <= 1 or np.ndim(value[0]) == 0)):
+    elif _serves_every_row(name, value):
         return value
     if len(value) != batch:
         raise ValueError(f"{name} must have the whole batch's {batch} rows, but has {len(value)}")

@@ -12,6 +12,7 @@ NB_MODULE(_core, module) {
       PyErr_SetString(PyExc_TypeError, error.what());
     }
   });
+  bind_balance(module);
   bind_device(module);
   bind_mesh(module);
   bind_sampling(module);

@@ -131,25 +131,6 @@ Bias read_bias(Arrays& arrays, nb::handle value) {
   return {ids, values};
 }
 
-template <class Enum>
-Enum read_choice(const Arrays& arrays, const char* name, nb::handle value,
-                 std::initializer_list<const char*> choices) {
-  const auto matches = [&](const char* choice) {
-    return PyUnicode_Check(value.ptr()) &&
-           PyUnicode_CompareWithASCIIString(value.ptr(), choice) == 0;
-  };
-  const auto* found = std::find_if(choices.begin(), choices.end(), matches);
-  if (found == choices.end()) {
-    std::string names;
-    for (const char* choice : choices) {
-      names += check::text(names.empty() ? "'" : ", '", choice, "'");
-    }
-    check::fail(arrays.operation(), name, " must be one of ", names, ", but is ",
-                nb::repr(value).c_str());
-  }
-  return static_cast<Enum>(found - choices.begin());
-}
-
 struct Argument {
   Options& to;
   Arrays& arrays;
@@ -197,8 +178,8 @@ constexpr Keyword kKeywords[] = {
     {"logprobs", kLogprobs, per_row<&SampleOptions::logprobs>},
     {"logprobs_mode", kLogprobsMode,
      [](A a) {
-       a.to.sample.logprobs_mode =
-           read_choice<LogprobsMode>(a.arrays, a.name, a.value, {"raw", "tempered", "processed"});
+       a.to.sample.logprobs_mode = static_cast<LogprobsMode>(
+           read_choice(a.arrays, a.name, a.value, {"raw", "tempered", "processed"}));
      }},
     {"allowed", kFilters, [](A a) { a.to.sample.allowed = a.arrays.read_rows(a.name, a.value); }},
     {"bias", kFilters, [](A a) { a.to.sample.bias = read_bias(a.arrays, a.value); }},
@@ -209,8 +190,8 @@ constexpr Keyword kKeywords[] = {
     {"presence_penalty", kFilters, per_row<&SampleOptions::presence_penalty>},
     {"filter_order", kFilters,
      [](A a) {
-       a.to.sample.filter_order = read_choice<FilterOrder>(
-           a.arrays, a.name, a.value, {"transformers", "vllm", "sglang", "llama.cpp"});
+       a.to.sample.filter_order = static_cast<FilterOrder>(
+           read_choice(a.arrays, a.name, a.value, {"transformers", "vllm", "sglang", "llama.cpp"}));
      }},
     {"valid_vocab_size", kAlways,
      [](A a) { a.to.sample.valid_vocab_size = read_integer(a.arrays, a.name, a.value); }},
@@ -252,6 +233,24 @@ int64_t read_integer(const Arrays& arrays, const char* name, nb::handle value) {
     check::fail(arrays.operation(), name, " must fit in int64, but is ", nb::repr(value).c_str());
   }
   return number;
+}
+
+int read_choice(const Arrays& arrays, const char* name, nb::handle value,
+                std::initializer_list<const char*> choices) {
+  const auto matches = [&](const char* choice) {
+    return PyUnicode_Check(value.ptr()) &&
+           PyUnicode_CompareWithASCIIString(value.ptr(), choice) == 0;
+  };
+  const auto* found = std::find_if(choices.begin(), choices.end(), matches);
+  if (found == choices.end()) {
+    std::string names;
+    for (const char* choice : choices) {
+      names += check::text(names.empty() ? "'" : ", '", choice, "'");
+    }
+    check::fail(arrays.operation(), name, " must be one of ", names, ", but is ",
+                nb::repr(value).c_str());
+  }
+  return static_cast<int>(found - choices.begin());
 }
 
 bool read_flag(const Arrays& arrays, const char* name, nb::handle value) {

@@ -33,6 +33,9 @@ PerRow read_per_row(Arrays& arrays, const char* name, nb::handle value);
 // An array of ids, or lists of them, which are padded with -1 to one length.
 View read_ids(Arrays& arrays, const char* name, nb::handle value);
 int64_t read_integer(const Arrays& arrays, const char* name, nb::handle value);
+// The index of a string among the choices.
+int read_choice(const Arrays& arrays, const char* name, nb::handle value,
+                std::initializer_list<const char*> choices);
 bool read_flag(const Arrays& arrays, const char* name, nb::handle value);
 // A seed for a call on torch input that has none, from torch's generator.
 uint64_t torch_entropy();

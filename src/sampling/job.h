@@ -1,12 +1,12 @@
 // A checked call on logits, whole or sharded.
 #pragma once
 
+#include "check/seeds.h"
 #include "cpu/row.h"
 #include "sampling/batch.h"
 #include "sampling/draft_tree.h"
 #include "sampling/merged_row.h"
 #include "sampling/request.h"
-#include "sampling/seeds.h"
 
 namespace lotcast::sampling {
 
@@ -91,7 +91,7 @@ class Job {
   Call call_;
   Batch batch_;
   Request request_;
-  Seeds seeds_;
+  check::Seeds seeds_;
   ShardState& state_;
   Purpose purpose_;
   bool settled_cheaply_ = false;  // No row will be read again.

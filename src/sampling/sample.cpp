@@ -22,7 +22,7 @@ void Sampler::sample_from_probs(const View& probs, const ProbsOptions& options,
   sampling::Call call(kOperation, *context_, options.device);
   sampling::Batch batch(kOperation, "probs", probs, false);
   batch.limit(call, options.valid_vocab_size, batch.columns());
-  sampling::Seeds seeds(kOperation, options, batch.rows());
+  check::Seeds seeds(kOperation, options, batch.rows());
   seeds.draw_entropy(options.entropy);
   const sampling::DrawWriter writer(kOperation, {probs.shape, {}, false}, out, options.bad_token);
   call.for_each_row(

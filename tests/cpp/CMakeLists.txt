@@ -8,6 +8,7 @@ function(lotcast_test name)
 endfunction()
 
 lotcast_test(lotcast_test
+  balance_test.cpp
   golden_test.cpp
   random_request_test.cpp
   rules_test.cpp

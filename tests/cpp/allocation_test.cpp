@@ -61,5 +61,22 @@ TEST(Allocation, NoneAfterWarmUpWhateverTheLogitsBecome) {
   EXPECT_EQ(allocations, warm);
 }
 
+TEST(Allocation, NoneInSolveOrRoute) {
+  Balancer balancer(std::vector{0, 1, 0, 2}, 2);
+  const std::vector<int32_t> ids = {0, 0, 0, 1, -1};
+  std::vector<int32_t> slots(ids.size());
+  Split split = balancer.solve(std::vector{0, 0, 0});
+  const std::vector<int64_t> counts = {9, 1, 4};
+  const int64_t before = allocations;
+  balancer.solve(counts, Objective::tokens,
+                 {split.quotas,
+                  split.rank_loads,
+                  {&split.peak, Dims()},
+                  {split.probabilities.data(), {3, 2}}});
+  balancer.route(ids, {}, slots);
+  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(split.peak, 7);
+}
+
 }  // namespace
 }  // namespace lotcast

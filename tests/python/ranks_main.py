@@ -9,6 +9,7 @@ import pytest
 import strategies
 
 import lotcast as lc
+from lotcast._groups import adapt
 
 
 def check_sampling(group, rank, size):
@@ -22,6 +23,22 @@ def check_sampling(group, rank, size):
         assert [a.tobytes() for a in draw[:6]] == [a.tobytes() for a in expected[:6]]
     with pytest.raises(ValueError, match="disagree"):
         lc.sample([0.0], group=group, vocab_offset=rank, seed=rank, position=0)
+
+
+def check_routing(group, rank, size):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.full(10, 0.5))
+    ids = [rng.choice(10, (40 * source, 2), p=shares) for source in range(size)]  # Rank 0 has none.
+    placement = lc.plan_placement(shares, slots=24, ranks=size)
+    balancer = lc.Balancer(placement, size)
+    slots = balancer.route(ids[rank], group=group)
+    assert np.array_equal(placement[slots], ids[rank])
+    loads = np.zeros((size, 24), np.int64)
+    adapt(group).all_gather(np.bincount(slots.ravel(), minlength=24).data, loads.ravel().data)
+    plan = balancer.solve(sum(balancer.count(source) for source in ids))
+    assert np.array_equal(loads.sum(0), plan.quotas)
+    with pytest.raises(ValueError, match=r"rank 1 was given a bad argument|ids must hold"):
+        balancer.route([[10 if rank == 1 else 0]], group=group)
 
 
 def check_dtensors(rank, size):
@@ -71,6 +88,7 @@ def main(transport, dies=None):
         print("token", lc.sample([0.0], group=group, vocab_offset=rank).tokens)
         return
     check_sampling(group, rank, size)
+    check_routing(group, rank, size)
     if transport == "gloo":
         check_dtensors(rank, size)
         dist.destroy_process_group()

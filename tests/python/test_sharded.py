@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import oracle
 import pytest
@@ -28,7 +30,7 @@ def on_slices(call, z, cuts, *ids, **options):
 
 def random_cuts(rng, size):
     edges = [0, *np.sort(rng.integers(size + 1, size=rng.integers(5))), size]
-    return rng.permutation(list(zip(edges[:-1], edges[1:], strict=True))).tolist()
+    return rng.permutation(list(itertools.pairwise(edges))).tolist()
 
 
 @settings(max_examples=1200)

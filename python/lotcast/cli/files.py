@@ -1,7 +1,9 @@
-"""Opens users' array files."""
+"""Opens users' array files, and replaces files whole."""
 
 from __future__ import annotations
 
+import os
+import shutil
 from pathlib import Path
 from tokenize import TokenError
 
@@ -16,3 +18,21 @@ def read_npy(path: Path) -> Array:
         return np.asarray(np.lib.format.open_memmap(path, mode="r"))
     except (ValueError, EOFError, SyntaxError, TokenError, OverflowError) as error:
         raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from None
+
+
+def replace_file(path: Path, contents: bytes) -> None:
+    """A failure leaves any existing file as it was."""
+    if path.exists() and not path.is_file():
+        path.write_bytes(contents)  # A device or a pipe, which must not be renamed over.
+        return
+    target = path.resolve()
+    temporary = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    try:
+        temporary.write_bytes(contents)
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+    except OSError as error:
+        raise OSError(f"could not write {path}: {error.strerror}") from None
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ import numpy as np
 from .._draw import Array
 from .._sampling import sample
 from .arguments import add_command, add_filters, filters, positive
+from .balance import show_generated_load
 from .files import read_npy
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def run_demo(options: argparse.Namespace) -> None:
         logits, text = data["logits"], json.loads(data["text"].tobytes())
     print("Next tokens from distilgpt2's logits\n")
     show(logits, text["prompts"], lambda token: repr(text["tokens"][token]), options, {})
+    show_generated_load()
 
 
 def run_sample(options: argparse.Namespace) -> None:

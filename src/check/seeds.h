@@ -9,7 +9,7 @@
 #include "check/per_row.h"
 #include "rules/noise.h"
 
-namespace lotcast::sampling {
+namespace lotcast::check {
 
 // A system call each time, so that a forked child cannot repeat its parent.
 inline uint64_t fresh_entropy() {
@@ -22,20 +22,20 @@ inline uint64_t fresh_entropy() {
 
 class Seeds {
  public:
-  // For SampleOptions or ProbsOptions, which must outlive this.
+  // The options must outlive this.
   template <class Options>
   Seeds(const char* operation, const Options& options, int64_t rows)
       : seed_(options.seed), position_(options.position), stream_(options.stream) {
-    const check::PerRowChecker require(operation, rows);
+    const PerRowChecker require(operation, rows);
     require.integers("seed", seed_, "", [](int64_t) { return true; });
     require.integers("position", position_, "in [0, 2^62)",
                      [](int64_t position) { return position >= 0 && position >> 62 == 0; });
     require.integers("stream", stream_, "in [0, 2^32)",
                      [](int64_t stream) { return stream >= 0 && stream >> 32 == 0; });
     if (seed_.present() && !position_.present()) {
-      check::fail(operation,
-                  "a seed needs a position, the token's index in its sequence; without one, every "
-                  "step would repeat the same noise");
+      fail(operation,
+           "a seed needs a position, the token's index in its sequence; without one, every "
+           "step would repeat the same noise");
     }
   }
 
@@ -51,9 +51,9 @@ class Seeds {
 
   rules::Noise noise(int64_t row, int64_t depth = 0) const {
     const int64_t default_stream = seed_.size() == PerRow::kScalar ? row : 0;
-    return {seeded() ? check::read_bits(seed_.address(row), seed_.dtype()) : entropy_,
-            static_cast<uint64_t>(check::integer_at(position_, row, 0) + depth),
-            static_cast<uint32_t>(check::integer_at(stream_, row, default_stream))};
+    return {seeded() ? read_bits(seed_.address(row), seed_.dtype()) : entropy_,
+            static_cast<uint64_t>(integer_at(position_, row, 0) + depth),
+            static_cast<uint32_t>(integer_at(stream_, row, default_stream))};
   }
 
  private:
@@ -63,4 +63,4 @@ class Seeds {
   uint64_t entropy_ = 0;
 };
 
-}  // namespace lotcast::sampling
+}  // namespace lotcast::check

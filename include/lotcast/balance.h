@@ -1,0 +1,136 @@
+// Which replica of an expert serves each token. docs/balancing.md gives the rules.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "lotcast/group.h"
+#include "lotcast/view.h"
+
+namespace lotcast {
+
+namespace balance {
+struct State;
+}
+
+enum class Objective : uint8_t {
+  tokens,   ///< The busiest rank has the fewest tokens.
+  experts,  ///< Each active expert goes whole to one slot, and the busiest rank has the fewest.
+};
+
+struct SplitView {
+  MutableView quotas{};         ///< int64 `[slots]`: tokens for each slot
+  MutableView rank_loads{};     ///< int64 `[ranks]`, in the objective's unit
+  MutableView peak{};           ///< int64, with no dimension: the highest of those
+  MutableView probabilities{};  ///< float32 `[experts, max_copies]`: each replica's share
+};
+
+struct Split {
+  std::vector<int64_t> quotas;
+  std::vector<int64_t> rank_loads;
+  int64_t peak = 0;
+  std::vector<float> probabilities;
+};
+
+struct RouteOptions {
+  Objective objective = Objective::tokens;
+  std::optional<int64_t> valid_rows{};  ///< Later rows are not counted, and come back as -1.
+  View counts{};                        ///< Every rank's count(), `[ranks, experts]`.
+  std::optional<int64_t> rank{};  ///< This rank: its row of `counts`, and the slots it prefers.
+  Group* group = nullptr;         ///< Gathers the counts, in place of the two above.
+};
+
+/// Minimise c.x subject to A x = b and x >= 0. A is row-major, with a row for each entry of b.
+struct LinearProgram {
+  std::vector<double> a, b, c;
+};
+
+/// One layer's experts in their slots. Slot s is on rank s / (slots / ranks). A call with `out`
+/// allocates nothing. Calls from several threads take turns.
+///
+/// Ids are int32 or int64, `[tokens, k]` or `[tokens]`, and -1 pads. Counts are one per expert.
+class Balancer {
+ public:
+  /// `placement` holds each slot's expert. By default the experts run up to its highest id.
+  Balancer(const View& placement, int64_t ranks, std::optional<int64_t> experts = {});
+  Balancer(Balancer&&) noexcept;
+  Balancer& operator=(Balancer&&) noexcept;
+  ~Balancer();
+
+  /// Takes another placement of as many experts and slots. A bad one changes nothing.
+  void update(const View& placement);
+
+  int64_t experts() const;
+  int64_t slots() const;
+  int64_t ranks() const;
+  int64_t max_copies() const;
+  /// `[experts, max_copies]`: each expert's slots in order, with -1 to pad.
+  std::vector<int32_t> replicas() const;
+
+  Split solve(const View& counts, Objective objective = Objective::tokens);
+  void solve(const View& counts, Objective objective, const SplitView& out);
+
+  /// `out` is int64 `[experts]`.
+  void count(const View& ids, std::optional<int64_t> valid_rows, const MutableView& out);
+  /// Counts, solves, and deals the quotas. `out` has the type and shape of `ids`, and may be it.
+  void route(const View& ids, const RouteOptions& options, const MutableView& out);
+  /// Takes a rank's part in a route that it cannot make, so that the others get an error.
+  void refuse(Group& group) noexcept;
+
+  LinearProgram linear_program(const View& counts) const;
+  /// From a solution of that program. `out` is float32 `[experts, max_copies]`.
+  void probabilities_from(const View& x, const View& counts, const MutableView& out) const;
+
+ private:
+  std::unique_ptr<balance::State> state_;
+};
+
+struct DispatchOptions {
+  View random_vals{};  ///< In [0, 1], shaped like the ids. Otherwise they come from Philox:
+  PerRow seed{};       ///< one seed, with one position, or else fresh noise.
+  PerRow position{};
+  PerRow stream{};  ///< Ranks that share a seed should each have their own.
+  std::optional<uint64_t> entropy{};
+};
+
+/// Draws a replica for each id. `probabilities` and `replicas` are `[experts, max_copies]`.
+void dispatch_probability(const View& ids, const View& probabilities, const View& replicas,
+                          const DispatchOptions& options, const MutableView& out);
+
+enum class LpStatus : int32_t { optimal = 0, infeasible = 1, unbounded = 2, limit_reached = 3 };
+
+/// Unless the status is optimal, x and the objective are NaN.
+struct LpView {
+  MutableView x{};          ///< float64 `[n]`, or `[batch, n]`
+  MutableView objective{};  ///< float64, with no dimension or `[batch]`
+  MutableView status{};     ///< int32, likewise
+};
+
+/// The shape of x, after checking those of A, b and c.
+Dims lp_shape(const View& a, const View& b, const View& c);
+
+/// An interior-point solver for small dense programs. A is `[m, n]`, b `[m]` and c `[n]`; any of
+/// them may have a batch dimension in front.
+void solve_lp(const View& a, const View& b, const View& c, const LpView& out,
+              int64_t max_iterations = 100);
+
+enum class PlacementPolicy : uint8_t {
+  connected,  ///< For the exact solver: ranks share experts, and none holds one twice.
+  eplb,       ///< DeepSeek's greedy packing, to compare with.
+};
+
+struct PlacementOptions {
+  int64_t slots = 0;
+  int64_t ranks = 0;
+  int64_t nodes = 1;   ///< If `groups` is a multiple of it, each group of consecutive experts
+  int64_t groups = 1;  ///< stays within one node.
+  View previous{};     ///< A placement to keep where moving its weights gains little.
+  PlacementPolicy policy = PlacementPolicy::connected;
+};
+
+/// Each slot's expert, `[layers, slots]`, for loads `[layers, experts]`, `[steps, layers, experts]`
+/// or `[experts]`.
+std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& options);
+
+}  // namespace lotcast

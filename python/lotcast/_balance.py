@@ -1,0 +1,153 @@
+"""Which replica of an expert serves each token. docs/balancing.md gives the rules."""
+
+from __future__ import annotations
+
+import enum
+import sys
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from . import _core
+from ._draw import Array
+
+Objective = Literal["tokens", "experts"]
+
+
+class Split(NamedTuple):
+    """An optimal split of a batch. Pass one as `out=` to write into its arrays."""
+
+    quotas: Array
+    """int64 [slots]: how many tokens each slot takes."""
+    rank_loads: Array
+    """int64 [ranks]: tokens, or active experts for that objective."""
+    peak: Array
+    """The highest rank load, as an int64 array with no dimension."""
+    probabilities: Array
+    """float32 [experts, max_copies]: each replica's share of its expert."""
+
+
+class LpStatus(enum.IntEnum):
+    OPTIMAL = 0
+    INFEASIBLE = 1
+    UNBOUNDED = 2
+    LIMIT_REACHED = 3
+
+
+class LpSolution(NamedTuple):
+    """Unless the status is optimal, `x` and `objective` are NaN."""
+
+    x: Array
+    objective: Array
+    status: Array
+    """int32, with the values of `LpStatus`."""
+
+
+class Balancer:
+    """One layer's experts in their slots. Slot s is on rank s // (slots // ranks).
+
+    `placement` holds each slot's expert. `replicas` is [experts, max_copies]: each expert's slots,
+    with -1 to pad. Ids are [tokens, k] or [tokens], and -1 pads them too.
+    """
+
+    def __init__(self, placement: Array, ranks: int, *, experts: int | None = None) -> None:
+        self._native = _core.Balancer(placement, ranks, experts)
+        self.ranks = ranks
+        self.replicas = self._native.replicas(placement)
+
+    def update(self, placement: Array) -> None:
+        """Take another placement of as many experts and slots. A bad one changes nothing."""
+        self._native.update(placement)
+        self.replicas = self._native.replicas(self.replicas)
+
+    def solve(
+        self, counts: Array, *, objective: Objective = "tokens", out: Split | None = None
+    ) -> Split:
+        """Whole quotas that give the busiest rank the fewest tokens, or active experts."""
+        return self._native.solve(counts, objective, out)
+
+    def count(self, topk_ids: Array, *, valid_rows: int | None = None, out: Array = None) -> Array:
+        """Each expert's tokens, as int64."""
+        return self._native.count(topk_ids, valid_rows, out)
+
+    def route(
+        self,
+        topk_ids: Array,
+        *,
+        objective: Objective = "tokens",
+        valid_rows: int | None = None,
+        counts: Array = None,
+        rank: int | None = None,
+        group: object = None,
+        out: Array = None,
+    ) -> Array:
+        """A slot for each id, meeting the optimal quotas exactly.
+
+        Ranks with different tokens pass `group`, or everyone's `counts` [ranks, experts] and their
+        own `rank`. Tokens stay on their rank where the quotas allow.
+        """
+        return self._native.route(topk_ids, objective, valid_rows, counts, rank, group, out)
+
+    def linear_program(self, counts: Array) -> tuple[Array, Array, Array]:
+        """A, b and c for `solve_lp`, in the form that SGLang's LPLB solves."""
+        return self._native.linear_program(counts)
+
+    def probabilities_from(self, x: Array, counts: Array, *, out: Array = None) -> Array:
+        """Each replica's share, from a solution of `linear_program(counts)`."""
+        return self._native.probabilities_from(x, counts, out)
+
+
+def dispatch_probability(
+    topk_ids: Array,
+    probabilities: Array,
+    replicas: Array,
+    random_vals: Array = None,
+    *,
+    seed: int | None = None,
+    position: int | None = None,
+    stream: int | None = None,
+    out: Array = None,
+) -> Array:
+    """Draw a slot for each id, with `random_vals`, or a seed and position, or fresh noise."""
+    options = {"seed": seed, "position": position, "stream": stream, "out": out}
+    return _core.dispatch_probability(topk_ids, probabilities, replicas, random_vals, options)
+
+
+def solve_lp(
+    a: Array, b: Array, c: Array, *, max_iterations: int = 100, out: LpSolution | None = None
+) -> LpSolution:
+    """Minimise c @ x subject to a @ x == b and x >= 0. Any argument may be a batch."""
+    return _core.solve_lp(a, b, c, max_iterations, out)
+
+
+def plan_placement(
+    loads: Array,
+    slots: int,
+    ranks: int,
+    *,
+    nodes: int = 1,
+    groups: int = 1,
+    previous: Array = None,
+    policy: Literal["connected", "eplb"] = "connected",
+) -> Array:
+    """Each slot's expert, [layers, slots], for loads [layers, experts] or [steps, layers, experts].
+
+    If `groups` is a multiple of `nodes`, each group of consecutive experts stays within a node.
+    With `previous`, weights stay where they are unless moving them lowers the peak by over 1%.
+    """
+    return _core.plan_placement(loads, slots, ranks, nodes, groups, previous, policy)
+
+
+def rebalance_experts(
+    weight: Array, num_replicas: int, num_groups: int, num_nodes: int, num_gpus: int
+) -> tuple[Array, Array, Array]:
+    """`plan_placement` in EPLB's form: each slot's expert, each expert's slots, and its copies."""
+    placement = plan_placement(weight, num_replicas, num_gpus, nodes=num_nodes, groups=num_groups)
+    if placement.ndim != 2 or len(placement) == 0:
+        raise ValueError("rebalance_experts: weight must have shape [layers, experts]")
+    tables = [Balancer(layer, num_gpus).replicas for layer in np.asarray(placement)]
+    slots = np.full((len(tables), len(tables[0]), max(t.shape[1] for t in tables)), -1, np.int64)
+    for layer, table in zip(slots, tables, strict=True):
+        layer[:, : table.shape[1]] = table
+    kind = np.asarray if isinstance(placement, np.ndarray) else sys.modules["torch"].from_numpy
+    return placement, kind(slots), kind((slots >= 0).sum(-1))

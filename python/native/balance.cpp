@@ -1,0 +1,216 @@
+#include "lotcast/balance.h"
+
+#include <nanobind/stl/optional.h>
+
+#include "check/arrays.h"
+#include "mesh.h"
+#include "options.h"
+
+namespace lotcast::python {
+namespace {
+
+template <class Run>
+auto unlocked(const Run& run) {
+  const nb::gil_scoped_release released;
+  return run();
+}
+
+// Borrows `given`, or makes a new array.
+nb::object output(Arrays& arrays, nb::handle given, DType dtype, const Dims& shape,
+                  MutableView& view) {
+  view = arrays.write("out", given);
+  return view.present ? nb::borrow(given) : arrays.make(dtype, shape, view);
+}
+
+// Field `index` of an `out` record, or nothing.
+nb::handle field(const Arrays& arrays, nb::handle out, nb::handle type, int index) {
+  if (!out.is_none() && !out.type().is(type)) {
+    check::fail<TypeError>(arrays.operation(), "out must be an earlier result, but is ",
+                           class_name(out));
+  }
+  return out.is_none() ? nb::handle() : PyTuple_GET_ITEM(out.ptr(), index);
+}
+
+template <class T>
+nb::object to_array(const Arrays& arrays, const std::vector<T>& values, const Dims& shape) {
+  MutableView view;
+  nb::object array = arrays.make(dtype_of<T>(), shape, view);
+  std::copy(values.begin(), values.end(), static_cast<T*>(view.data));
+  return array;
+}
+
+Objective read_objective(const Arrays& arrays, nb::handle name) {
+  return static_cast<Objective>(read_choice(arrays, "objective", name, {"tokens", "experts"}));
+}
+
+std::optional<int64_t> read_optional(const Arrays& arrays, const char* name, nb::handle value) {
+  return value.is_none() ? std::nullopt : std::optional(read_integer(arrays, name, value));
+}
+
+nb::object solve(Balancer& self, nb::handle counts, nb::handle objective, nb::handle out) {
+  static PyObject* cache = nullptr;
+  const nb::handle type = import_attribute(cache, "lotcast._balance", "Split");
+  Arrays arrays("solve");
+  arrays.follow(counts);
+  SplitView view;
+  const auto part = [&](int index, DType dtype, const Dims& shape, MutableView& to) {
+    return output(arrays, field(arrays, out, type, index), dtype, shape, to);
+  };
+  const nb::object parts[] = {
+      part(0, DType::int64, {self.slots()}, view.quotas),
+      part(1, DType::int64, {self.ranks()}, view.rank_loads), part(2, DType::int64, {}, view.peak),
+      part(3, DType::float32, {self.experts(), self.max_copies()}, view.probabilities)};
+  const View given = arrays.read("counts", counts);
+  const Objective goal = read_objective(arrays, objective);
+  unlocked([&] { return self.solve(given, goal, view); });
+  return out.is_none() ? make_record(type, {parts[0], parts[1], parts[2], parts[3]})
+                       : nb::borrow(out);
+}
+
+nb::object count(Balancer& self, nb::handle ids, nb::handle valid_rows, nb::handle out) {
+  Arrays arrays("count");
+  arrays.follow(ids);
+  const View given = read_ids(arrays, "ids", ids);
+  const std::optional<int64_t> rows = read_optional(arrays, "valid_rows", valid_rows);
+  MutableView view;
+  nb::object result = output(arrays, out, DType::int64, {self.experts()}, view);
+  unlocked([&] { return self.count(given, rows, view); });
+  return result;
+}
+
+nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handle valid_rows,
+                 nb::handle counts, nb::handle rank, nb::handle group, nb::handle out) {
+  Arrays arrays("route");
+  Collective collective;
+  Group* joined = collective.join(group);
+  collective.on_error = [&self](Group& others) { self.refuse(others); };
+  arrays.follow(ids);
+  const View given = read_ids(arrays, "ids", ids);
+  const RouteOptions options = {
+      read_objective(arrays, objective), read_optional(arrays, "valid_rows", valid_rows),
+      arrays.read("counts", counts), read_optional(arrays, "rank", rank), joined};
+  MutableView view;
+  nb::object result = output(arrays, out, given.dtype, given.shape, view);
+  collective.on_error = nullptr;
+  unlocked([&] { return self.route(given, options, view); });
+  return result;
+}
+
+nb::tuple linear_program(const Balancer& self, nb::handle counts) {
+  Arrays arrays("linear_program");
+  arrays.follow(counts);
+  const View given = arrays.read("counts", counts);
+  const LinearProgram program = unlocked([&] { return self.linear_program(given); });
+  const int64_t m = std::ssize(program.b);
+  const int64_t n = std::ssize(program.c);
+  return nb::make_tuple(to_array(arrays, program.a, {m, n}), to_array(arrays, program.b, {m}),
+                        to_array(arrays, program.c, {n}));
+}
+
+nb::object probabilities_from(const Balancer& self, nb::handle x, nb::handle counts,
+                              nb::handle out) {
+  Arrays arrays("probabilities_from");
+  arrays.follow(x);
+  const View views[] = {arrays.read("x", x), arrays.read("counts", counts)};
+  MutableView view;
+  nb::object result =
+      output(arrays, out, DType::float32, {self.experts(), self.max_copies()}, view);
+  unlocked([&] { return self.probabilities_from(views[0], views[1], view); });
+  return result;
+}
+
+nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replicas,
+                    nb::handle random_vals, const nb::dict& keywords) {
+  Arrays arrays("dispatch_probability");
+  arrays.follow(ids);
+  Options given;
+  given.read(arrays, keywords, kNoise);
+  DispatchOptions options = {arrays.read("random_vals", random_vals), given.sample.seed,
+                             given.sample.position, given.sample.stream};
+  if (arrays.torch() && !options.seed.present() && !options.random_vals.present) {
+    options.entropy = torch_entropy();
+  }
+  const View views[] = {read_ids(arrays, "ids", ids), arrays.read("probabilities", probabilities),
+                        arrays.read("replicas", replicas)};
+  MutableView view;
+  nb::object result = output(arrays, given.out, views[0].dtype, views[0].shape, view);
+  unlocked([&] { return dispatch_probability(views[0], views[1], views[2], options, view); });
+  return result;
+}
+
+nb::object lp(nb::handle a, nb::handle b, nb::handle c, int64_t max_iterations, nb::handle out) {
+  static PyObject* cache = nullptr;
+  const nb::handle type = import_attribute(cache, "lotcast._balance", "LpSolution");
+  Arrays arrays("solve_lp");
+  arrays.follow(a);
+  const View views[] = {arrays.read("A", a), arrays.read("b", b), arrays.read("c", c)};
+  const Dims shape = lp_shape(views[0], views[1], views[2]);
+  LpView view;
+  const nb::object parts[] = {
+      output(arrays, field(arrays, out, type, 0), DType::float64, shape, view.x),
+      output(arrays, field(arrays, out, type, 1), DType::float64, check::leading(shape),
+             view.objective),
+      output(arrays, field(arrays, out, type, 2), DType::int32, check::leading(shape),
+             view.status)};
+  unlocked([&] { return solve_lp(views[0], views[1], views[2], view, max_iterations); });
+  return out.is_none() ? make_record(type, {parts[0], parts[1], parts[2]}) : nb::borrow(out);
+}
+
+nb::object plan(nb::handle loads, nb::handle slots, nb::handle ranks, nb::handle nodes,
+                nb::handle groups, nb::handle previous, nb::handle policy) {
+  Arrays arrays("plan_placement");
+  arrays.follow(loads);
+  const View given = arrays.read("loads", loads);
+  const PlacementOptions options = {
+      read_integer(arrays, "slots", slots),
+      read_integer(arrays, "ranks", ranks),
+      read_integer(arrays, "nodes", nodes),
+      read_integer(arrays, "groups", groups),
+      arrays.read("previous", previous),
+      static_cast<PlacementPolicy>(read_choice(arrays, "policy", policy, {"connected", "eplb"}))};
+  const std::vector<int32_t> ids = unlocked([&] { return plan_placement(given, options); });
+  const int64_t layers = std::ssize(ids) / options.slots;
+  return to_array(arrays, std::vector<int64_t>(ids.begin(), ids.end()),
+                  given.shape.count == 1 ? Dims{options.slots} : Dims{layers, options.slots});
+}
+
+// Takes the placement, whose kind the result has, as well as the balancer.
+nb::object replicas(const Balancer& self, nb::handle placement) {
+  Arrays arrays("replicas");
+  arrays.follow(placement);
+  const std::vector<int32_t> table = unlocked([&] { return self.replicas(); });
+  return to_array(arrays, table, {self.experts(), std::ssize(table) / self.experts()});
+}
+
+}  // namespace
+
+void bind_balance(nb::module_& module) {
+  const auto any = nb::arg().none();
+  nb::class_<Balancer>(module, "Balancer")
+      .def(
+          "__init__",
+          [](Balancer* self, nb::handle placement, nb::handle ranks, nb::handle experts) {
+            Arrays arrays("Balancer");
+            new (self)
+                Balancer(arrays.read("placement", placement), read_integer(arrays, "ranks", ranks),
+                         read_optional(arrays, "experts", experts));
+          },
+          any, any, any)
+      .def("update",
+           [](Balancer& self, nb::handle placement) {
+             Arrays arrays("update");
+             const View given = arrays.read("placement", placement);
+             unlocked([&] { return self.update(given); });
+           })
+      .def("replicas", &replicas)
+      .def("solve", &solve, any, any, any)
+      .def("count", &count, any, any, any)
+      .def("route", &route, any, any, any, any, any, any, any)
+      .def("linear_program", &linear_program)
+      .def("probabilities_from", &probabilities_from, any, any, any);
+  module.def("dispatch_probability", &dispatch, any, any, any, any, any);
+  module.def("solve_lp", &lp, any, any, any, nb::arg(), any);
+  module.def("plan_placement", &plan, any, any, any, any, any, any, any);
+}
+
+}  // namespace lotcast::python

@@ -1,0 +1,182 @@
+// Checks and reads the balancing calls' arrays.
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <vector>
+
+#include "balance/solver.h"
+#include "check/arrays.h"
+
+namespace lotcast::balance {
+
+inline void require_shape(const char* operation, const char* name, const View& view,
+                          const Dims& shape) {
+  if (!view.present || view.shape != shape) {
+    check::fail(operation, name, " must have shape ", shape, ", but has ", view.shape);
+  }
+}
+
+inline void require_ranks(const char* operation, int64_t slots, int64_t ranks) {
+  if (slots < 1 || slots > kMaxSlots || ranks < 1 || slots % ranks != 0) {
+    check::fail(operation, "the ranks must divide the slots, of which there may be 1 to ",
+                kMaxSlots, ", but there are ", slots, " slots and ", ranks, " ranks");
+  }
+}
+
+// One matrix of a view that may have a dimension in front.
+inline check::Matrix matrix_at(const View& view, int64_t index) {
+  if (view.shape.count < 3) {
+    return check::Matrix(view);
+  }
+  return check::Matrix(
+      View(static_cast<const char*>(view.data) + index * view.strides[0] * size_of(view.dtype),
+           view.dtype, {view.shape[1], view.shape[2]}, {view.strides[1], view.strides[2]}));
+}
+
+inline double read_load(const char* operation, const char* name, const check::Matrix& loads,
+                        int64_t row, int64_t expert) {
+  const double load = loads.real(row, expert);
+  if (!(load >= 0) || std::isinf(load)) {
+    check::fail(operation, name, " must be finite and at least 0, but row ", row, " has ", load,
+                " for expert ", expert);
+  }
+  return load;
+}
+
+// Whole counts. Each is below 2^46, so that no sum of them overflows.
+inline void read_counts(const char* operation, const check::Matrix& counts, int64_t row,
+                        int64_t* out) {
+  constexpr int kBits = 46;
+  if (check::is_integer(counts.dtype)) {
+    uint64_t seen = 0;
+    check::with_integers(counts.address(row), counts.dtype, [&, from = counts](const auto* first) {
+      for (int64_t i = 0; i < from.columns; ++i) {
+        seen |= out[i] = static_cast<int64_t>(first[i * from.column_stride]);
+      }
+    });
+    if (seen >> kBits == 0) {
+      return;
+    }
+  }
+  for (int64_t expert = 0; expert < counts.columns; ++expert) {
+    const double count = read_load(operation, "counts", counts, row, expert);
+    if (count >= std::ldexp(1.0, kBits) || count != std::floor(count)) {
+      check::fail(operation, "counts must be whole and below 2^", kBits, ", but expert ", expert,
+                  " has ", count);
+    }
+    out[expert] = static_cast<int64_t>(count);
+  }
+}
+
+// One row of a placement, with no pad.
+inline std::vector<int32_t> read_placement(const char* operation, const char* name,
+                                           const check::Matrix& ids, int64_t row, int64_t experts) {
+  check::require_integers(operation, name, ids.dtype);
+  std::vector<int32_t> placement(ids.columns);
+  for (int64_t slot = 0; slot < ids.columns; ++slot) {
+    const int64_t expert = ids.integer(row, slot);
+    if (expert < 0 || expert >= experts) {
+      check::fail(operation, name, " must hold experts in [0, ", experts, "), but slot ", slot,
+                  " has ", expert);
+    }
+    placement[slot] = static_cast<int32_t>(expert);
+  }
+  return placement;
+}
+
+// A router's checked ids.
+class Ids {
+ public:
+  Ids(const char* operation, const View& ids, std::optional<int64_t> valid_rows, int64_t experts)
+      : operation_(operation), view_(ids) {
+    if (ids.shape.count != 1 && ids.shape.count != 2) {
+      check::fail(operation, "ids must have shape [tokens, k] or [tokens], but has ", ids.shape);
+    }
+    if (ids.dtype != DType::int32 && ids.dtype != DType::int64) {
+      check::fail<TypeError>(operation, "ids must be int32 or int64, but is ", ids.dtype);
+    }
+    valid_rows_ = valid_rows.value_or(ids.shape[0]);
+    if (valid_rows_ < 0 || valid_rows_ > ids.shape[0]) {
+      check::fail(operation, "valid_rows must be in [0, ", ids.shape[0], "], but is ", valid_rows_);
+    }
+    const auto within = [&](const auto* first, int64_t size, int64_t stride) {
+      return stride == 1 ? check::all_within(first, size, 1, experts)
+                         : check::all_within(first, size, stride, experts);
+    };
+    typed([&]<class Id>(const Id* data) {
+      for_each_run(view_, [&](int64_t from, int64_t step, int64_t, int64_t, int64_t size) {
+        if (!within(data + from, size, step)) {
+          View valid = view_;
+          valid.shape.values[0] = valid_rows_;
+          check::require_ids(operation, "ids", check::Matrix(valid), experts);
+        }
+      });
+    });
+  }
+
+  // Calls use(id) for each valid id, in order.
+  template <class Use>
+  void for_each(const Use& use) const {
+    typed([&](const auto* data) {
+      for_each_run(view_, [&](int64_t from, int64_t step, int64_t, int64_t, int64_t size) {
+        for (int64_t i = 0; i < size; ++i) {
+          use(data[from + i * step]);
+        }
+      });
+    });
+  }
+
+  void require_output(const MutableView& out) const {
+    typed([&]<class Id>(const Id*) { check::Output<Id>(operation_, "out", out, view_.shape, 1); });
+  }
+
+  // Writes slot(id, its place in row-major order) for each valid id, in order, and -1 for the rest.
+  template <class Slot>
+  void map(const MutableView& out, const Slot& slot) const {
+    typed([&]<class Id>(const Id* data) {
+      const check::Output<Id> rows(operation_, "out", out, view_.shape, 1);
+      int64_t place = 0;
+      for_each_run(out, [&](int64_t from, int64_t step, int64_t to, int64_t to_step, int64_t size) {
+        Id* const result = static_cast<Id*>(out.data) + to;
+        const int64_t first = place;
+        for (int64_t i = 0; i < size; ++i) {
+          result[i * to_step] = slot(data[from + i * step], first + i);
+        }
+        place += size;
+      });
+      for (int64_t i = valid_rows_ * columns(); i < view_.shape.product(); ++i) {
+        rows(i / columns(), i % columns()) = -1;
+      }
+    });
+  }
+
+ private:
+  int64_t columns() const { return view_.shape.count == 2 ? view_.shape[1] : 1; }
+
+  template <class Use>
+  void typed(const Use& use) const {
+    if (view_.dtype == DType::int32) {
+      use(static_cast<const int32_t*>(view_.data));
+    } else {
+      use(static_cast<const int64_t*>(view_.data));
+    }
+  }
+
+  // Calls run(offset, stride, the same two in `other`, size). Packed arrays are a single run.
+  template <class Run>
+  void for_each_run(const View& other, const Run& run) const {
+    const auto packed = [&](const View& v) { return v.strides[0] == columns() * v.strides.back(); };
+    const int64_t runs = packed(view_) && packed(other) ? 1 : valid_rows_;
+    for (int64_t i = 0; i < runs; ++i) {
+      run(i * view_.strides[0], view_.strides.back(), i * other.strides[0], other.strides.back(),
+          valid_rows_ * columns() / runs);
+    }
+  }
+
+  const char* operation_;
+  View view_;
+  int64_t valid_rows_;
+};
+
+}  // namespace lotcast::balance

@@ -1,0 +1,197 @@
+// plan_placement: groups onto nodes, then each node's experts onto its ranks.
+#include <set>
+
+#include "balance/align.h"
+#include "balance/connect.h"
+#include "balance/drift.h"
+#include "balance/inputs.h"
+#include "device/float_mode.h"
+#include "lotcast/balance.h"
+
+namespace lotcast {
+namespace {
+
+using balance::Loads;
+using balance::Packing;
+
+constexpr const char* kOperation = "plan_placement";
+
+struct Sizes {
+  int experts, slots, ranks, nodes, groups;
+};
+
+// With a sum of 1. No load at all is planned as an even one.
+Loads normalised(Loads loads) {
+  const double most = *std::max_element(loads.begin(), loads.end());
+  double total = 0;
+  for (double& load : loads) {
+    total += load = most > 0 ? load / most : 1;
+  }
+  std::transform(loads.begin(), loads.end(), loads.begin(), [&](double x) { return x / total; });
+  return loads;
+}
+
+// The best of a few shapes of tree, tuned.
+Packing pack_connected(const Loads& loads, int slots, int ranks) {
+  balance::Drift drift(loads);
+  const bool one_tree = slots - std::ssize(loads) + 1 >= ranks;
+  std::optional<Packing> best;
+  double lowest = INFINITY;
+  for (const double copy_power : {0.8, 1.1, 1.6}) {
+    for (const double parent_share : {0.6, 1.0}) {
+      for (int forest = 0; forest < (one_tree ? 1 : 2); ++forest) {
+        const Packing packing =
+            balance::Connector(loads, slots, ranks, {copy_power, parent_share, forest == 1}).pack();
+        if (const double score = drift.score(packing, 64); score < lowest) {
+          lowest = score;
+          best = packing;
+        }
+      }
+    }
+  }
+  drift.tune(*best, 1, 0.002);
+  return *best;
+}
+
+Packing plan_layer(const Loads& loads, const Sizes& sizes, PlacementPolicy policy) {
+  const int group_size = sizes.experts / sizes.groups;
+  Loads group_loads(sizes.groups);
+  for (int expert = 0; expert < sizes.experts; ++expert) {
+    group_loads[expert / group_size] += loads[expert];
+  }
+  Packing nodes = balance::pack_greedily(group_loads, std::vector(sizes.groups, 1), sizes.nodes);
+  if (policy == PlacementPolicy::connected) {
+    nodes.even_out(
+        group_loads, [](int) { return true; }, 0, sizes.nodes, 1e-9);
+  }
+  const int slots = sizes.slots / sizes.nodes;
+  const int ranks = sizes.ranks / sizes.nodes;
+  Packing layer(sizes.ranks, sizes.slots);
+  for (int node = 0; node < sizes.nodes; ++node) {
+    const auto expert_at = [&](int i) {
+      return nodes.held[node][i / group_size] * group_size + i % group_size;
+    };
+    Loads here(sizes.experts / sizes.nodes);
+    for (int i = 0; i < std::ssize(here); ++i) {
+      here[i] = loads[expert_at(i)];
+    }
+    const Packing packing =
+        policy == PlacementPolicy::connected
+            ? pack_connected(normalised(here), slots, ranks)
+            : balance::pack_greedily(here, balance::count_copies(here, slots, slots, 1), ranks);
+    for (int rank = 0; rank < ranks; ++rank) {
+      for (const int32_t i : packing.held[rank]) {
+        layer.put(node * ranks + rank, expert_at(i), 0);
+      }
+    }
+  }
+  return layer;
+}
+
+// Whether every expert has a slot, none is twice on a rank, and each group is on one node.
+bool keeps_the_rules(const Packing& packing, const Sizes& sizes) {
+  std::set<int> experts;
+  std::set<std::pair<int, int>> on_ranks;
+  std::set<std::pair<int, int>> on_nodes;
+  for (int rank = 0; rank < sizes.ranks; ++rank) {
+    for (const int32_t expert : packing.held[rank]) {
+      experts.insert(expert);
+      on_ranks.emplace(rank, expert);
+      on_nodes.emplace(rank / (sizes.ranks / sizes.nodes), expert / (sizes.experts / sizes.groups));
+    }
+  }
+  return std::ssize(experts) == sizes.experts && std::ssize(on_ranks) == sizes.slots &&
+         std::ssize(on_nodes) == sizes.groups;
+}
+
+// The least disruptive of three that is within 1% of the new plan's peak: the previous placement,
+// that with some unshared experts swapped, and the new plan renumbered.
+Packing move_little(Packing fresh, const Packing& previous, const Loads& loads,
+                    const Sizes& sizes) {
+  constexpr int kBatches = 128;
+  if (keeps_the_rules(previous, sizes)) {
+    balance::Drift drift(loads);
+    const double good_enough = 1.01 * drift.score(fresh, kBatches);
+    Packing kept = previous;
+    for (int attempt = 0; attempt < 3; ++attempt) {
+      if (attempt > 0) {
+        drift.tune(kept, sizes.nodes, 0.03);
+      }
+      if (drift.score(kept, kBatches) <= good_enough) {
+        return kept;
+      }
+    }
+  }
+  balance::align(fresh, previous, sizes.experts, sizes.nodes);
+  return fresh;
+}
+
+Sizes check_sizes(const View& loads, const PlacementOptions& options) {
+  const int64_t experts = loads.shape.count > 0 ? loads.shape.back() : 0;
+  if (experts < 1) {
+    check::fail(kOperation, "loads must have shape [layers, experts], [steps, layers, experts] or ",
+                "[experts], but has ", loads.shape);
+  }
+  balance::require_ranks(kOperation, options.slots, options.ranks);
+  if (options.slots < experts || options.ranks > 4096) {
+    check::fail(kOperation, "there must be a slot for each of ", experts, " experts, on at most ",
+                "4096 ranks, but there are ", options.slots, " slots on ", options.ranks);
+  }
+  const bool by_node = options.nodes >= 1 && options.groups % options.nodes == 0;
+  if (options.nodes < 1 || options.groups < 1 ||
+      (by_node && (options.ranks % options.nodes != 0 || experts % options.groups != 0))) {
+    check::fail(kOperation, "nodes must divide the ", options.ranks, " ranks and groups the ",
+                experts, " experts, but they are ", options.nodes, " and ", options.groups);
+  }
+  const Sizes sizes = {static_cast<int>(experts), static_cast<int>(options.slots),
+                       static_cast<int>(options.ranks),
+                       by_node ? static_cast<int>(options.nodes) : 1,
+                       by_node ? static_cast<int>(options.groups) : 1};
+  if (sizes.slots / sizes.ranks > sizes.experts / sizes.nodes) {
+    check::fail(kOperation, "a rank may have a slot for each of its node's ",
+                sizes.experts / sizes.nodes, " experts, but has ", sizes.slots / sizes.ranks);
+  }
+  return sizes;
+}
+
+}  // namespace
+
+std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& options) {
+  const device::IeeeMode mode;
+  const Sizes sizes = check_sizes(loads, options);
+  const int64_t steps = loads.shape.count == 3 ? loads.shape[0] : 1;
+  const int64_t layers = balance::matrix_at(loads, 0).rows;
+  if (options.previous.present) {
+    balance::require_shape(kOperation, "previous", options.previous,
+                           loads.shape.count == 1 ? Dims{sizes.slots} : Dims{layers, sizes.slots});
+  }
+  std::vector<int32_t> placement;
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    Loads mean(sizes.experts);
+    for (int64_t step = 0; step < steps; ++step) {
+      const check::Matrix table = balance::matrix_at(loads, step);
+      for (int expert = 0; expert < sizes.experts; ++expert) {
+        mean[expert] += balance::read_load(kOperation, "loads", table, layer, expert) / steps;
+      }
+    }
+    const bool idle = *std::max_element(mean.begin(), mean.end()) == 0;
+    mean = normalised(mean);
+    Packing packing = plan_layer(mean, sizes, options.policy);
+    if (options.previous.present) {
+      Packing previous(sizes.ranks, sizes.slots);
+      int slot = 0;
+      for (const int32_t expert : balance::read_placement(
+               kOperation, "previous", check::Matrix(options.previous), layer, sizes.experts)) {
+        previous.put(slot++ / (sizes.slots / sizes.ranks), expert, 0);
+      }
+      packing = idle && keeps_the_rules(previous, sizes)
+                    ? previous
+                    : move_little(packing, previous, mean, sizes);
+    }
+    const std::vector<int32_t> row = packing.flat();
+    placement.insert(placement.end(), row.begin(), row.end());
+  }
+  return placement;
+}
+
+}  // namespace lotcast

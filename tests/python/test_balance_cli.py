@@ -1,0 +1,92 @@
+import json
+import pathlib
+
+import numpy as np
+import pytest
+import torch
+
+import lotcast as lc
+from lotcast.cli import main
+from lotcast.cli.loads import read_loads
+
+LOADS = np.array([[[1234, 0.5, 7, 20], [0, 0, 0, 0]], [[3, 40, 5, 6], [9, 1, 1, 1]]])
+HEADER = "step,layer,e0,e1,e2,e3"
+ROWS = ["0,0,1234,0.5,7,20", "0,1,0,0,0,0", "1,0,3,40,5,6", "1,1,9,1,1,1"]
+CLEAN = "\n".join([HEADER, *ROWS])
+
+
+def plan(path, out):
+    return main(["balance", "plan", str(path), "--slots", "6", "--ranks", "2", "--out", str(out)])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n") + "\r\n,,,,,\r\n",
+        "sep=;\nExpert loads;;\n\n" + CLEAN.replace(",", ";").replace("0.5", "0,5"),
+        CLEAN.replace(",", ";").replace("0.5", "0,5").replace("1234", "1.234"),
+        CLEAN.replace("1234", '"1,234"').replace("\n", ",,\n").replace("layer", " Layer "),
+        CLEAN.replace(",", "\t").replace("1234", "1.234E+03"),
+        "\n".join([HEADER, *ROWS[::-1]]),
+    ],
+)
+def test_a_csv_reads_the_same_however_it_was_saved(text, tmp_path):
+    (tmp_path / "loads.csv").write_bytes(text.encode())
+    assert np.array_equal(read_loads(tmp_path / "loads.csv", None)[0], LOADS)
+
+
+def test_plan_writes_sglangs_json_from_every_format(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    (tmp_path / "a.json").write_text(json.dumps({"logical_count": LOADS.mean(0).tolist()}))
+    np.save(tmp_path / "a.npy", LOADS)
+    torch.save({"rank": 0, "logical_count": torch.tensor(LOADS)}, tmp_path / "a.pt")
+    expected = {"physical_to_logical_map": lc.plan_placement(LOADS, 6, 2).tolist()}
+    for path in list(tmp_path.iterdir()):
+        assert plan(path, tmp_path / "out") == 0
+        assert json.loads((tmp_path / "out").read_text()) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("a.csv", "", "a header that starts with layer"),
+        ("a.csv", CLEAN.encode("utf-16"), "must be UTF-8"),
+        ("a.csv", "layer;e0;e1\n0;1,234;5", "could be 1234 or 1.234"),
+        ("a.csv", CLEAN[:-2], "line 5: there must be a value in each"),
+        ("a.csv", CLEAN.replace("40", "-4"), "line 4: '-4' must be a number"),
+        ("a.csv", CLEAN + "\n" + ROWS[0], "repeats the layer of line 2"),
+        ("a.csv", "\n".join([HEADER, *ROWS[:3]]), "step 1 does not"),
+        ("a.csv", CLEAN.replace("e3", "total"), "'total' is not numbered"),
+        ("a.json", '{"logical_count": [[1, 2], [3]]}', "of one length"),
+        ("a.json", '{"counts": []}', "must have the key logical_count"),
+        ("a.json", "[[1, NaN]]", "expert 1 has nan"),
+        ("a.pt", "junk", "not a whole .pt file"),
+    ],
+)
+def test_a_bad_file_is_named_and_leaves_the_output_alone(name, contents, message, tmp_path, capsys):
+    (tmp_path / name).write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+    (tmp_path / "out").write_text("earlier")
+    assert plan(tmp_path / name, tmp_path / "out") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert (tmp_path / "out").read_text() == "earlier"
+
+
+def test_a_pt_file_may_hold_only_weights(tmp_path):
+    torch.save({"logical_count": torch.ones(1, 4), "x": pathlib.Path("x")}, tmp_path / "a.pt")
+    assert plan(tmp_path / "a.pt", tmp_path / "out") == 1
+
+
+def test_report_scores_on_steps_that_it_did_not_plan_on(tmp_path, capsys):
+    # Planning sees only expert 0, and gives it the spare; the held-out step is all expert 1.
+    np.save(tmp_path / "a.npy", [[[90, 0]], [[90, 0]], [[0, 90]], [[0, 90]]])
+    command = ["balance", "report", str(tmp_path / "a.npy"), "--ranks", "3", "--spares", "1"]
+    assert main([*command, "--plot", str(tmp_path / "plot.png")]) == 0
+    output = capsys.readouterr().out
+    assert "the last 2 of 4 steps" in output
+    assert output.count("3.000") == 6
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    np.save(tmp_path / "b.npy", [[1, 1]])
+    assert main([*command, "--test", str(tmp_path / "b.npy"), "--tokens", "9999999"]) == 0
+    assert capsys.readouterr().out.count("1.500") == 6

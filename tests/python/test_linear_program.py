@@ -1,0 +1,61 @@
+import balance_oracle as oracle
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+from test_balancer import random_case
+
+import lotcast as lc
+
+
+def test_the_program_has_the_documented_form():
+    a, b, c = lc.Balancer([0, 1, 0, 2], ranks=2).linear_program([5, 2, 3])
+    np.testing.assert_allclose(b, [0.5, -0.2, -0.3])
+    assert a[:, :-1].tolist() == [[1, 1, 0, 0, 0], [1, 0, 1, 0, -1], [0, 1, 0, 1, -1]]
+    np.testing.assert_allclose(a.sum(1), b)
+    assert c.tolist() == [0, 0, 0, 0, 1, 1000]
+
+
+def test_its_probabilities_reach_highs_optimum():
+    for seed in range(1500):
+        _, placement, ranks, counts = random_case(seed)
+        balancer, total = lc.Balancer(placement, ranks), max(counts.sum(), 1)
+        solution = lc.solve_lp(*balancer.linear_program(counts))
+        assert solution.status == lc.LpStatus.OPTIMAL
+        optimum = pytest.approx(oracle.lowest_peak(placement, ranks, counts) / total, abs=1e-7)
+        assert solution.objective == optimum
+        shares, held = balancer.probabilities_from(solution.x, counts), balancer.replicas >= 0
+        homes = balancer.replicas[held] // (len(placement) // ranks)
+        assert np.bincount(homes, (shares * counts[:, None])[held]).max() / total == optimum
+
+
+def test_any_program_gets_highs_status_and_objective():
+    rng, seen = np.random.default_rng(0), []
+    for trial in range(1500):
+        m, n = rng.integers(1, 9), rng.integers(1, 14)
+        a = rng.integers(-3, 4, (m, n)) * (rng.random((m, n)) < 0.7)
+        a[-1] = a[0] * 2 if trial % 5 == 0 else a[-1]
+        b = a @ rng.integers(3, size=n) if trial % 3 else rng.integers(-3, 4, m)
+        c = rng.integers(-2, 6, n)
+        expected = linprog(c, A_eq=a, b_eq=b, options={"presolve": False})
+        rows, columns = 10.0 ** rng.integers(-2, 3, (m, 1)), 10.0 ** rng.integers(-2, 3, n)
+        solution = lc.solve_lp(a * rows * columns, b * rows[:, 0], c * columns)
+        seen.append(int(solution.status))
+        assert solution.status == {0: 0, 2: 1, 3: 2}[expected.status], trial
+        if solution.status == 0:
+            assert solution.objective == pytest.approx(expected.fun, rel=1e-6, abs=1e-6), trial
+            np.testing.assert_allclose(a @ (solution.x * columns), b, atol=1e-5)
+        else:
+            assert np.isnan(solution.x).all()
+    assert np.bincount(seen).min() > 100
+
+
+def test_a_batch_and_the_iteration_limit():
+    a, b, c = [[1, 1]], [[2], [-1], [4]], [3, 1]
+    solution = lc.solve_lp(a, b, c)
+    assert solution.status.tolist() == [0, 1, 0]
+    np.testing.assert_allclose(solution.x, [[0, 2], [np.nan] * 2, [0, 4]], atol=1e-6)
+    stopped = lc.solve_lp(a, b[0], c, max_iterations=1)
+    assert stopped.status == lc.LpStatus.LIMIT_REACHED
+    assert np.isnan(stopped.objective)
+    with pytest.raises(ValueError, match="b must be finite"):
+        lc.solve_lp(a, [np.inf], c)
