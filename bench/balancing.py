@@ -82,7 +82,11 @@ def print_routing() -> None:
             partial(lc.dispatch_probability, *dispatch),
             partial(dispatch_in_torch, *dispatch),
         ),
-        "plan_placement of 58 layers, beside EPLB in Python": (
+        "plan_placement of 58 layers, beside EPLB on torch scalars, as DeepSeek's is": (
+            partial(lc.plan_placement, loads, 288, 32),
+            lambda: [oracle.eplb(load, 288, 32, torch.tensor) for load in loads],
+        ),
+        "the same, beside EPLB on Python floats": (
             partial(lc.plan_placement, loads, 288, 32),
             lambda: [oracle.eplb(load, 288, 32) for load in loads],
         ),

@@ -9,76 +9,67 @@ namespace {
 
 constexpr const char* kOperation = "dispatch_probability";
 
-// For each expert, the replicas that can be drawn and the sum before each. The padding is NaN,
-// which no value reaches, so a draw is a count with no branch.
+// For each expert, the replicas that can be drawn.
 class Table {
  public:
-  void fill(const check::Matrix& probabilities, const check::Matrix& replicas) {
-    stride_ = replicas.columns;
-    steps_ = 0;
-    // Row 0 is for id -1.
-    slots_.assign((replicas.rows + 1) * stride_, -1);
-    sums_.assign(slots_.size(), std::numeric_limits<float>::quiet_NaN());
-    for (int64_t expert = 0; expert < replicas.rows; ++expert) {
-      if (!fill_row(probabilities, replicas, expert, false) &&
-          !fill_row(probabilities, replicas, expert, true)) {
-        check::fail(kOperation, "each expert must have a slot, but expert ", expert, " has none");
-      }
+  cpu::ReplicaTable fill(const check::Matrix& probabilities, const check::Matrix& replicas) {
+    // Few replicas have any probability after an exact solve, so a narrow table is tried first.
+    for (width_ = 4; !fill_rows(probabilities, replicas);) {
+      width_ *= 2;
     }
-  }
-
-  // Calls use(draw), where draw(id, uniform) is the slot. Short rows get a loop of fixed length.
-  template <class Use>
-  void with_draw(const Use& use) const {
-    const auto with_steps = [&](auto steps) {
-      use([steps, stride = stride_, slots = slots_.data(), sums = sums_.data()](int64_t id,
-                                                                                float u) {
-        const int64_t row = (id + 1) * stride;
-        const float target = u * sums[row];
-        int64_t copy = 0;
-        for (int64_t i = 1; i <= steps; ++i) {
-          copy += sums[row + i] <= target ? 1 : 0;
-        }
-        return slots[row + copy];
-      });
-    };
-    steps_ == 1   ? with_steps(std::integral_constant<int64_t, 1>())
-    : steps_ == 2 ? with_steps(std::integral_constant<int64_t, 2>())
-    : steps_ == 3 ? with_steps(std::integral_constant<int64_t, 3>())
-                  : with_steps(steps_);
+    return {width_, totals_.data(), sums_.data(), slots_.data()};
   }
 
  private:
-  // A row of sums starts with the total.
-  bool fill_row(const check::Matrix& probabilities, const check::Matrix& replicas, int64_t expert,
-                bool evenly) {
-    const int64_t row = (expert + 1) * stride_;
+  // False if a row does not fit.
+  bool fill_rows(const check::Matrix& probabilities, const check::Matrix& replicas) {
+    totals_.assign(replicas.rows + 1, 0);
+    sums_.assign(totals_.size() * width_, std::numeric_limits<float>::quiet_NaN());
+    slots_.assign(totals_.size() * (width_ + 1), -1);
+    for (int64_t expert = 0; expert < replicas.rows; ++expert) {
+      int64_t size = fill_row(probabilities, replicas, expert, false);
+      size = size > 0 ? size : fill_row(probabilities, replicas, expert, true);
+      if (size == 0) {
+        check::fail(kOperation, "each expert must have a slot, but expert ", expert, " has none");
+      }
+      if (size > width_ + 1) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  int64_t fill_row(const check::Matrix probabilities, const check::Matrix replicas, int64_t expert,
+                   bool evenly) {
+    const int64_t row = expert + 1;
     float total = 0;
     int64_t size = 0;
-    for (int64_t copy = 0; copy < stride_; ++copy) {
+    for (int64_t copy = 0; copy < replicas.columns; ++copy) {
       const int64_t slot = replicas.integer(expert, copy);
-      const auto share = static_cast<float>(slot < 0 ? 0
-                                            : evenly ? 1
-                                                     : probabilities.real(expert, copy));
+      if (slot < 0) {
+        continue;
+      }
+      const auto share = static_cast<float>(evenly ? 1 : probabilities.real(expert, copy));
       if (!(share >= 0) || std::isinf(total + share)) {
         check::fail(kOperation, "probabilities must be finite and at least 0, but expert ", expert,
                     " has ", share);
       }
-      if (share > 0) {
-        sums_[row + size] = total;
-        slots_[row + size++] = static_cast<int32_t>(slot);
-        total += share;
+      if (share > 0 && size++ <= width_) {
+        slots_[row * (width_ + 1) + size - 1] = static_cast<int32_t>(slot);
+        if (size > 1) {
+          sums_[row * width_ + size - 2] = total;
+        }
       }
+      total += share;
     }
-    sums_[row] = total;
-    steps_ = std::max(steps_, size - 1);
-    return size > 0;
+    totals_[row] = total;
+    return size;
   }
 
-  int64_t stride_ = 0;
-  int64_t steps_ = 0;
-  std::vector<int32_t> slots_;
+  int64_t width_ = 0;
+  std::vector<float> totals_;
   std::vector<float> sums_;
+  std::vector<int32_t> slots_;
 };
 
 // The random values as packed float32: the caller's own memory, if it is already that.
@@ -95,11 +86,7 @@ const float* given_uniforms(const View& given, std::vector<float>& copy) {
     }
     values = copy.data();
   }
-  int inside = 1;
-  for (int64_t i = 0; i < size; ++i) {
-    inside &= static_cast<int>(values[i] >= 0) & static_cast<int>(values[i] <= 1);
-  }
-  if (inside == 0) {
+  if (!device::default_kernels().all_shares(values, size)) {
     const float* bad =
         std::find_if(values, values + size, [](float u) { return !(u >= 0 && u <= 1); });
     check::fail(kOperation, "random_vals must be in [0, 1], but entry ", bad - values, " is ",
@@ -145,12 +132,14 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
   }
   thread_local Table table;
   thread_local std::vector<float> memory;
-  table.fill(check::Matrix(probabilities), check::Matrix(replicas));
+  const cpu::ReplicaTable filled =
+      table.fill(check::Matrix(probabilities), check::Matrix(replicas));
   const float* uniforms = options.random_vals.present
                               ? given_uniforms(options.random_vals, memory)
                               : drawn_uniforms(options, ids.shape.product(), memory);
-  table.with_draw([&](const auto& draw) {
-    checked.map(out, [=](int64_t id, int64_t place) { return draw(id, uniforms[place]); });
+  checked.write_runs(out, [&](const cpu::Numbers& run, int64_t place, void* slots) {
+    device::default_kernels().draw_replicas(filled, run, uniforms + place, slots,
+                                            out.strides.back());
   });
 }
 

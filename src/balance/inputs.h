@@ -7,6 +7,7 @@
 
 #include "balance/solver.h"
 #include "check/arrays.h"
+#include "device/state.h"
 
 namespace lotcast::balance {
 
@@ -100,28 +101,23 @@ class Ids {
     if (valid_rows_ < 0 || valid_rows_ > ids.shape[0]) {
       check::fail(operation, "valid_rows must be in [0, ", ids.shape[0], "], but is ", valid_rows_);
     }
-    const auto within = [&](const auto* first, int64_t size, int64_t stride) {
-      return stride == 1 ? check::all_within(first, size, 1, experts)
-                         : check::all_within(first, size, stride, experts);
-    };
-    typed([&]<class Id>(const Id* data) {
-      for_each_run(view_, [&](int64_t from, int64_t step, int64_t, int64_t, int64_t size) {
-        if (!within(data + from, size, step)) {
-          View valid = view_;
-          valid.shape.values[0] = valid_rows_;
-          check::require_ids(operation, "ids", check::Matrix(valid), experts);
-        }
-      });
+    for_each_run(view_, [&](const cpu::Numbers& run, int64_t, int64_t) {
+      if (!device::default_kernels().ids_within(run, experts)) {
+        View valid = view_;
+        valid.shape.values[0] = valid_rows_;
+        check::require_ids(operation, "ids", check::Matrix(valid), experts);
+      }
     });
   }
 
   // Calls use(id) for each valid id, in order.
   template <class Use>
   void for_each(const Use& use) const {
-    typed([&](const auto* data) {
-      for_each_run(view_, [&](int64_t from, int64_t step, int64_t, int64_t, int64_t size) {
-        for (int64_t i = 0; i < size; ++i) {
-          use(data[from + i * step]);
+    for_each_run(view_, [&](const cpu::Numbers& run, int64_t, int64_t) {
+      typed([=]<class Id>(const Id*) {
+        LOTCAST_UNROLL
+        for (int64_t i = 0; i < run.size; ++i) {
+          use(static_cast<const Id*>(run.data)[i * run.stride]);
         }
       });
     });
@@ -131,19 +127,14 @@ class Ids {
     typed([&]<class Id>(const Id*) { check::Output<Id>(operation_, "out", out, view_.shape, 1); });
   }
 
-  // Writes slot(id, its place in row-major order) for each valid id, in order, and -1 for the rest.
-  template <class Slot>
-  void map(const MutableView& out, const Slot& slot) const {
-    typed([&]<class Id>(const Id* data) {
+  // Calls write(run of valid ids, its place in row-major order, its outputs) for each run, in
+  // order, and gives the other rows -1. The outputs are out.strides.back() apart.
+  template <class Write>
+  void write_runs(const MutableView& out, const Write& write) const {
+    typed([&]<class Id>(const Id*) {
       const check::Output<Id> rows(operation_, "out", out, view_.shape, 1);
-      int64_t place = 0;
-      for_each_run(out, [&](int64_t from, int64_t step, int64_t to, int64_t to_step, int64_t size) {
-        Id* const result = static_cast<Id*>(out.data) + to;
-        const int64_t first = place;
-        for (int64_t i = 0; i < size; ++i) {
-          result[i * to_step] = slot(data[from + i * step], first + i);
-        }
-        place += size;
+      for_each_run(out, [&](const cpu::Numbers& run, int64_t place, int64_t to) {
+        write(run, place, static_cast<Id*>(out.data) + to);
       });
       for (int64_t i = valid_rows_ * columns(); i < view_.shape.product(); ++i) {
         rows(i / columns(), i % columns()) = -1;
@@ -163,14 +154,16 @@ class Ids {
     }
   }
 
-  // Calls run(offset, stride, the same two in `other`, size). Packed arrays are a single run.
+  // Calls run(ids, their place, their offset in `other`). Packed arrays are a single run.
   template <class Run>
   void for_each_run(const View& other, const Run& run) const {
     const auto packed = [&](const View& v) { return v.strides[0] == columns() * v.strides.back(); };
     const int64_t runs = packed(view_) && packed(other) ? 1 : valid_rows_;
     for (int64_t i = 0; i < runs; ++i) {
-      run(i * view_.strides[0], view_.strides.back(), i * other.strides[0], other.strides.back(),
-          valid_rows_ * columns() / runs);
+      const int64_t size = valid_rows_ * columns() / runs;
+      run({static_cast<const char*>(view_.data) + i * view_.strides[0] * size_of(view_.dtype),
+           view_.dtype == DType::int64, size, view_.strides.back()},
+          i * size, i * other.strides[0]);
     }
   }
 

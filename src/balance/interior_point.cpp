@@ -7,6 +7,8 @@
 namespace lotcast::balance {
 namespace {
 
+constexpr double kTolerance = 1e-9;
+
 double dot(const Vector& a, const Vector& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
@@ -46,6 +48,9 @@ class Method {
 
   // "Unbounded" here means only that the dual is infeasible.
   LpStatus run(int64_t& iterations) {
+    if (rows_contradict()) {
+      return LpStatus::infeasible;
+    }
     for (;; --iterations) {
       const LpStatus status = judge();
       if (status != LpStatus::limit_reached || iterations == 0) {
@@ -95,9 +100,31 @@ class Method {
     divide(c_, largest(c_) > 0 ? largest(c_) : 1);
   }
 
+  // The steps leave out dependent rows, so they would never notice one that contradicts the rest.
+  // This looks for the proof: a y with A^T y = 0 and b.y > 0.
+  bool rows_contradict() {
+    d_.assign(n_, 1);
+    a_.factor(d_, 1e-12);
+    Vector x(n_);
+    Vector unused = b_;
+    solve_reduced(x, unused);
+    Vector missed = b_;
+    a_.add_product(-1, x, missed);
+    if (largest(missed) <= kTolerance * (1 + largest(x))) {
+      return false;
+    }
+    x.assign(n_, 0);
+    a_.add_transposed(-1, missed, x);
+    Vector y(m_);
+    solve_reduced(x, y);
+    std::transform(y.begin(), y.end(), missed.begin(), y.begin(), std::plus<>());
+    x.assign(n_, 0);
+    a_.add_transposed(1, y, x);
+    return largest(x) < kTolerance * dot(b_, y);
+  }
+
   // Computes the residuals, and gives a status only on the evidence of this very point.
   LpStatus judge() {
-    constexpr double kTolerance = 1e-9;
     primal_.assign(m_, 0);
     a_.add_product(-1, at_.x, primal_);
     dual_ = at_.z;
@@ -117,20 +144,22 @@ class Method {
       dual_[j] = c_[j] * at_.tau - dual_[j];
     }
     gap_ = at_.kappa + cost - bound;
+    // A residual may move the objective by as much as its product with the other side.
+    const double doubt = (std::abs(dot(primal_, at_.y)) + std::abs(dot(dual_, at_.x))) / at_.tau;
     const bool solved =
         largest(primal_) <= kTolerance * at_.tau && largest(dual_) <= kTolerance * at_.tau &&
-        std::abs(cost - bound) <= 10 * kTolerance * (std::abs(cost) + 1e-3 * at_.tau);
+        std::abs(cost - bound) + doubt <= 10 * kTolerance * (std::abs(cost) + 1e-4 * at_.tau);
     return solved ? LpStatus::optimal : LpStatus::limit_reached;
   }
 
-  // Solves -u / d + A^T v = f and A u = g, in place, with one round of refinement.
+  // Solves -u / d + A^T v = f and A u = g, in place.
   void solve_reduced(Vector& f, Vector& g) {
     wanted_ = g;
     g.assign(m_, 0);
     for (int j = 0; j < n_; ++j) {
       f[j] *= -d_[j];
     }
-    for (int round = 0; round < 2; ++round) {
+    for (int round = 0; round < (refines_ ? 2 : 1); ++round) {
       rows_ = wanted_;
       a_.add_product(-1, f, rows_);
       a_.solve(rows_);
@@ -178,7 +207,8 @@ class Method {
 
   void advance() {
     std::transform(at_.x.begin(), at_.x.end(), at_.z.begin(), d_.begin(), std::divides<>());
-    a_.factor(d_);
+    a_.factor(d_, 1e-15);
+    refines_ = dot(at_.x, at_.z) < 1e-6 * n_;
     along_x_ = c_;
     along_y_ = b_;
     solve_reduced(along_x_, along_y_);
@@ -203,6 +233,7 @@ class Method {
   Point at_, step_;
   Vector d_, primal_, dual_;
   double gap_ = 0;
+  bool refines_ = true;       // Only near the end is the matrix ill enough to need a second solve.
   Vector along_x_, along_y_;  // How x and y move with tau.
   Vector wanted_, rows_, columns_;
 };

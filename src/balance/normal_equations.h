@@ -5,6 +5,8 @@
 #include <cmath>
 #include <vector>
 
+#include "device/state.h"
+
 namespace lotcast::balance {
 
 using Vector = std::vector<double>;
@@ -17,7 +19,12 @@ class NormalEquations {
   };
 
   NormalEquations(const Vector& dense, int m, int n)
-      : m_(m), lower_(size_t{1} * m * m), diagonal_(m) {
+      : m_(m),
+        stride_((m + 7) / 8 * 8),
+        lower_(stride_ * m),
+        upper_(lower_),
+        inverse_(m),
+        padded_(stride_) {
     for (int column = 0; column < n; ++column) {
       for (int row = 0; row < m; ++row) {
         if (const double value = dense[size_t{1} * row * n + column]; value != 0) {
@@ -34,62 +41,44 @@ class NormalEquations {
     }
   }
   void add_transposed(double factor, const Vector& y, Vector& to) const {
-    for (const Entry& entry : entries) {
-      to[entry.column] += factor * entry.value * y[entry.row];
+    for (auto entry = entries.begin(); entry != entries.end();) {
+      const int column = entry->column;
+      double sum = 0;
+      for (; entry != entries.end() && entry->column == column; ++entry) {
+        sum += entry->value * y[entry->row];
+      }
+      to[column] += factor * sum;
     }
   }
 
-  // Cholesky, in L D L^T form, with each column of L stored as a row.
-  void factor(const Vector& d) {
+  // Rows that depend on earlier ones, to within `least_pivot`, are left out of later solves.
+  void factor(const Vector& d, double least_pivot) {
     std::fill(lower_.begin(), lower_.end(), 0.0);
     for (size_t i = 0; i < entries.size(); ++i) {
       const double scaled = entries[i].value * d[entries[i].column];
-      double* to = column(entries[i].row);
+      double* to = lower_.data() + entries[i].row * stride_;
       for (size_t j = i; j < entries.size() && entries[j].column == entries[i].column; ++j) {
         to[entries[j].row] += scaled * entries[j].value;
       }
     }
-    for (int k = 0; k < m_; ++k) {
-      diagonal_[k] = column(k)[k];
-    }
-    for (int k = 0; k < m_; ++k) {
-      const double* __restrict pivot_column = column(k);
-      // A row that depends on earlier ones has no pivot. A tiny one lets the dual grow along it if
-      // the row contradicts them, which is the proof of infeasibility.
-      diagonal_[k] = std::max(pivot_column[k], diagonal_[k] > 0 ? 1e-14 * diagonal_[k] : 1e-14);
-      for (int j = k + 1; j < m_; ++j) {
-        const double multiple = pivot_column[j] / diagonal_[k];
-        double* __restrict to = column(j);
-        for (int i = j; i < m_; ++i) {
-          to[i] -= multiple * pivot_column[i];
-        }
-      }
-    }
+    kernels_.factor_cholesky(factors(), least_pivot);
   }
 
   void solve(Vector& y) {
-    for (int k = 0; k < m_; ++k) {
-      const double scaled = y[k] / diagonal_[k];
-      const double* from = column(k);
-      for (int i = k + 1; i < m_; ++i) {
-        y[i] -= scaled * from[i];
-      }
-    }
-    for (int k = m_ - 1; k >= 0; --k) {
-      const double solved = y[k] /= diagonal_[k];
-      for (int i = 0; i < k; ++i) {
-        y[i] -= solved * column(i)[k];
-      }
-    }
+    std::copy(y.begin(), y.end(), padded_.begin());
+    kernels_.solve_cholesky(factors(), padded_.data());
+    std::copy_n(padded_.begin(), m_, y.begin());
   }
 
   std::vector<Entry> entries;  // By column, then by row.
 
  private:
-  double* column(int k) { return lower_.data() + size_t{1} * k * m_; }
+  cpu::Cholesky factors() { return {m_, stride_, lower_.data(), upper_.data(), inverse_.data()}; }
 
+  const cpu::Kernels& kernels_ = device::default_kernels();
   int m_;
-  Vector lower_, diagonal_;
+  int64_t stride_;
+  Vector lower_, upper_, inverse_, padded_;
 };
 
 }  // namespace lotcast::balance

@@ -38,7 +38,7 @@ Packing pack_connected(const Loads& loads, int slots, int ranks) {
   std::optional<Packing> best;
   double lowest = INFINITY;
   for (const double copy_power : {0.8, 1.1, 1.6}) {
-    for (const double parent_share : {0.6, 1.0}) {
+    for (const double parent_share : {0.65, 1.05}) {
       for (int forest = 0; forest < (one_tree ? 1 : 2); ++forest) {
         const Packing packing =
             balance::Connector(loads, slots, ranks, {copy_power, parent_share, forest == 1}).pack();

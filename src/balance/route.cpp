@@ -76,9 +76,27 @@ void deal(State& state, const check::Matrix& counts, int64_t first_rank, int64_t
       hand(slot, std::clamp<int64_t>(solver.quotas[slot] - before, 0, wanted));
       before = std::max<int64_t>(before - solver.quotas[slot], 0);
     }
-    state.cursors[expert + 1] = {0, -1, first_hand};
+    state.cursors[expert + 1] = state.hands[first_hand];  // Never read if the expert has no hand.
   }
   state.cursors[0] = {std::numeric_limits<int64_t>::max(), -1, 0};
+}
+
+[[gnu::noinline]] void take_next_hand(const State& state, State::Cursor& cursor) {
+  cursor = state.hands[cursor.next];
+  --cursor.left;
+}
+
+template <class Id>
+[[gnu::noinline]] void hand_out(State& state, const cpu::Numbers ids, Id* slots, int64_t stride) {
+  State::Cursor* const cursors = state.cursors.data() + 1;
+  LOTCAST_UNROLL
+  for (int64_t i = 0; i < ids.size; ++i) {
+    State::Cursor& cursor = cursors[static_cast<const Id*>(ids.data)[i * ids.stride]];
+    if (--cursor.left < 0) [[unlikely]] {
+      take_next_hand(state, cursor);
+    }
+    slots[i * stride] = cursor.slot;
+  }
 }
 
 // Sums the sources' counts, and those of the sources ahead of this one.
@@ -161,15 +179,9 @@ void Balancer::route(const View& given, const RouteOptions& options, const Mutab
   add_up(state, counts, me);
   state.solve(options.objective);
   deal(state, counts, alone ? options.rank.value_or(ranks()) : 0, me);
-  ids->map(out,
-           [cursors = state.cursors.data() + 1, hands = state.hands.data()](int64_t id, int64_t) {
-             State::Cursor& cursor = cursors[id];
-             if (cursor.left == 0) [[unlikely]] {
-               cursor = hands[cursor.next];
-             }
-             --cursor.left;
-             return cursor.slot;
-           });
+  ids->write_runs(out, [&](const cpu::Numbers& run, int64_t, auto* slots) {
+    hand_out(state, run, slots, out.strides.back());
+  });
 }
 
 }  // namespace lotcast

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "check/arrays.h"
 #include "cpu/kernels.h"
 #include "select/cdf.h"
 
@@ -34,6 +35,8 @@ namespace {
 #include "cpu/race-inl.h"
 #include "cpu/write-inl.h"
 #include "cpu/chunks-inl.h"
+#include "cpu/cholesky-inl.h"
+#include "cpu/replicas-inl.h"
 // clang-format on
 
 const Kernels* kernel_table() {
@@ -60,6 +63,11 @@ const Kernels* kernel_table() {
       .write_kept = write_kept,
       .sum_chunks = sum_chunks,
       .subtract = subtract,
+      .factor_cholesky = factor_cholesky,
+      .solve_cholesky = solve_cholesky,
+      .ids_within = ids_within,
+      .all_shares = all_shares,
+      .draw_replicas = draw_replicas,
   };
   return &table;
 }

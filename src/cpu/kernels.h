@@ -1,4 +1,4 @@
-// The passes over a row, compiled once per SIMD target.
+// The passes over a row and the inner loops of balancing, compiled once per SIMD target.
 #pragma once
 
 #include <string>
@@ -27,6 +27,24 @@ struct Peak {
 struct BlockNoise {
   float* bounds;    // At least the level of each of its tokens.
   uint32_t* leads;  // See rules::TokenBits.
+};
+
+// A symmetric matrix and its factors. `lower` is by columns and `upper` by rows; each is padded to
+// a stride that is a multiple of 8, and starts as zeros but for the matrix's lower triangle.
+struct Cholesky {
+  int size;
+  int64_t stride;
+  double* lower;
+  double* upper;
+  double* inverse;  // Of each pivot, or 0 for a row that depends on earlier ones.
+};
+
+// Row 0 is for id -1, and row e + 1 for expert e.
+struct ReplicaTable {
+  int64_t width;  // A multiple of 4.
+  const float* totals;
+  const float* sums;  // `width` a row: the running sum before each replica but the first; NaN pads.
+  const int32_t* slots;  // `width` + 1 a row.
 };
 
 struct Kernels {
@@ -71,6 +89,17 @@ struct Kernels {
   bool (*sum_chunks)(const Slice&, int begin, int end, double* sums);
   // Takes the slice, times a factor, from a row of probabilities, stopping at 0.
   void (*subtract)(const Slice&, double factor, float* from);
+
+  // A pivot below this share of its diagonal entry counts as none.
+  void (*factor_cholesky)(const Cholesky&, double least_pivot);
+  // In place. `y` is padded as a column is.
+  void (*solve_cholesky)(const Cholesky&, double* y);
+  bool (*ids_within)(const Numbers&, int64_t limit);
+  // Whether each is in [0, 1].
+  bool (*all_shares)(const float* values, int64_t size);
+  // `out` has the type of the ids.
+  void (*draw_replicas)(const ReplicaTable&, const Numbers& ids, const float* uniforms, void* out,
+                        int64_t out_stride);
 };
 
 // The targets that this machine runs, best first. The last is "portable".

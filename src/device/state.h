@@ -25,6 +25,10 @@ struct State {
   }
 };
 
+inline const cpu::Kernels& default_kernels() {
+  return *default_device().state()->kernels;
+}
+
 // Closing the device waits for this to end.
 class Use {
  public:

@@ -25,7 +25,7 @@ def lowest_peak(placement, ranks, counts):
     return solver.getObjectiveValue()
 
 
-def eplb(load, slots, ranks):
+def eplb(load, slots, ranks, number=float):
     """Spares go to the heaviest replica, and replicas, heaviest first, to the lightest rank."""
     copies = np.ones(len(load), int)
     for _ in range(slots - len(load)):
@@ -35,7 +35,7 @@ def eplb(load, slots, ranks):
         for _ in range(copies[expert]):
             _, rank = min((sums[r], r) for r in range(ranks) if len(held[r]) < slots // ranks)
             held[rank].append(expert)
-            sums[rank] += float(each[expert])
+            sums[rank] += number(each[expert])
     return np.ravel(held)
 
 
