@@ -98,13 +98,14 @@ def print_routing() -> None:
 
 def measure_excess(experts: int, ranks: int) -> list[Any]:
     loads, batches = oracle.deepseek_like(RNG, 30, experts, 60)
-    excess = []
+    excess, even = [], []
     for policy in ("eplb", "connected"):
         plan = lc.plan_placement(loads, experts + ranks, ranks, policy=policy)
         layers = zip((lc.Balancer(layer, ranks) for layer in plan), batches, strict=True)
         peaks = [balancer.solve(counts).peak for balancer, steps in layers for counts in steps]
         excess.append(100 * (float(np.mean(peaks)) * ranks / (4096 * 8) - 1))
-    return [f"{experts} + {ranks} on {ranks}", *excess, excess[1] / excess[0]]
+        even.append(oracle.even_peak(plan, ranks, batches))
+    return [f"{experts} + {ranks} on {ranks}", *excess, excess[1] / excess[0], even[1] / even[0]]
 
 
 if __name__ == "__main__":
@@ -125,6 +126,6 @@ if __name__ == "__main__":
     print_routing()
     print_table(
         "Excess load under mild drift, with the exact solver",
-        ["size", "EPLB %", "lotcast %", "ratio"],
+        ["size", "EPLB %", "lotcast %", "ratio", "ratio of peaks if split evenly"],
         [measure_excess(*size) for size in SIZES],
     )

@@ -53,7 +53,9 @@ struct LinearProgram {
 class Balancer {
  public:
   /// `placement` holds each slot's expert. By default the experts run up to its highest id.
-  Balancer(const View& placement, int64_t ranks, std::optional<int64_t> experts = {});
+  /// `max_copies` fixes the width of the per-replica tables, so that they outlast an update.
+  Balancer(const View& placement, int64_t ranks, std::optional<int64_t> experts = {},
+           std::optional<int64_t> max_copies = {});
   Balancer(Balancer&&) noexcept;
   Balancer& operator=(Balancer&&) noexcept;
   ~Balancer();
@@ -117,7 +119,7 @@ void solve_lp(const View& a, const View& b, const View& c, const LpView& out,
 
 enum class PlacementPolicy : uint8_t {
   connected,  ///< For the exact solver: ranks share experts, and none holds one twice.
-  eplb,       ///< DeepSeek's greedy packing, to compare with.
+  eplb,       ///< DeepSeek's greedy packing, for engines that split each expert evenly.
 };
 
 struct PlacementOptions {

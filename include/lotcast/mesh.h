@@ -45,7 +45,7 @@ struct Box {
 };
 
 struct Layout {
-  Layout(Extents shape, Mesh mesh, std::vector<Placement> placements);
+  Layout(Extents array_shape, Mesh on, std::vector<Placement> per_axis);
 
   /// Calls copy(place in the whole, place in the shard, length) for each run of a box's elements.
   template <class Copy>

@@ -47,18 +47,30 @@ class Balancer:
     """One layer's experts in their slots. Slot s is on rank s // (slots // ranks).
 
     `placement` holds each slot's expert. `replicas` is [experts, max_copies]: each expert's slots,
-    with -1 to pad. Ids are [tokens, k] or [tokens], and -1 pads them too.
+    with -1 to pad. Ids are [tokens, k] or [tokens], and -1 pads them too. `max_copies` fixes
+    that table's width, so that it and any `out=` arrays stay valid through every `update`.
     """
 
-    def __init__(self, placement: Array, ranks: int, *, experts: int | None = None) -> None:
-        self._native = _core.Balancer(placement, ranks, experts)
+    def __init__(
+        self,
+        placement: Array,
+        ranks: int,
+        *,
+        experts: int | None = None,
+        max_copies: int | None = None,
+    ) -> None:
+        self._native = _core.Balancer(placement, ranks, experts, max_copies)
         self.ranks = ranks
         self.replicas = self._native.replicas(placement)
 
     def update(self, placement: Array) -> None:
         """Take another placement of as many experts and slots. A bad one changes nothing."""
         self._native.update(placement)
-        self.replicas = self._native.replicas(self.replicas)
+        table = self._native.replicas(self.replicas)
+        if table.shape == self.replicas.shape:
+            self.replicas[...] = table
+        else:
+            self.replicas = table
 
     def solve(
         self, counts: Array, *, objective: Objective = "tokens", out: Split | None = None
@@ -139,12 +151,12 @@ def plan_placement(
 
 
 def rebalance_experts(
-    weight: Array, num_replicas: int, num_groups: int, num_nodes: int, num_gpus: int
+    loads: Array, num_replicas: int, num_groups: int, num_nodes: int, num_gpus: int
 ) -> tuple[Array, Array, Array]:
     """`plan_placement` in EPLB's form: each slot's expert, each expert's slots, and its copies."""
-    placement = plan_placement(weight, num_replicas, num_gpus, nodes=num_nodes, groups=num_groups)
+    placement = plan_placement(loads, num_replicas, num_gpus, nodes=num_nodes, groups=num_groups)
     if placement.ndim != 2 or len(placement) == 0:
-        raise ValueError("rebalance_experts: weight must have shape [layers, experts]")
+        raise ValueError("rebalance_experts: loads must have shape [layers, experts]")
     tables = [Balancer(layer, num_gpus).replicas for layer in np.asarray(placement)]
     slots = np.full((len(tables), len(tables[0]), max(t.shape[1] for t in tables)), -1, np.int64)
     for layer, table in zip(slots, tables, strict=True):

@@ -36,7 +36,9 @@ def _local_rows(name: str, value: Any, rows: slice, batch: int) -> Any:
 
 
 def _run(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any]) -> Any:
-    options = {k: v.full_tensor() if isinstance(v, DTensor) else v for k, v in given.items()}
+    options: dict[str, Any] = {
+        k: v.full_tensor() if isinstance(v, DTensor) else v for k, v in given.items()
+    }
     if any(options.get(name) is not None for name in ("group", "vocab_offset", "out")):
         raise TypeError(f"{function}: group, vocab_offset and out are for a rank's own columns")
     devices, last = logits.device_mesh, logits.ndim - 1
@@ -60,10 +62,10 @@ def _run(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
         if (
             function != "score"
             and options.get("stream") is None
-            and np.ndim(options.get("seed")) == 0
+            and np.ndim(options.get("seed", 0)) == 0
         ):
             options["stream"] = np.arange(logits.shape[0])
-        if np.ndim(options.get("logprobs")) > 0:
+        if np.ndim(options.get("logprobs", 0)) > 0:
             widest = max(int(torch.as_tensor(options["logprobs"]).max()), 0)
         rows = slice(offset[0], offset[0] + shape[0])
         options = {k: _local_rows(k, v, rows, logits.shape[0]) for k, v in options.items()}

@@ -1,6 +1,6 @@
 """The keyword options of the sampling calls, for type checkers. None always means the default."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Literal, TypeAlias, TypedDict
 
 from ._device import Device
@@ -8,7 +8,7 @@ from ._draw import Array, Draw
 
 Reals: TypeAlias = "float | Sequence[float] | Array | None"
 Integers: TypeAlias = "int | Sequence[int] | Array | None"
-Bias: TypeAlias = "Mapping[int, float] | Sequence[Mapping[int, float] | None] | tuple[Array, Array]"
+Bias: TypeAlias = "dict[int, float] | Sequence[dict[int, float] | None] | tuple[Array, Array]"
 LogprobsMode: TypeAlias = Literal["raw", "tempered", "processed"]
 FilterOrder: TypeAlias = Literal["transformers", "vllm", "sglang", "llama.cpp"]
 

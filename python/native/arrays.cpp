@@ -159,13 +159,12 @@ nb::handle import_attribute(PyObject*& cache, const char* module, const char* na
 
 nb::object make_record(nb::handle type, std::initializer_list<nb::handle> fields) {
   auto* tuple_type = reinterpret_cast<PyTypeObject*>(type.ptr());
-  const nb::tuple items =
-      nb::steal<nb::tuple>(checked(PyTuple_New(static_cast<Py_ssize_t>(fields.size()))).release());
+  nb::object record = checked(tuple_type->tp_alloc(tuple_type, std::ssize(fields)));
   Py_ssize_t index = 0;
   for (const nb::handle field : fields) {
-    PyTuple_SET_ITEM(items.ptr(), index++, Py_NewRef(field.is_valid() ? field.ptr() : Py_None));
+    PyTuple_SET_ITEM(record.ptr(), index++, Py_NewRef(field.is_valid() ? field.ptr() : Py_None));
   }
-  return checked(PyTuple_Type.tp_new(tuple_type, nb::make_tuple(items).ptr(), nullptr));
+  return record;
 }
 
 nb::handle Arrays::keep(nb::object object) {
@@ -231,6 +230,12 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
       check::fail<TypeError>(operation_, name,
                              " must be a dense tensor in host memory: ", to_text(cause.value()));
     }
+    // DLPack cannot say that torch has put off a negation, as it does for `z.conj().imag`.
+    static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
+    if (torch_ && need == Need::floats &&
+        checked(PyObject_CallMethodNoArgs(object.ptr(), is_neg)).is(Py_True)) {
+      return borrow(name, keep(object.attr("resolve_neg")()), need);
+    }
   } else if (nb::hasattr(object, "__dlpack__") && nb::try_cast(object, lent, false)) {
     keep(nb::cast(lent));
     tensor.data = const_cast<void*>(lent.data());
@@ -249,7 +254,12 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
       const nb::python_error cause;
       check::fail(operation_, name, " must be an array of numbers: ", to_text(cause.value()));
     }
-    return borrow_numpy(name, keep(nb::steal(array)), need, false);
+    const nb::handle made = keep(nb::steal(array));
+    if (PyArray_TYPE(reinterpret_cast<PyArrayObject*>(array)) == NPY_OBJECT && !is_list(object)) {
+      check::fail<TypeError>(operation_, name, " must be a number or a plain array, but is ",
+                             class_name(object));
+    }
+    return borrow_numpy(name, made, need, false);
   }
   const View view = view_of(operation_, name, tensor);
   const bool aligned = reinterpret_cast<uintptr_t>(view.data) % size_of(view.dtype) == 0;

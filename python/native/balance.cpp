@@ -189,13 +189,15 @@ void bind_balance(nb::module_& module) {
   nb::class_<Balancer>(module, "Balancer")
       .def(
           "__init__",
-          [](Balancer* self, nb::handle placement, nb::handle ranks, nb::handle experts) {
+          [](Balancer* self, nb::handle placement, nb::handle ranks, nb::handle experts,
+             nb::handle max_copies) {
             Arrays arrays("Balancer");
             new (self)
                 Balancer(arrays.read("placement", placement), read_integer(arrays, "ranks", ranks),
-                         read_optional(arrays, "experts", experts));
+                         read_optional(arrays, "experts", experts),
+                         read_optional(arrays, "max_copies", max_copies));
           },
-          any, any, any)
+          any, any, any, any)
       .def("update",
            [](Balancer& self, nb::handle placement) {
              Arrays arrays("update");

@@ -52,13 +52,16 @@ PerRow read_seed(Arrays& arrays, const char* name, nb::handle value) {
   if (PyLong_Check(value.ptr())) {
     return read_bits(arrays, name, value);
   }
-  if (!is_list(value) || length(value) == 0 || is_list(item(value, 0))) {
+  if (!is_list(value)) {
     return read_per_row(arrays, name, value);
   }
   // NumPy would round a mix of negative and huge seeds to floats.
   const MutableView seeds = arrays.temporary(DType::uint64, {length(value)});
   for (Py_ssize_t row = 0; row < seeds.shape[0]; ++row) {
-    static_cast<uint64_t*>(seeds.data)[row] = read_bits(arrays, name, item(value, row));
+    const nb::object seed = item(value, row);
+    const bool column = is_list(seed) && length(seed) == 1;
+    static_cast<uint64_t*>(seeds.data)[row] =
+        read_bits(arrays, name, column ? item(seed, 0) : seed);
   }
   return View(seeds);
 }
@@ -84,6 +87,27 @@ void copy_bias(const Arrays& arrays, nb::handle dict, int64_t width, int64_t* id
                              nb::repr(value).c_str());
     }
   }
+}
+
+// Lists and 64-bit arrays hold the same 32-bit words, signed or not.
+View read_mask(Arrays& arrays, nb::handle value) {
+  const View given = arrays.read_rows("allowed", value);
+  if (given.dtype != DType::int64 && given.dtype != DType::uint64) {
+    return given;
+  }
+  const MutableView words = arrays.temporary(DType::uint32, given.shape);
+  auto* to = static_cast<uint32_t*>(words.data);
+  for (int64_t index = 0; index < (given.shape.count == 3 ? given.shape[0] : 1); ++index) {
+    const check::Matrix from = check::matrix_at(given, index);
+    for (int64_t i = 0; i < from.rows * from.columns; ++i) {
+      const int64_t word = from.integer(i / from.columns, i % from.columns);
+      if (word < INT32_MIN || word > UINT32_MAX) {
+        check::fail(arrays.operation(), "allowed must hold words of 32 bits, but has ", word);
+      }
+      *to++ = static_cast<uint32_t>(word);
+    }
+  }
+  return words;
 }
 
 // Integers and 16-bit floats, as float64.
@@ -181,7 +205,7 @@ constexpr Keyword kKeywords[] = {
        a.to.sample.logprobs_mode = static_cast<LogprobsMode>(
            read_choice(a.arrays, a.name, a.value, {"raw", "tempered", "processed"}));
      }},
-    {"allowed", kFilters, [](A a) { a.to.sample.allowed = a.arrays.read_rows(a.name, a.value); }},
+    {"allowed", kFilters, [](A a) { a.to.sample.allowed = read_mask(a.arrays, a.value); }},
     {"bias", kFilters, [](A a) { a.to.sample.bias = read_bias(a.arrays, a.value); }},
     {"history", kFilters, [](A a) { a.to.sample.history = read_ids(a.arrays, a.name, a.value); }},
     {"prompt_length", kFilters, per_row<&SampleOptions::prompt_length>},
@@ -277,10 +301,14 @@ View read_ids(Arrays& arrays, const char* name, nb::handle value) {
   if (!is_list(value)) {
     return arrays.read(name, value);
   }
-  const bool nested = length(value) > 0 && is_list(item(value, 0));
-  if (!nested && length(value) > 0 && !PyLong_Check(item(value, 0).ptr())) {
-    return arrays.read(name, value);
+  if (length(value) > 0 && nb::hasattr(item(value, 0), "tolist")) {
+    nb::list lists;
+    for (const nb::handle row : value) {
+      lists.append(nb::hasattr(row, "tolist") ? row.attr("tolist")() : nb::borrow(row));
+    }
+    return read_ids(arrays, name, lists);
   }
+  const bool nested = length(value) > 0 && is_list(item(value, 0));
   const nb::object rows = nested ? nb::borrow(value) : nb::make_tuple(value);
   int64_t width = 0;
   for (Py_ssize_t row = 0; row < length(rows); ++row) {

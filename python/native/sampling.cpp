@@ -28,6 +28,19 @@ void check_rows(const char* operation, const View& status) {
   check_status(packed, operation);
 }
 
+// Even of an array whose contents are refused. Empty if it has none.
+Dims shape_of(nb::handle array) noexcept {
+  try {
+    Dims shape;
+    for (const nb::handle extent : nb::module_::import_("numpy").attr("shape")(array)) {
+      shape.push_back(nb::cast<int64_t>(extent));
+    }
+    return shape;
+  } catch (...) {
+    return {};
+  }
+}
+
 // One call from Python: its arguments converted, and the sampler that it runs on.
 struct Invocation {
   Arrays arrays;
@@ -40,12 +53,14 @@ struct Invocation {
              unsigned accepts)
       : arrays(operation), sampler(given != nullptr ? *given : Sampler::for_this_thread()) {
     const char* name = (accepts & kNextn) != 0 ? "probs" : "logits";
+    options.sample.group = (accepts & kShards) != 0 ? collective.join(keywords) : nullptr;
+    if (options.sample.group != nullptr) {
+      collective.on_error = [input](Group& group) { refuse(group, shape_of(input)); };
+    }
     if (input.is_none()) {
       check::fail<TypeError>(operation, name, " must be an array, but is None");
     }
     logits = read_logits(arrays, name, input);
-    options.sample.group = (accepts & kShards) != 0 ? collective.join(keywords) : nullptr;
-    collective.on_error = [this](Group& group) { refuse(group, logits.shape); };
     options.read(arrays, keywords, accepts);
     sampling::check_shape(operation, name, logits.shape, (accepts & kDrafts) != 0);
     SampleOptions& sample = options.sample;

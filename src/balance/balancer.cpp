@@ -6,7 +6,7 @@ namespace lotcast {
 namespace {
 
 balance::Solver place(const char* operation, const View& placement, int64_t ranks,
-                      std::optional<int64_t> experts) {
+                      std::optional<int64_t> experts, std::optional<int64_t> width) {
   if (placement.shape.count != 1) {
     check::fail(operation, "placement must have shape [slots], but has ", placement.shape);
   }
@@ -24,6 +24,11 @@ balance::Solver place(const char* operation, const View& placement, int64_t rank
       check::fail(operation, "each expert must have a slot, but expert ", expert, " has none");
     }
   }
+  if (width && (*width < solver.max_copies || *width > solver.slots)) {
+    check::fail(operation, "max_copies must be in [", solver.max_copies, ", ", solver.slots,
+                "] for this placement, but is ", *width);
+  }
+  solver.max_copies = static_cast<int>(width.value_or(solver.max_copies));
   return solver;
 }
 
@@ -65,8 +70,12 @@ std::vector<double> read_loads(const char* operation, const View& counts, int ex
 
 }  // namespace
 
-Balancer::Balancer(const View& placement, int64_t ranks, std::optional<int64_t> experts)
-    : state_(std::make_unique<balance::State>(place("Balancer", placement, ranks, experts))) {}
+Balancer::Balancer(const View& placement, int64_t ranks, std::optional<int64_t> experts,
+                   std::optional<int64_t> max_copies)
+    : state_(std::make_unique<balance::State>(
+          place("Balancer", placement, ranks, experts, max_copies))) {
+  state_->fixed_width = max_copies;
+}
 
 Balancer::Balancer(Balancer&&) noexcept = default;
 Balancer& Balancer::operator=(Balancer&&) noexcept = default;
@@ -74,7 +83,7 @@ Balancer::~Balancer() = default;
 
 void Balancer::update(const View& placement) {
   balance::require_shape("update", "placement", placement, {slots()});
-  balance::Solver solver = place("update", placement, ranks(), experts());
+  balance::Solver solver = place("update", placement, ranks(), experts(), state_->fixed_width);
   const std::lock_guard turn(state_->turn);
   state_->solver = std::move(solver);
 }

@@ -10,9 +10,9 @@
 namespace lotcast::balance {
 
 struct TreeShape {
-  double copy_power;    // Above 1, more experts get a second copy and fewer a third.
-  double parent_share;  // How much of an even share the copy nearer the root is planned to take.
-  bool forest;          // With too few spares for one tree, make many small ones, not one and none.
+  double copy_power;   // Above 1, more experts get a second copy and fewer a third.
+  double most_shared;  // The most load of shared experts on a rank, split evenly, over the mean.
+  bool forest;         // With too few spares for one tree, make many small ones, not one and none.
 };
 
 class Connector {
@@ -50,20 +50,21 @@ class Connector {
     const int copies = copies_[expert];
     const double even = loads_[expert] / copies;
     const bool grows = reached_ < ranks;
-    const int parent = roots_-- > 0 || !grows ? -1 : packing_.cheapest([&](int rank) {
-      return rank < reached_ ? packing_.sums[rank] + kDepthCost * depths_[rank] / ranks : INFINITY;
-    });
-    double each = even;
+    const auto cost = [&](int rank) {
+      const double load = (packing_.sums[rank] + even) * ranks;
+      const double penalty = load > shape_.most_shared ? 100 * load : kDepthCost * depths_[rank];
+      return rank < reached_ ? load + penalty : INFINITY;
+    };
+    const int parent = roots_-- > 0 || !grows ? -1 : packing_.cheapest(cost);
     if (parent >= 0) {
-      packing_.put(parent, expert, even * shape_.parent_share);
-      each = even * (copies - shape_.parent_share) / (copies - 1);
+      packing_.put(parent, expert, even);
     }
     for (int copy = parent >= 0 ? 1 : 0; copy < copies; ++copy) {
       if (reached_ < ranks) {
         depths_[reached_] = parent >= 0 ? depths_[parent] + 1 : 0;
-        packing_.put(reached_++, expert, each);
+        packing_.put(reached_++, expert, even);
       } else {
-        packing_.put(another_rank(expert), expert, each);
+        packing_.put(another_rank(expert), expert, even);
       }
     }
   }

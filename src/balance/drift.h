@@ -12,7 +12,8 @@ class Drift {
   // The loads sum to about 1.
   explicit Drift(const Loads& loads) : loads_(loads), counts_(loads.size()) {}
 
-  // The mean of the peak over the mean rank load. Every packing meets the same batches.
+  // The mean of the peak over the mean rank load. Every packing meets the same batches. A part of
+  // it is the peak under an even split, so that an engine without the solver loses little.
   double score(const Packing& packing, int batches) {
     Solver solver = solver_for(packing);
     double sum = 0;
@@ -20,7 +21,14 @@ class Drift {
       const double total = draw(batch);
       sum += static_cast<double>(solver.solve(counts_.data())) * packing.bins() / total;
     }
-    return sum / batches;
+    double even = 0;
+    for (const auto& rank : packing.held) {
+      even = std::max(even, std::accumulate(rank.begin(), rank.end(), 0.0, [&](double load, int e) {
+                        return load + loads_[e] / static_cast<double>(solver.slots_of(e).size());
+                      }));
+    }
+    constexpr double kEvenWeight = 0.1;
+    return (1 - kEvenWeight) * sum / batches + kEvenWeight * even * packing.bins();
   }
 
   // Moves unshared experts off the ranks that most often set the peak, within each node. The peak
@@ -30,7 +38,8 @@ class Drift {
     Solver solver = solver_for(packing);
     const int ranks = packing.bins();
     const int per_node = ranks / nodes;
-    const double step = 0.05;  // Of a mean rank load.
+    const double step = 0.05;          // Of a mean rank load.
+    const double most = 0.15 / ranks;  // More would spoil an even split.
     Loads shift(ranks);
     Loads average(ranks);
     std::vector<int64_t> own(ranks);
@@ -44,7 +53,8 @@ class Drift {
       }
       for (auto node = shift.begin(); node != shift.end(); node += per_node) {
         const double mean = std::accumulate(node, node + per_node, 0.0) / per_node;
-        std::for_each(node, node + per_node, [&](double& value) { value -= mean; });
+        std::for_each(node, node + per_node,
+                      [&](double& value) { value = std::clamp(value - mean, -most, most); });
       }
       for (int rank = 0; rank < ranks && 2 * batch >= batches; ++rank) {
         average[rank] += shift[rank] * 2 / batches;

@@ -25,16 +25,6 @@ inline void require_ranks(const char* operation, int64_t slots, int64_t ranks) {
   }
 }
 
-// One matrix of a view that may have a dimension in front.
-inline check::Matrix matrix_at(const View& view, int64_t index) {
-  if (view.shape.count < 3) {
-    return check::Matrix(view);
-  }
-  return check::Matrix(
-      View(static_cast<const char*>(view.data) + index * view.strides[0] * size_of(view.dtype),
-           view.dtype, {view.shape[1], view.shape[2]}, {view.strides[1], view.strides[2]}));
-}
-
 inline double read_load(const char* operation, const char* name, const check::Matrix& loads,
                         int64_t row, int64_t expert) {
   const double load = loads.real(row, expert);

@@ -38,10 +38,10 @@ Packing pack_connected(const Loads& loads, int slots, int ranks) {
   std::optional<Packing> best;
   double lowest = INFINITY;
   for (const double copy_power : {0.8, 1.1, 1.6}) {
-    for (const double parent_share : {0.65, 1.05}) {
+    for (const double most_shared : {0.75, 0.95, 1.25}) {
       for (int forest = 0; forest < (one_tree ? 1 : 2); ++forest) {
         const Packing packing =
-            balance::Connector(loads, slots, ranks, {copy_power, parent_share, forest == 1}).pack();
+            balance::Connector(loads, slots, ranks, {copy_power, most_shared, forest == 1}).pack();
         if (const double score = drift.score(packing, 64); score < lowest) {
           lowest = score;
           best = packing;
@@ -160,7 +160,7 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
   const device::IeeeMode mode;
   const Sizes sizes = check_sizes(loads, options);
   const int64_t steps = loads.shape.count == 3 ? loads.shape[0] : 1;
-  const int64_t layers = balance::matrix_at(loads, 0).rows;
+  const int64_t layers = check::matrix_at(loads, 0).rows;
   if (options.previous.present) {
     balance::require_shape(kOperation, "previous", options.previous,
                            loads.shape.count == 1 ? Dims{sizes.slots} : Dims{layers, sizes.slots});
@@ -169,7 +169,7 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
   for (int64_t layer = 0; layer < layers; ++layer) {
     Loads mean(sizes.experts);
     for (int64_t step = 0; step < steps; ++step) {
-      const check::Matrix table = balance::matrix_at(loads, step);
+      const check::Matrix table = check::matrix_at(loads, step);
       for (int expert = 0; expert < sizes.experts; ++expert) {
         mean[expert] += balance::read_load(kOperation, "loads", table, layer, expert) / steps;
       }

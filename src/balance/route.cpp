@@ -155,13 +155,13 @@ void Balancer::refuse(Group& group) noexcept {
   }
 }
 
-void Balancer::route(const View& given, const RouteOptions& options, const MutableView& out) {
+void Balancer::route(const View& ids, const RouteOptions& options, const MutableView& out) {
   State& state = *state_;
   const std::lock_guard turn(state.turn);
-  std::optional<balance::Ids> ids;
+  std::optional<balance::Ids> checked;
   try {
-    ids.emplace("route", given, options.valid_rows, experts());
-    ids->require_output(out);
+    checked.emplace("route", ids, options.valid_rows, experts());
+    checked->require_output(out);
     check_sources(options, state.solver);
   } catch (const std::invalid_argument&) {
     if (options.group != nullptr) {
@@ -169,7 +169,7 @@ void Balancer::route(const View& given, const RouteOptions& options, const Mutab
     }
     throw;
   }
-  count_into(state, *ids);
+  count_into(state, *checked);
   const bool alone = options.group == nullptr && !options.counts.present;
   const check::Matrix counts = options.group != nullptr
                                    ? gather(state, *options.group, options.objective)
@@ -179,7 +179,7 @@ void Balancer::route(const View& given, const RouteOptions& options, const Mutab
   add_up(state, counts, me);
   state.solve(options.objective);
   deal(state, counts, alone ? options.rank.value_or(ranks()) : 0, me);
-  ids->write_runs(out, [&](const cpu::Numbers& run, int64_t, auto* slots) {
+  checked->write_runs(out, [&](const cpu::Numbers& run, int64_t, auto* slots) {
     hand_out(state, run, slots, out.strides.back());
   });
 }

@@ -52,7 +52,7 @@ void solve_lp(const View& a, const View& b, const View& c, const LpView& out,
   const check::Output<LpStatus> status(kOperation, "out.status", out.status, batch, batch.count);
   LinearProgram program;
   for (int64_t index = 0; index < batch.product(); ++index) {
-    read_finite("A", balance::matrix_at(a, index), 0, b.shape.back(), program.a);
+    read_finite("A", check::matrix_at(a, index), 0, b.shape.back(), program.a);
     read_finite("b", check::Matrix(b), index, 1, program.b);
     read_finite("c", check::Matrix(c), index, 1, program.c);
     std::vector<double> x(shape.back(), std::numeric_limits<double>::quiet_NaN());

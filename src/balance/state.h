@@ -41,6 +41,7 @@ struct State {
   }
 
   Solver solver;
+  std::optional<int64_t> fixed_width;
   std::vector<int64_t> counts, active;
   std::vector<int64_t> mine;  // This rank's counts, after one for the pads.
   std::vector<int64_t> source, before;

@@ -77,6 +77,16 @@ struct Matrix {
   double real(int64_t row, int64_t column) const { return read_real(address(row, column), dtype); }
 };
 
+// One matrix of a view that may have a dimension in front.
+inline Matrix matrix_at(const View& view, int64_t index) {
+  if (view.shape.count < 3) {
+    return Matrix(view);
+  }
+  return Matrix(
+      View(static_cast<const char*>(view.data) + index * view.strides[0] * size_of(view.dtype),
+           view.dtype, {view.shape[1], view.shape[2]}, {view.strides[1], view.strides[2]}));
+}
+
 // Takes `[rows, n]`, or `[n]` or `[1, n]` for every row. An absent view has no columns.
 inline Matrix per_row_lists(const char* operation, const char* name, const View& view,
                             int64_t rows) {

@@ -22,11 +22,18 @@ class DrawWriter {
     const int axes = shape.status.count;
     tokens_ = {operation, "out.tokens", out.tokens, shape.tokens, axes};
     status_ = {operation, "out.status", out.status, shape.status, axes};
-    if (shape.logprobs) {
+    // An `out` from an earlier call may have logprobs, or more top tokens, than this one asks for.
+    // They are padded, so that nothing stale is left beside the new tokens.
+    shape_.logprobs = shape.logprobs || out.logprobs.present;
+    if (out.top_tokens.shape.count == shape.top.count) {
+      int64_t& width = shape_.top.values[shape.top.count - 1];
+      width = std::max(width, out.top_tokens.shape.back());
+    }
+    if (shape_.logprobs) {
       logprobs_ = {operation, "out.logprobs", out.logprobs, shape.tokens, axes};
       ranks_ = {operation, "out.ranks", out.ranks, shape.tokens, axes};
-      top_tokens_ = {operation, "out.top_tokens", out.top_tokens, shape.top, axes};
-      top_logprobs_ = {operation, "out.top_logprobs", out.top_logprobs, shape.top, axes};
+      top_tokens_ = {operation, "out.top_tokens", out.top_tokens, shape_.top, axes};
+      top_logprobs_ = {operation, "out.top_logprobs", out.top_logprobs, shape_.top, axes};
     }
     if (shape.drafts) {
       accepted_ = {operation, "out.accepted", out.accepted, shape.status, axes};

@@ -18,6 +18,10 @@ Job::Job(const char* operation, Context& context, const Logits& logits,
       request_(operation, options, batch_.rows(), batch_.nodes()),
       seeds_(operation, options, batch_.rows()),
       state_(context.shards) {
+  if (options.allowed.present && options.allowed.shape.back() == batch_.columns() &&
+      batch_.columns() > 8 && options.group == nullptr) {
+    check::fail(operation, "allowed must pack 32 tokens into a word, but has an entry for each");
+  }
   if (options.group == nullptr) {
     batch_.limit(call_, options.valid_vocab_size, batch_.columns());
   } else {

@@ -63,6 +63,7 @@ TEST(Sampler, ThreadsTakeTurnsOnOneSampler) {
   const std::vector<float> logits = wave(20000);
   Sampler shared({.vocab_size = 20000});
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&, thread] {
       for (int position = 0; position < 200; ++position) {

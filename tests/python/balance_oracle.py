@@ -44,3 +44,10 @@ def deepseek_like(rng, layers, experts, batches):
     loads = rng.lognormal(0, 0.8, (layers, experts))
     drifted = loads[:, None] * rng.lognormal(0, 0.25, (layers, batches, experts))
     return loads, rng.multinomial(4096 * 8, drifted / drifted.sum(-1, keepdims=True))
+
+
+def even_peak(placement, ranks, batches):
+    """For an engine that splits each expert evenly over its replicas."""
+    layers = zip(placement, batches, strict=True)
+    loads = np.array([(steps / np.bincount(layer))[:, layer] for layer, steps in layers])
+    return loads.reshape(-1, ranks, loads.shape[-1] // ranks).sum(-1).max(-1).mean()

@@ -29,6 +29,8 @@ def plan(path, out):
         CLEAN.replace("1234", '"1,234"').replace("\n", ",,\n").replace("layer", " Layer "),
         CLEAN.replace(",", "\t").replace("1234", "1.234E+03"),
         "\n".join([HEADER, *ROWS[::-1]]),
+        "\n".join(",".join(row.split(",")[::-1]) for row in [HEADER, *ROWS]),
+        "\n".join([HEADER + ",remarks", ROWS[0] + ",warm-up", *ROWS[1:]]),
     ],
 )
 def test_a_csv_reads_the_same_however_it_was_saved(text, tmp_path):
@@ -50,7 +52,7 @@ def test_plan_writes_sglangs_json_from_every_format(tmp_path):
 @pytest.mark.parametrize(
     ("name", "contents", "message"),
     [
-        ("a.csv", "", "a header that starts with layer"),
+        ("a.csv", "", "a header that has a layer column"),
         ("a.csv", CLEAN.encode("utf-16"), "must be UTF-8"),
         ("a.csv", "layer;e0;e1\n0;1,234;5", "could be 1234 or 1.234"),
         ("a.csv", CLEAN[:-2], "line 5: there must be a value in each"),

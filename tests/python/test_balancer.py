@@ -77,6 +77,16 @@ def test_update_takes_a_new_placement_or_changes_nothing():
     assert balancer.solve([8.0, 0.0, 0.0], out=out).peak == 8
 
 
+def test_max_copies_keeps_arrays_valid_through_updates():
+    balancer = lc.Balancer([0, 1, 2, 0, 3, 1], ranks=2, max_copies=3)
+    replicas, out = balancer.replicas, balancer.solve([5] * 4)
+    balancer.update([3, 1, 2, 3, 3, 0])
+    assert replicas.tolist() == [[5, -1, -1], [1, -1, -1], [2, -1, -1], [0, 3, 4]]
+    assert balancer.solve([0, 0, 0, 8], out=out).peak == 4
+    with pytest.raises(ValueError, match="max_copies must be in"):
+        lc.Balancer([0, 0], ranks=2, max_copies=1)
+
+
 def test_dispatch_takes_the_first_replica_past_the_value_and_never_a_pad():
     probabilities = [[0.5, 0.5, 0], [0, 0, 0], [0, 2, 0], [1, 0, 3]]
     replicas = [[4, 9, -1], [1, 2, -1], [3, 5, 6], [0, 7, 8]]

@@ -208,3 +208,31 @@ def test_a_sampler_enforces_its_sizes_and_survives_release():
         sampler.sample(Z, top_k=2, valid_vocab_size=300)
     with pytest.raises(ValueError, match="vocab_size must be in"):
         lc.Sampler(0)
+
+
+def test_a_reused_out_holds_nothing_stale():
+    out = lc.sample(Z, logprobs=[5, 2, 0, 0])
+    lc.sample(Z, logprobs=[2, -1, 0, 0], out=out)
+    assert (out.top_tokens >= 0).sum(1).tolist() == [2, 0, 0, 0]
+    lc.sample(Z, out=out)
+    assert np.isnan(out.logprobs).all()
+    assert (out.top_tokens == -1).all()
+
+
+def test_lists_work_wherever_arrays_do():
+    mask = lc.kept(Z, top_k=40)
+    for form in (mask.tolist(), mask.view(np.uint32).astype(np.int64)):
+        assert np.array_equal(lc.kept(Z, allowed=form), mask)
+    seeds, history = [2**63 + 1, 5, -1, 0], [[1, 2], [3], [], [4]]
+    options = {"position": 0, "presence_penalty": -9}
+    expected = lc.sample(Z, seed=seeds, history=history, **options)
+    arrays = [torch.tensor(row, dtype=torch.int64) for row in history]
+    draw = lc.sample(Z, seed=[[seed] for seed in seeds], history=arrays, **options)
+    assert draw.tokens.tolist() == expected.tokens.tolist()
+    with pytest.raises(ValueError, match="allowed must pack 32 tokens into a word"):
+        lc.sample(Z, allowed=np.ones(Z.shape, np.int32))
+
+
+def test_a_negation_that_torch_has_put_off_is_applied():
+    negated = torch.complex(torch.zeros(300), torch.tensor(Z[0])).conj().imag
+    assert lc.sample(negated, temperature=0).tokens == Z[0].argmin()

@@ -19,6 +19,7 @@ def test_under_drift_the_excess_is_at_most_half_of_eplbs(experts, ranks):
     assert np.array_equal(lc.plan_placement(loads, experts + ranks, ranks, policy="eplb"), eplb)
     ours = lc.plan_placement(loads, experts + ranks, ranks)
     assert excess(ours, ranks, batches) <= 0.5 * excess(eplb, ranks, batches)
+    assert oracle.even_peak(ours, ranks, batches) <= 1.12 * oracle.even_peak(eplb, ranks, batches)
 
 
 @pytest.mark.parametrize("slots", [32, 40, 64, 128])

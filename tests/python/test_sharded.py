@@ -150,3 +150,13 @@ def test_offsets_and_ties_do_not_come_from_the_buffers():
         tied = lc.distribute(np.float32([1, 7, 7, 2]), lc.Mesh(parts), [lc.Shard(0)])
         assert lc.sample(tied, temperature=0).tokens == lc.sample(tied, top_k=1).tokens == 1
         assert lc.kept(tied, top_k=1) == 2
+
+
+def test_a_rank_with_unreadable_logits_does_not_leave_the_others_waiting():
+    def rank(group):
+        logits = np.zeros((2, 5), [np.float32, bool][group.rank])
+        return lc.sample(logits, group=group, vocab_offset=5 * group.rank)
+
+    first, second = threads_as_ranks.run(2, rank)[0]
+    assert "rank 1 was given a bad argument" in str(first)
+    assert isinstance(second, TypeError)

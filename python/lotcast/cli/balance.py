@@ -40,6 +40,12 @@ def add_commands(commands: Commands) -> None:
     plan.add_argument("--slots", type=positive, required=True)
     plan.add_argument("--out", type=Path, required=True)
     plan.add_argument("--previous", type=Path, help="an earlier plan, to move few weights from")
+    plan.add_argument(
+        "--policy",
+        choices=["connected", "eplb"],
+        default="connected",
+        help="eplb suits an engine that splits each expert evenly",
+    )
     judge.add_argument("--spares", type=_spares, required=True, metavar="0,16,32")
     judge.add_argument("--test", type=Path, help="score on these loads")
     judge.add_argument("--drift", type=float, metavar="SIGMA", help="score under log-normal drift")
@@ -74,13 +80,23 @@ def _refuse_to_overwrite(output: Path | None, *inputs: Path | None) -> None:
         raise ValueError(f"{output} holds the loads, so the result must go to another file")
 
 
+def _check_nodes(options: argparse.Namespace) -> None:
+    if options.groups % options.nodes:
+        print(
+            f"lotcast: {options.nodes} nodes do not divide {options.groups} groups, so experts "
+            "may go on any node, as with EPLB",
+            file=sys.stderr,
+        )
+
+
 def run_plan(options: argparse.Namespace) -> None:
+    _check_nodes(options)
     loads, numbers = read_loads(options.loads, options.decimal)
     _refuse_to_overwrite(options.out, options.loads)
     previous = read_placement(options.previous) if options.previous else [None] * len(numbers)
     if len(previous) != len(numbers):
         raise ValueError(f"{options.previous} has {len(previous)} layers, not {len(numbers)}")
-    sizes = {name: getattr(options, name) for name in ("slots", "ranks", "nodes", "groups")}
+    sizes = {key: getattr(options, key) for key in ("slots", "ranks", "nodes", "groups", "policy")}
     placement = [
         plan_placement(
             loads[:, [layer]].mean((0, 1), float), previous=previous[layer], **sizes
@@ -130,18 +146,19 @@ def _compare(plan_on: Array, batches: list[Array], spares: Sequence[int], **size
 
 
 def run_report(options: argparse.Namespace) -> None:
+    _check_nodes(options)
     figure = report.new_figure() if options.plot else None
     plan_on, test, drift, source = _held_out(options)
     _refuse_to_overwrite(options.plot, options.loads, options.test)
     experts, ranks = test.shape[2], options.ranks
     if not (plan_on.any() and test.any()):
         raise ValueError("there is no load to score: every count is 0")
-    if odd := [count for count in options.spares if (experts + count) % ranks]:
-        least = -experts % ranks
-        raise ValueError(
-            f"{ranks} ranks must divide {experts} experts plus the spares, so {odd[0]} will not "
-            f"do; try --spares {least},{least + ranks},{least + 2 * ranks}"
-        )
+    spares = [count for count in options.spares if (experts + count) % ranks == 0]
+    if left_out := sorted({*options.spares} - {*spares}):
+        rule = f"{ranks} ranks must divide {experts} experts plus the spares"
+        if not spares:
+            raise ValueError(f"{rule}; try {-experts % ranks} or {-experts % ranks + ranks}")
+        print(f"lotcast: leaving out {left_out}, since {rule}", file=sys.stderr)
     layers = test.transpose(1, 0, 2)
     if len(test) > 1 and not (options.tokens or drift) and (test % 1 == 0).all():
         batches = [steps[steps.any(-1)].astype(np.int64) for steps in layers]
@@ -154,13 +171,13 @@ def run_report(options: argparse.Namespace) -> None:
         source += f" with drift {drift:g}" * (drift > 0)
         source += f", in batches of {tokens} tokens x {options.top_k}"
     sizes = {"ranks": ranks, "nodes": options.nodes, "groups": options.groups}
-    results = _compare(plan_on, batches, options.spares, **sizes)
+    results = _compare(plan_on, batches, spares, **sizes)
     title = f"{experts} experts on {ranks} ranks, scored on {source}"
     print(title)
-    report.print_report(options.spares, results)
+    report.print_report(spares, results)
     if figure is not None:
         kind = options.plot.suffix[1:].lower() or "png"
-        replace_file(options.plot, report.plot_report(figure, options.spares, results, title, kind))
+        replace_file(options.plot, report.plot_report(figure, spares, results, title, kind))
 
 
 def show_generated_load() -> None:

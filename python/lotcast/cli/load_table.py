@@ -13,7 +13,6 @@ from .._draw import Array
 Row = tuple[int, list[str]]
 """A line number and its cells."""
 
-_KEYS = ("step", "layer")
 _NUMBER = r"\+?(?:[1-9]\d{{0,2}}(?:[{0} '\u00a0\u202f\u2019]\d{{3}})+|\d+|(?=[{1}]\d))(?:[{1}]\d*)?"
 _PATTERNS = {
     point: re.compile(_NUMBER.format(grouping, point) + r"(?:[eE][-+]?\d+)?", re.ASCII)
@@ -29,23 +28,31 @@ def _split(path: Path) -> tuple[list[str], list[Row], str]:
             header = [
                 cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter))
             ]
-            first = next((cell for cell in header if cell), "")
-            if first in _KEYS and len(header) > 1:
+            if "layer" in header and sum(map(bool, header)) > 1:
                 reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
                 rows = [(start + 1 + reader.line_num, [c.strip() for c in row]) for row in reader]
                 return header, [row for row in rows if any(row[1])], delimiter
     raise ValueError(
-        f"{path} must be UTF-8 with a header that starts with layer, or with step and layer, "
-        "and then has a column for each expert"
+        f"{path} must be UTF-8, with a header that has a layer column and one for each expert"
+    )
+
+
+def _is_note(header: list[str], rows: list[Row], column: int) -> bool:
+    """A column with no number in its name, and none in its cells."""
+    cells = (cells[column] for _, cells in rows if column < len(cells))
+    return not re.search(r"\d", header[column]) and not any(
+        re.match(r"[-+.,]*\d", c) for c in cells
     )
 
 
 def _used_columns(path: Path, header: list[str], rows: list[Row]) -> list[int]:
     """The keys' columns, then the experts'."""
     named = [column for column, name in enumerate(header) if name]
-    keys = [header.index(key) for key in _KEYS if key in header]
+    keys = [header.index(key) for key in ("step", "layer") if key in header]
+    notes = [column for column in named if column not in keys and _is_note(header, rows, column)]
+    named = [column for column in named if column not in notes]
     experts = [column for column in named if column not in keys]
-    if "layer" not in header or not experts or not rows:
+    if not experts or not rows:
         raise ValueError(f"{path} must have a layer column, a column for each expert, and a row")
     # Numbered names set the order, and show up a column that is no expert, such as a total.
     numbers = [re.findall(r"\d+", header[column]) for column in experts]
@@ -58,7 +65,7 @@ def _used_columns(path: Path, header: list[str], rows: list[Row]) -> list[int]:
             raise ValueError(f"{path}: the experts' columns repeat or skip a number")
         experts = [column for _, column in sorted(zip(ids, experts, strict=True))]
     for line, cells in rows:
-        if [column for column, cell in enumerate(cells) if cell] != named:
+        if [column for column, cell in enumerate(cells) if cell and column not in notes] != named:
             raise ValueError(
                 f"{path}, line {line}: there must be a value in each of the header's "
                 f"{len(named)} columns and no other, but there are {sum(map(bool, cells))} values"
