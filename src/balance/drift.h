@@ -12,8 +12,7 @@ class Drift {
   // The loads sum to about 1.
   explicit Drift(const Loads& loads) : loads_(loads), counts_(loads.size()) {}
 
-  // The mean of the peak over the mean rank load. Every packing meets the same batches. A part of
-  // it is the peak under an even split, so that an engine without the solver loses little.
+  // The mean of the peak over the mean rank load. Every packing meets the same batches.
   double score(const Packing& packing, int batches) {
     Solver solver = solver_for(packing);
     double sum = 0;
@@ -21,14 +20,18 @@ class Drift {
       const double total = draw(batch);
       sum += static_cast<double>(solver.solve(counts_.data())) * packing.bins() / total;
     }
-    double even = 0;
-    for (const auto& rank : packing.held) {
-      even = std::max(even, std::accumulate(rank.begin(), rank.end(), 0.0, [&](double load, int e) {
-                        return load + loads_[e] / static_cast<double>(solver.slots_of(e).size());
-                      }));
+    return sum / batches;
+  }
+
+  // The same for the load itself, with each expert split evenly over its replicas.
+  double even_score(const Packing& packing) const {
+    const Solver solver = solver_for(packing);
+    Loads sums(packing.bins());
+    for (int slot = 0; slot < solver.slots; ++slot) {
+      const int expert = solver.expert_of[slot];
+      sums[solver.rank_of[slot]] += loads_[expert] / std::ssize(solver.slots_of(expert));
     }
-    constexpr double kEvenWeight = 0.1;
-    return (1 - kEvenWeight) * sum / batches + kEvenWeight * even * packing.bins();
+    return *std::max_element(sums.begin(), sums.end()) * packing.bins();
   }
 
   // Moves unshared experts off the ranks that most often set the peak, within each node. The peak

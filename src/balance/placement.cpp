@@ -42,7 +42,9 @@ Packing pack_connected(const Loads& loads, int slots, int ranks) {
       for (int forest = 0; forest < (one_tree ? 1 : 2); ++forest) {
         const Packing packing =
             balance::Connector(loads, slots, ranks, {copy_power, most_shared, forest == 1}).pack();
-        if (const double score = drift.score(packing, 64); score < lowest) {
+        // The even split counts a little, so that an engine without the solver loses little.
+        const double score = 0.9 * drift.score(packing, 64) + 0.1 * drift.even_score(packing);
+        if (score < lowest) {
           lowest = score;
           best = packing;
         }
