@@ -145,7 +145,7 @@ def plan_placement(
     """Each slot's expert, [layers, slots], for loads [layers, experts] or [steps, layers, experts].
 
     If `groups` is a multiple of `nodes`, each group of consecutive experts stays within a node.
-    With `previous`, weights stay where they are unless moving them lowers the peak by over 1%.
+    With `previous`, weights stay where they are unless moving them gains enough.
     """
     return _core.plan_placement(loads, slots, ranks, nodes, groups, previous, policy)
 

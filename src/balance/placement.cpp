@@ -106,26 +106,30 @@ bool keeps_the_rules(const Packing& packing, const Sizes& sizes) {
          std::ssize(on_nodes) == sizes.groups;
 }
 
-// The least disruptive of three that is within 1% of the new plan's peak: the previous placement,
-// that with some unshared experts swapped, and the new plan renumbered.
+// The best of the previous placement, that with some unshared experts swapped, and the new plan
+// renumbered. A change must lower the peak by 0.5%, and by 3% more for the share of slots it moves.
 Packing move_little(Packing fresh, const Packing& previous, const Loads& loads,
                     const Sizes& sizes) {
-  constexpr int kBatches = 128;
-  if (keeps_the_rules(previous, sizes)) {
-    balance::Drift drift(loads);
-    const double good_enough = 1.01 * drift.score(fresh, kBatches);
-    Packing kept = previous;
-    for (int attempt = 0; attempt < 3; ++attempt) {
-      if (attempt > 0) {
-        drift.tune(kept, sizes.nodes, 0.03);
-      }
-      if (drift.score(kept, kBatches) <= good_enough) {
-        return kept;
-      }
-    }
-  }
   balance::align(fresh, previous, sizes.experts, sizes.nodes);
-  return fresh;
+  if (!keeps_the_rules(previous, sizes)) {
+    return fresh;
+  }
+  balance::Drift drift(loads);
+  std::vector<Packing> choices = {previous, fresh};
+  Packing swapped = previous;
+  for (int round = 0; round < 3; ++round) {
+    drift.tune(swapped, sizes.nodes, 0.03);
+    choices.push_back(swapped);
+  }
+  const std::vector<int32_t> before = previous.flat();
+  Loads costs;
+  for (const Packing& choice : choices) {
+    const double moved = std::inner_product(before.begin(), before.end(), choice.flat().begin(),
+                                            0.0, std::plus<>(), std::not_equal_to<>());
+    const double toll = moved > 0 ? 0.005 + 0.03 * moved / sizes.slots : 0;
+    costs.push_back(drift.score(choice, 128) * (1 + toll));
+  }
+  return choices[std::min_element(costs.begin(), costs.end()) - costs.begin()];
 }
 
 Sizes check_sizes(const View& loads, const PlacementOptions& options) {
