@@ -34,9 +34,15 @@ HWY_INLINE Wides xor3(Wides a, Wides b, Wides c) { return hn::Xor3(a, b, c); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Floats x, float* to) { hn::StoreU(x, kFloats, to); }
 HWY_INLINE float lane_sum(Floats x) { return hn::GetLane(hn::SumOfLanes(kFloats, x)); }
-HWY_INLINE uint32_t lane_sum(Words x) { return hn::GetLane(hn::SumOfLanes(kWords, x)); }
 HWY_INLINE int true_lanes(Mask mask) { return static_cast<int>(hn::CountTrue(kFloats, mask)); }
 // clang-format on
+
+// Wraps around. GCC's own reduction adds as signed integers, for which that is undefined.
+HWY_INLINE uint32_t lane_sum(Words x) {
+  uint32_t lanes[kLanes];
+  hn::StoreU(x, kWords, lanes);
+  return std::accumulate(lanes, lanes + kLanes, uint32_t{0});
+}
 
 HWY_INLINE float highest_lane(Floats x) {
 #if HWY_TARGET == HWY_EMU128
