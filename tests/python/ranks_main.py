@@ -29,12 +29,12 @@ def check_routing(group, rank, size):
     rng = np.random.default_rng(0)
     shares = rng.dirichlet(np.full(10, 0.5))
     ids = [rng.choice(10, (40 * source, 2), p=shares) for source in range(size)]  # Rank 0 has none.
-    placement = lc.plan_placement(shares, slots=24, ranks=size)
+    placement = lc.plan_placement(shares, slots=12, ranks=size)
     balancer = lc.Balancer(placement, size)
     slots = balancer.route(ids[rank], group=group)
     assert np.array_equal(placement[slots], ids[rank])
-    loads = np.zeros((size, 24), np.int64)
-    adapt(group).all_gather(np.bincount(slots.ravel(), minlength=24).data, loads.ravel().data)
+    loads = np.zeros((size, 12), np.int64)
+    adapt(group).all_gather(np.bincount(slots.ravel(), minlength=12).data, loads.ravel().data)
     plan = balancer.solve(sum(balancer.count(source) for source in ids))
     assert np.array_equal(loads.sum(0), plan.quotas)
     with pytest.raises(ValueError, match=r"rank 1 was given a bad argument|ids must hold"):
