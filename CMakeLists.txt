@@ -4,6 +4,7 @@ project(lotcast VERSION 0.1.0 LANGUAGES CXX
 
 option(LOTCAST_TESTS "Build the C++ tests and examples" OFF)
 option(LOTCAST_BENCH "Build the C++ benchmarks" OFF)
+option(LOTCAST_GPU_CHECK "Build only the tests that need a GPU" OFF)
 option(LOTCAST_PYTHON "Build the Python module" OFF)
 option(LOTCAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
@@ -25,18 +26,20 @@ find_package(Threads REQUIRED)
 add_library(lotcast STATIC
   src/balance/balancer.cpp
   src/balance/dispatch.cpp
-  src/balance/interior_point.cpp
+  src/balance/gpu_tables.cpp
   src/balance/placement.cpp
   src/balance/route.cpp
   src/balance/solve_lp.cpp
   src/cpu/kernels.cpp
   src/cpu/row.cpp
+  src/cuda/queue.cpp
   src/device/config.cpp
   src/device/device.cpp
   src/device/threads.cpp
   src/mesh/layout.cpp
   src/sampling/batch.cpp
   src/sampling/first_round.cpp
+  src/sampling/gpu_job.cpp
   src/sampling/job.cpp
   src/sampling/kept_set.cpp
   src/sampling/request.cpp
@@ -64,16 +67,26 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 set_target_properties(lotcast PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
+include(cmake/cuda.cmake)
+
 if(LOTCAST_TESTS OR LOTCAST_BENCH)
   include(cmake/llama.cmake)
 endif()
 if(LOTCAST_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+  execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                  OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
+  find_package(nanobind CONFIG REQUIRED)
   add_subdirectory(python)
 endif()
 if(LOTCAST_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/gpu)
   add_subdirectory(examples)
+endif()
+if(LOTCAST_GPU_CHECK)
+  add_subdirectory(tests/gpu)
 endif()
 if(LOTCAST_BENCH)
   add_subdirectory(bench)

@@ -1,15 +1,16 @@
 # Each target installs what it lacks, and says so.
 PYTHON ?= python3
 BUILD_PACKAGES = g++ cmake ninja-build libhwy-dev python3-dev python3-venv
-DEV_PACKAGES = libgtest-dev libbenchmark-dev librandom123-dev libopenmpi-dev openmpi-bin
+DEV_PACKAGES = libgtest-dev libbenchmark-dev librandom123-dev libopenmpi-dev openmpi-bin \
+               libboost-context-dev
 
-.PHONY: demo test bench lint dev
+.PHONY: demo test bench gpu-check lint dev
 
 demo:
 	@scripts/need-packages $(BUILD_PACKAGES)
 	@echo "Building lotcast and installing it, with NumPy, into build/demo"
 	@test -x build/demo/bin/pip || $(PYTHON) -m venv build/demo
-	@build/demo/bin/pip install --quiet .
+	@build/demo/bin/pip install --quiet --config-settings cmake.define.LOTCAST_CUDA=OFF .
 	@build/demo/bin/lotcast demo
 
 test: dev
@@ -18,11 +19,16 @@ test: dev
 	cmake --build --preset sanitize
 	ctest --preset sanitize
 	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest tests/gpu
 
 bench: dev
 	.venv/bin/python bench/sampling.py
 	.venv/bin/python bench/sharded.py
 	.venv/bin/python bench/balancing.py
+
+# For a machine with a GPU. It installs nothing: docs/gpus.md lists what it needs.
+gpu-check:
+	@PYTHON=$(PYTHON) scripts/gpu-check
 
 lint: dev
 	@scripts/need-packages clang-format clang-tidy libomp-dev

@@ -1,25 +1,29 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
-                OUTPUT_STRIP_TRAILING_WHITESPACE OUTPUT_VARIABLE nanobind_ROOT)
-find_package(nanobind CONFIG REQUIRED)
-
-nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
+add_library(lotcast_bindings OBJECT
   native/arrays.cpp
   native/balance.cpp
   native/device.cpp
   native/mesh.cpp
-  native/module.cpp
   native/options.cpp
   native/sampling.cpp
 )
-target_include_directories(_core PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_compile_options(_core PRIVATE ${LOTCAST_WARNINGS})
-target_link_libraries(_core PRIVATE lotcast Python::NumPy)
+nanobind_build_library(nanobind-static AS_SYSINCLUDE)
+target_include_directories(lotcast_bindings PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_compile_options(lotcast_bindings PRIVATE ${LOTCAST_WARNINGS})
+target_link_libraries(lotcast_bindings PRIVATE lotcast nanobind-static Python::NumPy)
+set_target_properties(lotcast_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+# The tests make a second module, which runs the GPU's kernels on a stand-in.
+function(lotcast_module name folder)
+  nanobind_add_module(${name} NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS
+                      "${PROJECT_SOURCE_DIR}/python/native/module.cpp")
+  target_link_libraries(${name} PRIVATE lotcast_bindings lotcast)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${folder}")
+endfunction()
 
 if(SKBUILD)
+  lotcast_module(_core "${CMAKE_CURRENT_BINARY_DIR}")
   install(TARGETS _core LIBRARY DESTINATION lotcast COMPONENT python)
 else()
   # Beside the sources, so that the package runs from the checkout.
-  set_target_properties(_core PROPERTIES
-                        LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/lotcast")
+  lotcast_module(_core "${CMAKE_CURRENT_SOURCE_DIR}/lotcast")
 endif()

@@ -35,8 +35,8 @@ struct Split {
 
 struct RouteOptions {
   Objective objective = Objective::tokens;
-  std::optional<int64_t> valid_rows{};  ///< Later rows are not counted, and come back as -1.
-  View counts{};                        ///< Every rank's count(), `[ranks, experts]`.
+  PerRow valid_rows{};            ///< One number. Later rows are not counted, and come back as -1.
+  View counts{};                  ///< Every rank's count(), `[ranks, experts]`.
   std::optional<int64_t> rank{};  ///< This rank: its row of `counts`, and the slots it prefers.
   Group* group = nullptr;         ///< Gathers the counts, in place of the two above.
 };
@@ -44,6 +44,11 @@ struct RouteOptions {
 /// Minimise c.x subject to A x = b and x >= 0. A is row-major, with a row for each entry of b.
 struct LinearProgram {
   std::vector<double> a, b, c;
+};
+
+/// The same in the caller's float64 arrays.
+struct ProgramView {
+  MutableView a{}, b{}, c{};
 };
 
 /// One layer's experts in their slots. Slot s is on rank s / (slots / ranks). A call with `out`
@@ -61,6 +66,7 @@ class Balancer {
   ~Balancer();
 
   /// Takes another placement of as many experts and slots. A bad one changes nothing.
+  /// It waits for a GPU's work and changes the tables there in place, so graphs stay valid.
   void update(const View& placement);
 
   int64_t experts() const;
@@ -74,15 +80,22 @@ class Balancer {
   void solve(const View& counts, Objective objective, const SplitView& out);
 
   /// `out` is int64 `[experts]`.
-  void count(const View& ids, std::optional<int64_t> valid_rows, const MutableView& out);
+  void count(const View& ids, const PerRow& valid_rows, const MutableView& out);
   /// Counts, solves, and deals the quotas. `out` has the type and shape of `ids`, and may be it.
   void route(const View& ids, const RouteOptions& options, const MutableView& out);
   /// Takes a rank's part in a route that it cannot make, so that the others get an error.
   void refuse(Group& group) noexcept;
 
+  /// The shape of the program's A.
+  Dims program_shape() const;
   LinearProgram linear_program(const View& counts) const;
+  void linear_program(const View& counts, const ProgramView& out) const;
   /// From a solution of that program. `out` is float32 `[experts, max_copies]`.
   void probabilities_from(const View& x, const View& counts, const MutableView& out) const;
+
+  /// Waits for the GPU that this has run on, if any. Throws std::domain_error if a call there, or
+  /// a dispatch_probability there, has met a bad value since the last check.
+  void check();
 
  private:
   std::unique_ptr<balance::State> state_;
@@ -93,14 +106,20 @@ struct DispatchOptions {
   PerRow seed{};       ///< one seed, with one position, or else fresh noise.
   PerRow position{};
   PerRow stream{};  ///< Ranks that share a seed should each have their own.
-  std::optional<uint64_t> entropy{};
+  PerRow entropy{};
 };
 
 /// Draws a replica for each id. `probabilities` and `replicas` are `[experts, max_copies]`.
 void dispatch_probability(const View& ids, const View& probabilities, const View& replicas,
                           const DispatchOptions& options, const MutableView& out);
 
-enum class LpStatus : int32_t { optimal = 0, infeasible = 1, unbounded = 2, limit_reached = 3 };
+enum class LpStatus : int32_t {
+  optimal = 0,
+  infeasible = 1,
+  unbounded = 2,
+  limit_reached = 3,
+  bad_input = 4,  ///< An entry is not finite. Only a GPU gives this; the host throws.
+};
 
 /// Unless the status is optimal, x and the objective are NaN.
 struct LpView {

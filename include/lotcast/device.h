@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,15 @@ class DeviceConfig {
   DeviceSettings settings_;
 };
 
+struct GpuProperties {
+  std::string name;
+  int capability = 0;  ///< 90 for compute capability 9.0.
+  int multiprocessors = 0;
+  int64_t memory_bytes = 0;
+  int64_t shared_bytes = 0;  ///< The most that one block may have.
+  bool clusters = false;     ///< Whether several blocks can share a row.
+};
+
 struct DeviceDescription {
   DeviceSettings requested;
   DeviceSettings opened;
@@ -48,9 +58,10 @@ struct DeviceDescription {
   std::string architecture;
   int cores = 0;
   std::vector<std::string> simd_targets;  ///< Those that this machine runs, best first.
+  std::optional<GpuProperties> gpu;
 };
 
-/// An open device. Any number of threads may use it at once.
+/// An open device. Any number of threads may use it at once. Host arrays always run on the CPU.
 class Device {
  public:
   explicit Device(std::shared_ptr<device::State> state) : state_(std::move(state)) {}
@@ -59,7 +70,7 @@ class Device {
   ~Device() { close(); }
 
   DeviceDescription describe() const;
-  /// Waits for the calls in progress. Later calls throw std::runtime_error.
+  /// Waits for the calls in progress, and for a GPU's work. Later calls throw std::runtime_error.
   void close() noexcept;
   bool closed() const;
 
@@ -76,7 +87,8 @@ using WarningHandler = std::function<void(const std::string&)>;
 /// they forbid that.
 Device open_device(const DeviceConfig& config = {}, const WarningHandler& warn = {});
 
-/// The device of calls that name none. It is opened from the LOTCAST_* variables on first use.
+/// The device of calls that name none. It is opened from the LOTCAST_* variables on first use,
+/// and opens a GPU only when a call's arrays are there.
 const Device& default_device();
 
 }  // namespace lotcast

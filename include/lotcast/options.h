@@ -20,6 +20,10 @@ enum class Status : int32_t {
   nan = 1,              ///< A logit is NaN.
   nothing_to_draw = 2,  ///< Every token is masked, at -inf, or has probability 0.
   bad_probability = 3,  ///< A probability is negative, infinite or NaN.
+  // A GPU reports these as a status, where the host would throw or exchange more.
+  bad_parameter = 4,   ///< A parameter or id of this row, in device memory, is out of range.
+  ranks_disagree = 5,  ///< The ranks' options differ, or their slices do not tile the row.
+  front_overflow = 6,  ///< A shard's summary did not fit: less than one row in 10^17.
 };
 
 /// Whose order of filters to match: it decides what top-p is measured against.
@@ -48,8 +52,8 @@ struct SampleOptions {
   PerRow stream{};
   PerRow logprobs{};  ///< How many top tokens to report; -1 for no logprobs at all.
   LogprobsMode logprobs_mode = LogprobsMode::raw;
-  View
-      allowed{};  ///< 32-bit words, `[B, words]` or `[words]`; for verify also `[B, nodes, words]`.
+  /// 32-bit words, `[B, words]` or `[words]`; for verify also `[B, nodes, words]`.
+  View allowed{};
   Bias bias{};
   View history{};  ///< Token ids, `[B, n]` or `[n]`. Id -1 pads.
   PerRow prompt_length{};
@@ -60,8 +64,8 @@ struct SampleOptions {
   std::optional<int64_t> valid_vocab_size{};
   int32_t bad_token = -1;
   /// The randomness of a call without a seed, from a host's own generator. By default it comes
-  /// from the operating system.
-  std::optional<uint64_t> entropy{};
+  /// from the operating system. It is one integer, which may be on the GPU.
+  PerRow entropy{};
   const Device* device = nullptr;  ///< By default, the CPU as LOTCAST_* variables configure it.
   /// The ranks that hold the other columns of these rows. All pass the same options, with ids and
   /// masks over the whole vocabulary, and all get the same results.
@@ -77,7 +81,7 @@ struct ProbsOptions {
   bool nextn = false;  ///< Use the uniform of a next-n draft head, not the main head's.
   std::optional<int64_t> valid_vocab_size{};
   int32_t bad_token = -1;
-  std::optional<uint64_t> entropy{};
+  PerRow entropy{};
   const Device* device = nullptr;
 };
 

@@ -66,7 +66,7 @@ struct Values {
 
 struct ValuesView {
   MutableView values{};
-  MutableView status{};
+  MutableView status{};  ///< May be absent.
 };
 
 }  // namespace lotcast

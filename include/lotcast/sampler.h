@@ -80,8 +80,8 @@ class Sampler {
   std::unique_ptr<sampling::Context> context_;
 };
 
-/// Takes a rank's part in a sharded call that it cannot make, so that the others get an error and
-/// do not wait. The calls above do this themselves when they refuse an argument.
+/// Takes a rank's part in a call on host arrays that it cannot make, so that the others get an
+/// error and do not wait. The calls above do this themselves when they refuse an argument.
 void refuse(Group& group, const Dims& logits) noexcept;
 
 }  // namespace lotcast

@@ -70,12 +70,22 @@ struct Dims {
     }
     values[count++] = value;
   }
-  int64_t operator[](int axis) const { return values[axis]; }
-  int64_t back() const { return values[count - 1]; }
+  constexpr int64_t operator[](int axis) const { return values[axis]; }
+  constexpr int64_t back() const { return values[count - 1]; }
   int64_t product() const {
     return (count > 0 ? values[0] : 1) * (count > 1 ? values[1] : 1) * (count > 2 ? values[2] : 1);
   }
   bool operator==(const Dims&) const = default;
+};
+
+inline constexpr int kHost = -1;
+
+/// Where an array lives. A call runs where its first array does, and on a GPU on that one's stream.
+struct Location {
+  int gpu = kHost;         ///< A CUDA device's index.
+  void* stream = nullptr;  ///< A cudaStream_t.
+
+  constexpr bool on_gpu() const { return gpu != kHost; }
 };
 
 /// A typed, strided array that someone else owns. A default-constructed view is "absent".
@@ -86,6 +96,7 @@ struct BasicView {
   Dims strides;  // in elements
   DType dtype = DType::float32;
   bool present = false;
+  Location location;
 
   BasicView() = default;
   BasicView(Void* data, DType dtype, Dims shape, Dims strides)
@@ -107,8 +118,16 @@ struct BasicView {
   BasicView(Range&& range)  // NOLINT(bugprone-forwarding-reference-overload): constrained
       : BasicView(std::ranges::data(range), {static_cast<int64_t>(std::ranges::size(range))}) {}
 
+  /// The same array, known to be in this memory.
+  BasicView at(Location where) const {
+    BasicView view = *this;
+    view.location = where;
+    return view;
+  }
+
   operator BasicView<const void>() const {
-    return present ? BasicView<const void>(data, dtype, shape, strides) : BasicView<const void>();
+    return present ? BasicView<const void>(data, dtype, shape, strides).at(location)
+                   : BasicView<const void>();
   }
 };
 
@@ -120,7 +139,11 @@ class PerRow {
  public:
   PerRow() = default;
   PerRow(const View& values)
-      : data_(values.data), dtype_(values.dtype), present_(values.present), inline_(false) {
+      : data_(values.data),
+        gpu_(values.location.gpu),
+        dtype_(values.dtype),
+        present_(values.present),
+        inline_(false) {
     if (values.shape.count > 0) {
       const bool column = values.shape.product() == values.shape[0] && values.shape.count < 3;
       size_ = column ? values.shape[0] : kNotAColumn;
@@ -143,11 +166,13 @@ class PerRow {
   static constexpr int64_t kScalar = -1;
   static constexpr int64_t kNotAColumn = -2;
 
-  bool present() const { return present_; }
-  DType dtype() const { return dtype_; }
+  constexpr bool present() const { return present_; }
+  constexpr int gpu() const { return gpu_; }
+  constexpr DType dtype() const { return dtype_; }
   /// The number of rows, or one of the two constants above.
-  int64_t size() const { return size_; }
-  const void* address(int64_t row) const {
+  constexpr int64_t size() const { return size_; }
+  constexpr int64_t stride() const { return stride_; }
+  constexpr const void* address(int64_t row) const {
     if (inline_) {
       return &scalar_;
     }
@@ -162,6 +187,7 @@ class PerRow {
   const void* data_ = nullptr;
   int64_t size_ = kScalar;
   int64_t stride_ = 0;
+  int gpu_ = kHost;
   DType dtype_ = DType::float64;
   bool present_ = false;
   bool inline_ = true;

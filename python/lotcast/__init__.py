@@ -2,6 +2,7 @@
 
 from ._balance import (
     Balancer,
+    LinearProgram,
     LpSolution,
     LpStatus,
     Split,
@@ -24,6 +25,7 @@ __all__ = [
     "DeviceConfig",
     "DistributedArray",
     "Draw",
+    "LinearProgram",
     "LpSolution",
     "LpStatus",
     "Mesh",

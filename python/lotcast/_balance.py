@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from . import _core
-from ._draw import Array
+from ._draw import Array, beside, on_host
 
 Objective = Literal["tokens", "experts"]
 
@@ -32,6 +32,16 @@ class LpStatus(enum.IntEnum):
     INFEASIBLE = 1
     UNBOUNDED = 2
     LIMIT_REACHED = 3
+    BAD_INPUT = 4
+    """An entry is not finite. Only a GPU gives this; host arrays raise."""
+
+
+class LinearProgram(NamedTuple):
+    """Minimise c @ x subject to a @ x == b and x >= 0. All are float64."""
+
+    a: Array
+    b: Array
+    c: Array
 
 
 class LpSolution(NamedTuple):
@@ -61,12 +71,12 @@ class Balancer:
     ) -> None:
         self._native = _core.Balancer(placement, ranks, experts, max_copies)
         self.ranks = ranks
-        self.replicas = self._native.replicas(placement)
+        self.replicas = beside(self._native.replicas(placement), placement)
 
     def update(self, placement: Array) -> None:
         """Take another placement of as many experts and slots. A bad one changes nothing."""
         self._native.update(placement)
-        table = self._native.replicas(self.replicas)
+        table = beside(self._native.replicas(self.replicas), self.replicas)
         if table.shape == self.replicas.shape:
             self.replicas[...] = table
         else:
@@ -78,7 +88,7 @@ class Balancer:
         """Whole quotas that give the busiest rank the fewest tokens, or active experts."""
         return self._native.solve(counts, objective, out)
 
-    def count(self, topk_ids: Array, *, valid_rows: int | None = None, out: Array = None) -> Array:
+    def count(self, topk_ids: Array, *, valid_rows: int | Array = None, out: Array = None) -> Array:
         """Each expert's tokens, as int64."""
         return self._native.count(topk_ids, valid_rows, out)
 
@@ -87,7 +97,7 @@ class Balancer:
         topk_ids: Array,
         *,
         objective: Objective = "tokens",
-        valid_rows: int | None = None,
+        valid_rows: int | Array = None,
         counts: Array = None,
         rank: int | None = None,
         group: object = None,
@@ -100,13 +110,21 @@ class Balancer:
         """
         return self._native.route(topk_ids, objective, valid_rows, counts, rank, group, out)
 
-    def linear_program(self, counts: Array) -> tuple[Array, Array, Array]:
+    def linear_program(self, counts: Array, *, out: LinearProgram | None = None) -> LinearProgram:
         """A, b and c for `solve_lp`, in the form that SGLang's LPLB solves."""
-        return self._native.linear_program(counts)
+        return self._native.linear_program(counts, out)
 
     def probabilities_from(self, x: Array, counts: Array, *, out: Array = None) -> Array:
         """Each replica's share, from a solution of `linear_program(counts)`."""
         return self._native.probabilities_from(x, counts, out)
+
+    def check(self) -> None:
+        """Wait for the GPU, and raise ValueError if a call there has met a bad value.
+
+        It covers this balancer's calls, and `dispatch_probability` on the same GPU, since the last
+        check. Calls on host arrays raise at once.
+        """
+        self._native.check()
 
 
 def dispatch_probability(
@@ -115,9 +133,9 @@ def dispatch_probability(
     replicas: Array,
     random_vals: Array = None,
     *,
-    seed: int | None = None,
-    position: int | None = None,
-    stream: int | None = None,
+    seed: int | Array = None,
+    position: int | Array = None,
+    stream: int | Array = None,
     out: Array = None,
 ) -> Array:
     """Draw a slot for each id, with `random_vals`, or a seed and position, or fresh noise."""
@@ -147,7 +165,8 @@ def plan_placement(
     If `groups` is a multiple of `nodes`, each group of consecutive experts stays within a node.
     With `previous`, weights stay where they are unless moving them gains enough.
     """
-    return _core.plan_placement(loads, slots, ranks, nodes, groups, previous, policy)
+    sizes = (slots, ranks, nodes, groups)
+    return beside(_core.plan_placement(on_host(loads), *sizes, on_host(previous), policy), loads)
 
 
 def rebalance_experts(
@@ -157,9 +176,9 @@ def rebalance_experts(
     placement = plan_placement(loads, num_replicas, num_gpus, nodes=num_nodes, groups=num_groups)
     if placement.ndim != 2 or len(placement) == 0:
         raise ValueError("rebalance_experts: loads must have shape [layers, experts]")
-    tables = [Balancer(layer, num_gpus).replicas for layer in np.asarray(placement)]
+    tables = [Balancer(layer, num_gpus).replicas for layer in np.asarray(on_host(placement))]
     slots = np.full((len(tables), len(tables[0]), max(t.shape[1] for t in tables)), -1, np.int64)
     for layer, table in zip(slots, tables, strict=True):
         layer[:, : table.shape[1]] = table
     kind = np.asarray if isinstance(placement, np.ndarray) else sys.modules["torch"].from_numpy
-    return placement, kind(slots), kind((slots >= 0).sum(-1))
+    return placement, beside(kind(slots), loads), beside(kind((slots >= 0).sum(-1)), loads)

@@ -54,7 +54,7 @@ class Device:
         return self._native.describe()
 
     def close(self) -> None:
-        """Wait for the calls in progress. Later calls raise RuntimeError."""
+        """Wait for the calls in progress, and for a GPU's work. Later calls raise RuntimeError."""
         self._native.close()
 
     @property

@@ -11,6 +11,8 @@ class Transport(NamedTuple):
     rank: int
     size: int
     all_gather: Callable[[memoryview, memoryview], None]
+    all_gather_on_gpu: Callable[[Any, Any], object] | None = None
+    """The same on CUDA tensors of bytes, in the order of the current stream."""
 
 
 def adapt(group: Any) -> Any:
@@ -25,8 +27,11 @@ def adapt(group: Any) -> Any:
             into, sent = (torch.frombuffer(view, dtype=torch.uint8) for view in (everyone, mine))
             group.allgather([list(into.chunk(group.size()))], [sent]).wait()
 
-        return Transport(group.rank(), group.size(), all_gather)
-    if all(hasattr(group, name) for name in Transport._fields):
+        def all_gather_on_gpu(mine: Any, everyone: Any) -> None:
+            distributed.all_gather_into_tensor(everyone, mine, group=group)
+
+        return Transport(group.rank(), group.size(), all_gather, all_gather_on_gpu)
+    if all(hasattr(group, name) for name in Transport._fields[:3]):
         return group
     raise TypeError(
         "group must be a torch process group, an mpi4py communicator, or have rank, size and "
@@ -34,12 +39,18 @@ def adapt(group: Any) -> Any:
     )
 
 
-def product(inner: Transport, outer: Transport) -> Transport:
-    """The ranks of two axes of a mesh, as one group."""
+def product(inner: Any, outer: Any) -> Transport:
+    """The ranks of two axes of a torch mesh, as one group."""
 
     def all_gather(mine: memoryview, everyone: memoryview) -> None:
         line = memoryview(bytearray(len(mine) * inner.size))
         inner.all_gather(mine, line)
         outer.all_gather(line, everyone)
 
-    return Transport(outer.rank * inner.size + inner.rank, outer.size * inner.size, all_gather)
+    def all_gather_on_gpu(mine: Any, everyone: Any) -> None:
+        line = mine.new_empty(len(mine) * inner.size)
+        inner.all_gather_on_gpu(mine, line)
+        outer.all_gather_on_gpu(line, everyone)
+
+    rank = outer.rank * inner.size + inner.rank
+    return Transport(rank, outer.size * inner.size, all_gather, all_gather_on_gpu)

@@ -38,7 +38,7 @@ class DrawOptions(CallOptions, total=False):
     seed: Integers
     position: Integers
     stream: Integers
-    entropy: int | None
+    entropy: "int | Array"
     bad_token: int
     out: Draw | None
 

@@ -1,8 +1,34 @@
 """What eager calls need from torch. Imported only once a tensor has been passed."""
 
+from collections.abc import Sequence
+from types import SimpleNamespace
+
 import torch
+from torch import Tensor
+
+# In the order of lotcast::DType.
+_TYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.int32, torch.int64)
 
 
-def entropy() -> int:
-    """64 bits from torch's generator, so that `torch.manual_seed` governs unseeded draws."""
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(-(2**63), None))
+def empty_beside(tensor: Tensor, shape: Sequence[int], dtype: int) -> Tensor:
+    if dtype >= len(_TYPES):
+        raise TypeError("ids must be int32 or int64, but are unsigned")
+    return tensor.new_empty(shape, dtype=_TYPES[dtype])
+
+
+def entropy(beside: Tensor) -> Tensor:
+    """64 bits from the generator of a tensor's device.
+
+    So `torch.manual_seed` governs unseeded draws, and each replay of a CUDA graph gets new ones.
+    """
+    return beside.new_empty((), dtype=torch.int64).random_(-(2**63), None)
+
+
+def packed(tensor: Tensor, to_float32: bool) -> Tensor:
+    return (tensor.float() if to_float32 else tensor).contiguous()
+
+
+def device_bytes(address: int, size: int, gpu: int) -> Tensor:
+    """The library's own device memory, for a collective to read or fill."""
+    layout = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+    return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=layout), device=f"cuda:{gpu}")

@@ -103,7 +103,7 @@ def _run(function: str, sampler: Any, logits: Tensor, given: Mapping[str, Any]) 
         del options["logprobs"]
     if function in _DRAWS and "seed" not in options and "entropy" not in options:
         # Drawn in the graph, which keeps the operator itself a pure function.
-        options["entropy"] = torch.randint(-(2**63), 2**63 - 1, (), device="cpu")
+        options["entropy"] = torch.randint(-(2**63), 2**63 - 1, (), device=logits.device)
     names, tensors, settings = "", [], ""
     for name, value in options.items():
         if name in _TEXT or (name in _INTEGERS and isinstance(value, int)):

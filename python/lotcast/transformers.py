@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ import torch
 import transformers
 from torch import Tensor
 
+from ._device import open_device
 from ._sampling import kept, sample
 
 Model = TypeVar("Model")
@@ -91,17 +93,19 @@ class _Drawer:
     def _history(self, ids: Tensor, vocab_size: int) -> Tensor:
         """The ids that transformers penalises: not the padding, nor those that only embed."""
         ignored = getattr(self.replaced[0], "prompt_ignore_length", None)
-        start = torch.as_tensor(0 if ignored is None else ignored).cpu().reshape(-1, 1)
-        return ids.masked_fill((torch.arange(ids.shape[1]) < start) | (ids >= vocab_size), -1)
+        start = torch.as_tensor(0 if ignored is None else ignored, device=ids.device)
+        skipped = torch.arange(ids.shape[1], device=ids.device) < start.reshape(-1, 1)
+        return ids.masked_fill(skipped | (ids >= vocab_size), -1)
 
     def __call__(self, ids: Tensor, scores: Tensor) -> Tensor:
-        logits = scores.cpu()
+        logits = _reachable(scores)
         options = dict(self.options)
         if "repetition_penalty" in options:
-            options["history"] = self._history(ids.cpu(), logits.shape[1])
-        tokens = sample(logits, **options, **self._noise(ids)).tokens
+            options["history"] = self._history(ids.to(logits.device), logits.shape[1])
+        draw = sample(logits, **options, **self._noise(ids))
+        draw.check()
         self.steps += 1
-        choice = torch.zeros_like(scores).scatter_(1, tokens.to(ids)[:, None], 1.0)
+        choice = torch.zeros_like(scores).scatter_(1, draw.tokens.to(ids)[:, None], 1.0)
         if self.reports_scores:
             self.pending = choice, self._scores(ids, scores, options)
         return choice
@@ -113,7 +117,7 @@ class _Drawer:
             if not hasattr(processor, "filter_value"):
                 reported = processor(ids, reported)
         if options.get("temperature") != 0:
-            words = kept(scores.cpu(), **options).to(scores.device)
+            words = kept(_reachable(scores), **options).to(scores.device)
             token = torch.arange(scores.shape[1], device=scores.device)
             reported[(words[:, token // 32] >> token % 32) & 1 == 0] = -torch.inf
         return reported.log_softmax(-1) if self.renormalize else reported
@@ -125,6 +129,18 @@ class _Drawer:
             self.pending[0].copy_(self.pending[1])
             self.pending = None
         return torch.zeros(ids.shape[0], dtype=torch.bool, device=ids.device)
+
+
+def _reachable(scores: Tensor) -> Tensor:
+    """Where they are if lotcast runs there, and otherwise on the host, which has the same bits."""
+    return scores if scores.is_cuda and _has_gpu(scores.device.index) else scores.cpu()
+
+
+@functools.cache
+def _has_gpu(index: int) -> bool:
+    with contextlib.suppress(RuntimeError), open_device("cuda", index=index, allow_fallback=False):
+        return torch.version.cuda is not None and hasattr(Tensor, "__dlpack_c_exchange_api__")
+    return False
 
 
 def _is_plain(processor: Any) -> bool:

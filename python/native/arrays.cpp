@@ -23,6 +23,7 @@ struct ExchangeTable {
   uint32_t minor;
   void* unused[4];
   int (*lend)(void* object, dltensor* out);
+  int (*current_stream)(int32_t device_type, int32_t device_id, void** out);
 };
 
 const ExchangeTable* exchange_table(nb::handle object) {
@@ -114,14 +115,27 @@ void require_dimensions(const char* operation, const char* name, int64_t count) 
   }
 }
 
-View view_of(const char* operation, const char* name, const dltensor& tensor) {
+// `table` is null unless the array is a torch tensor that came through one.
+Location location_of(const char* operation, const char* name, const dltensor& tensor,
+                     const ExchangeTable* table) {
   constexpr int kPinnedHost = 3;
-  if (tensor.device.device_type != nb::device::cpu::value &&
-      tensor.device.device_type != kPinnedHost) {
-    check::fail<TypeError>(operation, name, " must be in host memory, since this build has only ",
-                           "the CPU back end, but is on DLPack device type ",
-                           tensor.device.device_type);
+  const int32_t kind = tensor.device.device_type;
+  if (kind == nb::device::cpu::value || kind == kPinnedHost) {
+    return {};
   }
+  if (kind != nb::device::cuda::value || table == nullptr) {
+    check::fail<TypeError>(operation, name,
+                           " must be in host memory, or a CUDA tensor of torch 2.10 or ",
+                           "later, but is on DLPack device type ", kind);
+  }
+  Location location = {tensor.device.device_id};
+  if (table->current_stream(kind, location.gpu, &location.stream) != 0) {
+    throw nb::python_error();
+  }
+  return location;
+}
+
+View view_of(const char* operation, const char* name, const dltensor& tensor) {
   const std::optional<DType> dtype = dtype_for(tensor.dtype);
   if (!dtype) {
     check::fail<TypeError>(operation, name, " must hold floats, or integers of 32 or 64 bits, ",
@@ -171,15 +185,20 @@ nb::handle Arrays::keep(nb::object object) {
   return kept_.emplace_back(std::move(object));
 }
 
-void Arrays::follow(nb::handle object) {
+bool is_torch(nb::handle object) {
   static PyObject* tensor_type = nullptr;
   if (PyArray_Check(object.ptr()) ||
       (tensor_type == nullptr &&
        !nb::borrow<nb::dict>(PyImport_GetModuleDict()).contains("torch"))) {
-    return;
+    return false;
   }
   const nb::handle type = import_attribute(tensor_type, "torch", "Tensor");
-  torch_ = PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr())) != 0;
+}
+
+void Arrays::follow(nb::handle object) {
+  torch_ = is_torch(object);
+  first_ = object;
 }
 
 View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool bfloat) {
@@ -227,14 +246,15 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
   if (table != nullptr) {
     if (table->lend(object.ptr(), &tensor) != 0) {
       const nb::python_error cause;
-      check::fail<TypeError>(operation_, name,
-                             " must be a dense tensor in host memory: ", to_text(cause.value()));
+      check::fail<TypeError>(operation_, name, " must be a dense tensor: ", to_text(cause.value()));
     }
     // DLPack cannot say that torch has put off a negation, as it does for `z.conj().imag`.
     static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
     if (torch_ && need == Need::floats &&
         checked(PyObject_CallMethodNoArgs(object.ptr(), is_neg)).is(Py_True)) {
-      return borrow(name, keep(object.attr("resolve_neg")()), need);
+      const nb::handle resolved = keep(object.attr("resolve_neg")());
+      first_ = object.is(first_) ? resolved : first_;
+      return borrow(name, resolved, need);
     }
   } else if (nb::hasattr(object, "__dlpack__") && nb::try_cast(object, lent, false)) {
     keep(nb::cast(lent));
@@ -261,11 +281,22 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
     }
     return borrow_numpy(name, made, need, false);
   }
-  const View view = view_of(operation_, name, tensor);
+  const Location location =
+      location_of(operation_, name, tensor, table != nullptr && is_torch(object) ? table : nullptr);
+  const View view = view_of(operation_, name, tensor).at(location);
+  if (object.is(first_)) {
+    on_gpu_ = location.on_gpu();
+  }
   const bool aligned = reinterpret_cast<uintptr_t>(view.data) % size_of(view.dtype) == 0;
   if (aligned && (need == Need::any || need == Need::writable ||
                   (adjacent(view) && (need == Need::rows || view.dtype != DType::float64)))) {
     return view;
+  }
+  if (location.on_gpu()) {
+    static PyObject* copy = nullptr;
+    const bool rounds = need == Need::floats && view.dtype == DType::float64;
+    return borrow(name, keep(import_attribute(copy, "lotcast._torch", "packed")(object, rounds)),
+                  Need::any);
   }
   return borrow_numpy(name, wrap(view), need, view.dtype == DType::bfloat16);
 }
@@ -286,11 +317,23 @@ MutableView Arrays::write(const char* name, nb::handle object) {
   const View view = borrow(name, object, Need::writable);
   return view.present
              ? MutableView(const_cast<void*>(view.data), view.dtype, view.shape, view.strides)
+                   .at(view.location)
              : MutableView();
 }
 
-nb::object Arrays::make(DType dtype, const Dims& shape, MutableView& view) const {
+nb::object Arrays::make(DType dtype, const Dims& shape, MutableView& view) {
   static PyObject* from_numpy = nullptr;
+  static PyObject* empty_beside = nullptr;
+  if (on_gpu_) {
+    nb::list extents;
+    for (int axis = 0; axis < shape.count; ++axis) {
+      extents.append(shape[axis]);
+    }
+    nb::object tensor = import_attribute(empty_beside, "lotcast._torch", "empty_beside")(
+        first_, extents, static_cast<int>(dtype));
+    view = write("out", tensor);
+    return tensor;
+  }
   nb::object array = empty(dtype, shape, view);
   return torch_ ? import_attribute(from_numpy, "torch", "from_numpy")(array) : array;
 }

@@ -17,8 +17,11 @@ class Arrays {
 
   const char* operation() const { return operation_; }
   bool torch() const { return torch_; }
+  nb::handle first() const { return first_; }
+  // Known once the first argument has been read.
+  bool on_gpu() const { return on_gpu_; }
 
-  // The call's first argument: results are of its kind.
+  // The call's first argument: results are of its kind, and on its device.
   void follow(nb::handle object);
 
   // From NumPy, any DLPack producer, or nested lists. None is absent.
@@ -31,21 +34,31 @@ class Arrays {
   MutableView write(const char* name, nb::handle object);
 
   // A new array for the caller, of the kind that it passed.
-  nb::object make(DType dtype, const Dims& shape, MutableView& view) const;
+  nb::object make(DType dtype, const Dims& shape, MutableView& view);
   // A new array that lasts as long as the call.
   MutableView temporary(DType dtype, const Dims& shape);
+  // Holds an object for as long as the call.
+  nb::handle keep(nb::object object);
 
  private:
   enum class Need { any, rows, floats, writable };
 
   View borrow(const char* name, nb::handle object, Need need);
   View borrow_numpy(const char* name, nb::handle object, Need need, bool bfloat);
-  nb::handle keep(nb::object object);
 
   const char* operation_;
+  nb::handle first_;
   bool torch_ = false;
+  bool on_gpu_ = false;
   std::vector<nb::object> kept_;
 };
+
+bool is_torch(nb::handle object);
+
+// Even of an array that is refused.
+inline bool is_on_gpu(nb::handle object) {
+  return nb::getattr(object, "is_cuda", nb::none()).is(Py_True);
+}
 
 // Whether this is a list or a tuple.
 inline bool is_list(nb::handle object) {

@@ -32,7 +32,7 @@ nb::handle field(const Arrays& arrays, nb::handle out, nb::handle type, int inde
 }
 
 template <class T>
-nb::object to_array(const Arrays& arrays, const std::vector<T>& values, const Dims& shape) {
+nb::object to_array(Arrays& arrays, const std::vector<T>& values, const Dims& shape) {
   MutableView view;
   nb::object array = arrays.make(dtype_of<T>(), shape, view);
   std::copy(values.begin(), values.end(), static_cast<T*>(view.data));
@@ -52,6 +52,7 @@ nb::object solve(Balancer& self, nb::handle counts, nb::handle objective, nb::ha
   const nb::handle type = import_attribute(cache, "lotcast._balance", "Split");
   Arrays arrays("solve");
   arrays.follow(counts);
+  const View given = arrays.read("counts", counts);
   SplitView view;
   const auto part = [&](int index, DType dtype, const Dims& shape, MutableView& to) {
     return output(arrays, field(arrays, out, type, index), dtype, shape, to);
@@ -60,7 +61,6 @@ nb::object solve(Balancer& self, nb::handle counts, nb::handle objective, nb::ha
       part(0, DType::int64, {self.slots()}, view.quotas),
       part(1, DType::int64, {self.ranks()}, view.rank_loads), part(2, DType::int64, {}, view.peak),
       part(3, DType::float32, {self.experts(), self.max_copies()}, view.probabilities)};
-  const View given = arrays.read("counts", counts);
   const Objective goal = read_objective(arrays, objective);
   unlocked([&] { return self.solve(given, goal, view); });
   return out.is_none() ? make_record(type, {parts[0], parts[1], parts[2], parts[3]})
@@ -71,7 +71,7 @@ nb::object count(Balancer& self, nb::handle ids, nb::handle valid_rows, nb::hand
   Arrays arrays("count");
   arrays.follow(ids);
   const View given = read_ids(arrays, "ids", ids);
-  const std::optional<int64_t> rows = read_optional(arrays, "valid_rows", valid_rows);
+  const PerRow rows = read_per_row(arrays, "valid_rows", valid_rows);
   MutableView view;
   nb::object result = output(arrays, out, DType::int64, {self.experts()}, view);
   unlocked([&] { return self.count(given, rows, view); });
@@ -83,11 +83,13 @@ nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handl
   Arrays arrays("route");
   Collective collective;
   Group* joined = collective.join(group);
-  collective.on_error = [&self](Group& others) { self.refuse(others); };
+  if (joined != nullptr && !is_on_gpu(ids)) {
+    collective.on_error = [&self](Group& others) { self.refuse(others); };
+  }
   arrays.follow(ids);
   const View given = read_ids(arrays, "ids", ids);
   const RouteOptions options = {
-      read_objective(arrays, objective), read_optional(arrays, "valid_rows", valid_rows),
+      read_objective(arrays, objective), read_per_row(arrays, "valid_rows", valid_rows),
       arrays.read("counts", counts), read_optional(arrays, "rank", rank), joined};
   MutableView view;
   nb::object result = output(arrays, out, given.dtype, given.shape, view);
@@ -96,15 +98,21 @@ nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handl
   return result;
 }
 
-nb::tuple linear_program(const Balancer& self, nb::handle counts) {
+nb::object linear_program(const Balancer& self, nb::handle counts, nb::handle out) {
+  static PyObject* cache = nullptr;
+  const nb::handle type = import_attribute(cache, "lotcast._balance", "LinearProgram");
   Arrays arrays("linear_program");
   arrays.follow(counts);
   const View given = arrays.read("counts", counts);
-  const LinearProgram program = unlocked([&] { return self.linear_program(given); });
-  const int64_t m = std::ssize(program.b);
-  const int64_t n = std::ssize(program.c);
-  return nb::make_tuple(to_array(arrays, program.a, {m, n}), to_array(arrays, program.b, {m}),
-                        to_array(arrays, program.c, {n}));
+  const Dims shape = unlocked([&] { return self.program_shape(); });
+  ProgramView view;
+  const auto part = [&](int index, const Dims& extents, MutableView& to) {
+    return output(arrays, field(arrays, out, type, index), DType::float64, extents, to);
+  };
+  const nb::object parts[] = {part(0, shape, view.a), part(1, {shape[0]}, view.b),
+                              part(2, {shape[1]}, view.c)};
+  unlocked([&] { return self.linear_program(given, view); });
+  return out.is_none() ? make_record(type, {parts[0], parts[1], parts[2]}) : nb::borrow(out);
 }
 
 nb::object probabilities_from(const Balancer& self, nb::handle x, nb::handle counts,
@@ -128,7 +136,7 @@ nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replica
   DispatchOptions options = {arrays.read("random_vals", random_vals), given.sample.seed,
                              given.sample.position, given.sample.stream};
   if (arrays.torch() && !options.seed.present() && !options.random_vals.present) {
-    options.entropy = torch_entropy();
+    options.entropy = torch_entropy(arrays);
   }
   const View views[] = {read_ids(arrays, "ids", ids), arrays.read("probabilities", probabilities),
                         arrays.read("replicas", replicas)};
@@ -192,23 +200,24 @@ void bind_balance(nb::module_& module) {
           [](Balancer* self, nb::handle placement, nb::handle ranks, nb::handle experts,
              nb::handle max_copies) {
             Arrays arrays("Balancer");
-            new (self)
-                Balancer(arrays.read("placement", placement), read_integer(arrays, "ranks", ranks),
-                         read_optional(arrays, "experts", experts),
-                         read_optional(arrays, "max_copies", max_copies));
+            new (self) Balancer(arrays.read_rows("placement", placement),
+                                read_integer(arrays, "ranks", ranks),
+                                read_optional(arrays, "experts", experts),
+                                read_optional(arrays, "max_copies", max_copies));
           },
           any, any, any, any)
       .def("update",
            [](Balancer& self, nb::handle placement) {
              Arrays arrays("update");
-             const View given = arrays.read("placement", placement);
+             const View given = arrays.read_rows("placement", placement);
              unlocked([&] { return self.update(given); });
            })
       .def("replicas", &replicas)
       .def("solve", &solve, any, any, any)
       .def("count", &count, any, any, any)
       .def("route", &route, any, any, any, any, any, any, any)
-      .def("linear_program", &linear_program)
+      .def("linear_program", &linear_program, any, any)
+      .def("check", &Balancer::check, nb::call_guard<nb::gil_scoped_release>())
       .def("probabilities_from", &probabilities_from, any, any, any);
   module.def("dispatch_probability", &dispatch, any, any, any, any, any);
   module.def("solve_lp", &lp, any, any, any, nb::arg(), any);

@@ -21,6 +21,17 @@ nb::dict to_dict(const DeviceSettings& settings) {
   return dict;
 }
 
+nb::dict to_dict(const GpuProperties& gpu) {
+  nb::dict dict;
+  dict["name"] = gpu.name;
+  dict["capability"] = gpu.capability;
+  dict["multiprocessors"] = gpu.multiprocessors;
+  dict["memory_bytes"] = gpu.memory_bytes;
+  dict["shared_bytes"] = gpu.shared_bytes;
+  dict["clusters"] = gpu.clusters;
+  return dict;
+}
+
 DeviceConfig to_config(nb::handle config) {
   const Arrays arrays("DeviceConfig");
   const auto integer = [&](const char* name) {
@@ -44,6 +55,7 @@ nb::dict describe(const Device& device) {
   dict["architecture"] = description.architecture;
   dict["cores"] = description.cores;
   dict["simd_targets"] = description.simd_targets;
+  dict["gpu"] = description.gpu ? nb::object(to_dict(*description.gpu)) : nb::none();
   return dict;
 }
 

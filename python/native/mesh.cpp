@@ -8,7 +8,7 @@
 namespace lotcast::python {
 
 Collective::~Collective() {
-  if (gather_.is_valid() && on_error) {
+  if (transport_.is_valid() && on_error) {
     on_error(*this);
   }
 }
@@ -24,7 +24,7 @@ Group* Collective::join(nb::handle group) {
   if (rank_ < 0 || rank_ >= size_) {
     check::fail("group", "this process must be a member, but has rank ", rank_, " of ", size_);
   }
-  gather_ = adapted.attr("all_gather");
+  transport_ = adapted;
   return this;
 }
 
@@ -40,7 +40,22 @@ void Collective::all_gather(std::span<const std::byte> mine, std::span<std::byte
         PyMemoryView_FromMemory(const_cast<char*>(reinterpret_cast<const char*>(bytes.data())),
                                 std::ssize(bytes), PyBUF_WRITE));
   };
-  gather_(view(mine), view(all));
+  transport_.attr("all_gather")(view(mine), view(all));
+}
+
+// The stream is torch's current one, which its collectives follow.
+void Collective::all_gather_on_gpu(std::span<const std::byte> mine, std::span<std::byte> all,
+                                   Location where) {
+  const nb::gil_scoped_acquire locked;
+  const nb::object gather = nb::getattr(transport_, "all_gather_on_gpu", nb::none());
+  if (gather.is_none()) {
+    Group::all_gather_on_gpu(mine, all, where);
+  }
+  const nb::object wrap = nb::module_::import_("lotcast._torch").attr("device_bytes");
+  const auto tensor = [&](std::span<const std::byte> bytes) {
+    return wrap(reinterpret_cast<uintptr_t>(bytes.data()), bytes.size(), where.gpu);
+  };
+  gather(tensor(mine), tensor(all));
 }
 
 Logits read_logits(Arrays& arrays, const char* name, nb::handle input) {

@@ -23,12 +23,14 @@ class Collective final : public Group {
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) override;
+  void all_gather_on_gpu(std::span<const std::byte> mine, std::span<std::byte> all,
+                         Location where) override;
 
   // If it is still set at the end, the call failed before the library could tell the other ranks.
   std::function<void(Group&)> on_error;
 
  private:
-  nb::object gather_;
+  nb::object transport_;
   int rank_ = 0;
   int size_ = 0;
 };

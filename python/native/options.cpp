@@ -92,7 +92,7 @@ void copy_bias(const Arrays& arrays, nb::handle dict, int64_t width, int64_t* id
 // Lists and 64-bit arrays hold the same 32-bit words, signed or not.
 View read_mask(Arrays& arrays, nb::handle value) {
   const View given = arrays.read_rows("allowed", value);
-  if (given.dtype != DType::int64 && given.dtype != DType::uint64) {
+  if ((given.dtype != DType::int64 && given.dtype != DType::uint64) || given.location.on_gpu()) {
     return given;
   }
   const MutableView words = arrays.temporary(DType::uint32, given.shape);
@@ -112,8 +112,8 @@ View read_mask(Arrays& arrays, nb::handle value) {
 
 // Integers and 16-bit floats, as float64.
 View as_reals(Arrays& arrays, const View& given) {
-  if (!given.present || given.shape.count > 2 || given.dtype == DType::float32 ||
-      given.dtype == DType::float64) {
+  if (!given.present || given.location.on_gpu() || given.shape.count > 2 ||
+      given.dtype == DType::float32 || given.dtype == DType::float64) {
     return given;
   }
   const check::Matrix from(given);
@@ -220,7 +220,7 @@ constexpr Keyword kKeywords[] = {
     {"valid_vocab_size", kAlways,
      [](A a) { a.to.sample.valid_vocab_size = read_integer(a.arrays, a.name, a.value); }},
     {"bad_token", kNoise, read_bad_token},
-    {"entropy", kNoise, [](A a) { a.to.sample.entropy = read_bits(a.arrays, a.name, a.value); }},
+    {"entropy", kNoise, [](A a) { a.to.sample.entropy = read_seed(a.arrays, a.name, a.value); }},
     {"device", kAlways, read_device},
     {"group", kShards, [](A) {}},  // Read first, by the call: it must hear of any later error.
     {"vocab_offset", kShards,
@@ -328,10 +328,10 @@ View read_ids(Arrays& arrays, const char* name, nb::handle value) {
   return ids;
 }
 
-uint64_t torch_entropy() {
+PerRow torch_entropy(Arrays& arrays) {
   static PyObject* entropy = nullptr;
-  return static_cast<uint64_t>(
-      nb::cast<int64_t>(import_attribute(entropy, "lotcast._torch", "entropy")()));
+  return arrays.read("entropy", arrays.keep(import_attribute(entropy, "lotcast._torch",
+                                                             "entropy")(arrays.first())));
 }
 
 void Options::read(Arrays& arrays, const nb::dict& keywords, unsigned accepts) {

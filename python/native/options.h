@@ -37,7 +37,7 @@ int64_t read_integer(const Arrays& arrays, const char* name, nb::handle value);
 int read_choice(const Arrays& arrays, const char* name, nb::handle value,
                 std::initializer_list<const char*> choices);
 bool read_flag(const Arrays& arrays, const char* name, nb::handle value);
-// A seed for a call on torch input that has none, from torch's generator.
-uint64_t torch_entropy();
+// A seed for a call on torch input that has none, from torch's generator for its device.
+PerRow torch_entropy(Arrays& arrays);
 
 }  // namespace lotcast::python

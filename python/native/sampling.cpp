@@ -15,6 +15,7 @@ void check_rows(const char* operation, const View& status) {
   if (status.dtype != DType::int32 || status.shape.count > 1) {
     check::fail<TypeError>(operation, "status must be int32 with at most one dimension");
   }
+  check::require_at(operation, "status", status.location.gpu, kHost);
   const check::Matrix rows(status);
   if (rows.column_stride == 1 || rows.columns <= 1) {
     check_status({static_cast<const Status*>(status.data), static_cast<size_t>(rows.columns)},
@@ -54,7 +55,7 @@ struct Invocation {
       : arrays(operation), sampler(given != nullptr ? *given : Sampler::for_this_thread()) {
     const char* name = (accepts & kNextn) != 0 ? "probs" : "logits";
     options.sample.group = (accepts & kShards) != 0 ? collective.join(keywords) : nullptr;
-    if (options.sample.group != nullptr) {
+    if (options.sample.group != nullptr && !is_on_gpu(input)) {
       collective.on_error = [input](Group& group) { refuse(group, shape_of(input)); };
     }
     if (input.is_none()) {
@@ -66,10 +67,11 @@ struct Invocation {
     SampleOptions& sample = options.sample;
     // Greedy decoding leaves torch's generator as it was, as torch.argmax would.
     const bool greedy = sample.temperature.size() == PerRow::kScalar &&
+                        sample.temperature.gpu() == kHost &&
                         check::real_at(sample.temperature, 0, 1) == 0;
-    if ((accepts & kNoise) != 0 && arrays.torch() && !sample.seed.present() && !sample.entropy &&
-        !greedy) {
-      sample.entropy = torch_entropy();
+    if ((accepts & kNoise) != 0 && arrays.torch() && !sample.seed.present() &&
+        !sample.entropy.present() && !greedy) {
+      sample.entropy = torch_entropy(arrays);
     }
   }
 
@@ -80,7 +82,7 @@ struct Invocation {
       const nb::gil_scoped_release unlocked;
       run();
     }
-    if (options.check) {
+    if (options.check && !arrays.on_gpu()) {
       check_rows(arrays.operation(), status);
     }
   }
@@ -102,7 +104,8 @@ struct Invocation {
     thread_local std::vector<Status> status;
     const Dims batch = check::leading(logits.shape);
     status.resize(batch.product());
-    ValuesView view = {arrays.write("out", options.out), {status.data(), batch}};
+    ValuesView view = {arrays.write("out", options.out),
+                       arrays.on_gpu() ? MutableView() : MutableView(status.data(), batch)};
     nb::object result =
         view.values.present ? nb::borrow(options.out) : arrays.make(dtype, shape, view.values);
     run_unlocked(view.status, [&] { run(view); });
@@ -115,7 +118,12 @@ struct Invocation {
     return import_attribute(type, "lotcast._draw", "Draw");
   }
 
-  nb::object make_draw(const DrawShape& shape, DrawView& view) const {
+  nb::object make_draw(const DrawShape& shape, DrawView& view) {
+    if (options.sample.logprobs.gpu() != kHost) {
+      check::fail(
+          arrays.operation(),
+          "logprobs on a GPU needs out=, whose width sets how many top tokens a row may ask for");
+    }
     const auto make = [&](bool wanted, DType dtype, const Dims& dims, MutableView& field) {
       return wanted ? arrays.make(dtype, dims, field) : nb::object();
     };

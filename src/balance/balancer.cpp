@@ -1,16 +1,13 @@
 // A Balancer's placement, and its exact and LP forms.
 #include "balance/inputs.h"
 #include "balance/state.h"
+#include "device/float_mode.h"
 
 namespace lotcast {
 namespace {
 
 balance::Solver place(const char* operation, const View& placement, int64_t ranks,
                       std::optional<int64_t> experts, std::optional<int64_t> width) {
-  if (placement.shape.count != 1) {
-    check::fail(operation, "placement must have shape [slots], but has ", placement.shape);
-  }
-  balance::require_ranks(operation, placement.shape[0], ranks);
   if (experts.value_or(1) > placement.shape[0]) {
     check::fail(operation, "each of ", *experts, " experts must have a slot, but there are ",
                 placement.shape[0]);
@@ -32,38 +29,29 @@ balance::Solver place(const char* operation, const View& placement, int64_t rank
   return solver;
 }
 
-// Each replica's share of its expert's amount(slot), or an even one where that is 0.
-template <class Amount>
-void write_shares(const balance::Solver& solver, const MutableView& view,
-                  const check::Output<float>& out, const Amount& amount) {
-  if (view.strides[0] == solver.max_copies && view.strides[1] == 1) {
-    std::fill_n(&out(0), view.shape.product(), 0.0F);
-  } else {
-    for (int64_t i = 0; i < view.shape.product(); ++i) {
-      out(i / solver.max_copies, i % solver.max_copies) = 0;
-    }
+// A placement on a GPU is read back, which waits for its stream.
+balance::Solver place_any(const char* operation, const View& placement, int64_t ranks,
+                          std::optional<int64_t> experts, std::optional<int64_t> width) {
+  if (placement.shape.count != 1) {
+    check::fail(operation, "placement must have shape [slots], but has ", placement.shape);
   }
-  for (int expert = 0; expert < solver.experts; ++expert) {
-    out(expert) = 1;
+  balance::require_ranks(operation, placement.shape[0], ranks);
+  if (!placement.location.on_gpu()) {
+    return place(operation, placement, ranks, experts, width);
   }
-  for (const int32_t expert : solver.shared) {
-    const std::span<const int32_t> slots = solver.slots_of(expert);
-    double total = 0;
-    for (const int32_t slot : slots) {
-      total += amount(slot);
-    }
-    for (int copy = 0; copy < std::ssize(slots); ++copy) {
-      out(expert, copy) = static_cast<float>(total > 0 ? amount(slots[copy]) / total
-                                                       : 1.0 / static_cast<double>(slots.size()));
-    }
-  }
+  check::require_adjacent_columns(operation, "placement", placement);
+  std::vector<int64_t> copy(placement.shape[0]);
+  device::default_gpu(operation, placement.location.gpu)
+      .copy(copy.data(), placement.data, copy.size() * size_of(placement.dtype),
+            placement.location.stream);
+  return place(operation, {copy.data(), placement.dtype, placement.shape}, ranks, experts, width);
 }
 
-std::vector<double> read_loads(const char* operation, const View& counts, int experts) {
-  balance::require_shape(operation, "counts", counts, {experts});
-  std::vector<double> loads(experts);
-  for (int expert = 0; expert < experts; ++expert) {
-    loads[expert] = balance::read_load(operation, "counts", check::Matrix(counts), 0, expert);
+check::Matrix checked_loads(const char* operation, const View& counts, int experts, int gpu) {
+  balance::require_shape(operation, "counts", counts, {experts}, gpu);
+  const check::Matrix loads(counts);
+  for (int expert = 0; expert < experts && loads.gpu == kHost; ++expert) {
+    balance::read_load(operation, "counts", loads, 0, expert);
   }
   return loads;
 }
@@ -73,8 +61,11 @@ std::vector<double> read_loads(const char* operation, const View& counts, int ex
 Balancer::Balancer(const View& placement, int64_t ranks, std::optional<int64_t> experts,
                    std::optional<int64_t> max_copies)
     : state_(std::make_unique<balance::State>(
-          place("Balancer", placement, ranks, experts, max_copies))) {
+          place_any("Balancer", placement, ranks, experts, max_copies))) {
   state_->fixed_width = max_copies;
+  if (placement.location.on_gpu()) {
+    state_->gpu.open("Balancer", state_->solver, placement.location);
+  }
 }
 
 Balancer::Balancer(Balancer&&) noexcept = default;
@@ -82,10 +73,16 @@ Balancer& Balancer::operator=(Balancer&&) noexcept = default;
 Balancer::~Balancer() = default;
 
 void Balancer::update(const View& placement) {
-  balance::require_shape("update", "placement", placement, {slots()});
-  balance::Solver solver = place("update", placement, ranks(), experts(), state_->fixed_width);
+  balance::require_shape("update", "placement", placement, {slots()}, placement.location.gpu);
+  balance::Solver solver = place_any("update", placement, ranks(), experts(), state_->fixed_width);
   const std::lock_guard turn(state_->turn);
+  state_->gpu.update(solver);
   state_->solver = std::move(solver);
+}
+
+void Balancer::check() {
+  const std::lock_guard turn(state_->turn);
+  state_->gpu.check();
 }
 
 // clang-format off
@@ -108,22 +105,18 @@ std::vector<int32_t> Balancer::replicas() const {
 void Balancer::solve(const View& counts, Objective objective, const SplitView& out) {
   const std::lock_guard turn(state_->turn);
   const balance::Solver& solver = state_->solver;
-  balance::require_shape("solve", "counts", counts, {experts()});
-  const check::Output<int64_t> quotas("solve", "out.quotas", out.quotas, {slots()}, 1);
-  const check::Output<int64_t> loads("solve", "out.rank_loads", out.rank_loads, {ranks()}, 1);
-  const check::Output<int64_t> peak("solve", "out.peak", out.peak, {}, 0);
-  const check::Output<float> shares("solve", "out.probabilities", out.probabilities,
-                                    {experts(), max_copies()}, 1);
+  const int gpu = counts.location.gpu;
+  balance::require_shape("solve", "counts", counts, {experts()}, gpu);
+  const solve::SplitWriter writer(out, solver.graph(), solver.max_copies, gpu);
+  if (gpu != kHost) {
+    cuda::Queue queue = state_->gpu.open("solve", solver, counts.location);
+    state_->gpu.launch(
+        queue, cuda::Solve{{state_->gpu.tables()}, check::Matrix(counts), objective, writer});
+    return;
+  }
+  const device::IeeeMode mode;
   balance::read_counts("solve", check::Matrix(counts), 0, state_->counts.data());
-  peak(0) = state_->solve(objective);
-  for (int slot = 0; slot < solver.slots; ++slot) {
-    quotas(slot) = solver.quotas[slot];
-  }
-  for (int rank = 0; rank < solver.ranks; ++rank) {
-    loads(rank) = solver.loads[rank];
-  }
-  write_shares(solver, out.probabilities, shares,
-               [&](int slot) { return static_cast<double>(solver.quotas[slot]); });
+  writer.write<rules::Solo>(state_->solve(objective));
 }
 
 Split Balancer::solve(const View& counts, Objective objective) {
@@ -137,66 +130,65 @@ Split Balancer::solve(const View& counts, Objective objective) {
   return split;
 }
 
-LinearProgram Balancer::linear_program(const View& counts) const {
+Dims Balancer::program_shape() const {
   const std::lock_guard turn(state_->turn);
-  const balance::Solver& solver = state_->solver;
-  const std::vector<double> loads = read_loads("linear_program", counts, solver.experts);
-  const double total = std::max(std::accumulate(loads.begin(), loads.end(), 0.0), 1.0);
-  const size_t shared = solver.shared.size();
-  const size_t slacks = solver.rank_slots.size();
-  const size_t m = shared + solver.ranks;
-  const size_t n = slacks + solver.ranks + 2;
-  if (m > 4096 || n > 16384 || std::isinf(total)) {
-    check::fail("linear_program", "a program may have 4096 rows and 16384 columns, and counts ",
-                "with a finite sum, but this has ", m, ", ", n, " and ", total);
+  const int m = solve::program_rows(state_->solver.graph());
+  const int n = solve::program_columns(state_->solver.graph());
+  if (m > 4096 || n > 16384) {
+    check::fail("linear_program", "a program may have 4096 rows and 16384 columns, but this has ",
+                m, " and ", n);
   }
-  LinearProgram program = {std::vector<double>(m * n), std::vector<double>(m),
-                           std::vector<double>(n)};
-  size_t column = 0;
-  for (int slot = 0; slot < solver.slots; ++slot) {
-    const int32_t expert = solver.expert_of[slot];
-    const size_t rank_row = shared + solver.rank_of[slot];
-    if (solver.slots_of(expert).size() == 1) {
-      program.b[rank_row] -= loads[expert] / total;
-      continue;
-    }
-    const size_t row = std::lower_bound(solver.shared.begin(), solver.shared.end(), expert) -
-                       solver.shared.begin();
-    program.b[row] = loads[expert] / total;
-    program.a[row * n + column] = 1;
-    program.a[rank_row * n + column++] = 1;
-  }
-  for (size_t row = 0; row < m; ++row) {
-    double* a = program.a.data() + row * n;
-    if (row >= shared) {
-      a[slacks + row - shared] = 1;
-      a[n - 2] = -1;
-    }
-    a[n - 1] = program.b[row] - std::accumulate(a, a + n - 1, 0.0);
-  }
-  program.c[n - 2] = 1;
-  // The artificial variable must cost more than it can save, which grows with a rank's slots.
-  program.c[n - 1] = std::max(1000, 2 * solver.slots / solver.ranks);
+  return {m, n};
+}
+
+LinearProgram Balancer::linear_program(const View& counts) const {
+  const Dims shape = program_shape();
+  LinearProgram program = {std::vector<double>(shape.product()), std::vector<double>(shape[0]),
+                           std::vector<double>(shape[1])};
+  linear_program(counts, {{program.a.data(), shape}, program.b, program.c});
   return program;
+}
+
+void Balancer::linear_program(const View& counts, const ProgramView& out) const {
+  constexpr const char* kOperation = "linear_program";
+  const std::lock_guard turn(state_->turn);
+  const device::IeeeMode mode;
+  const balance::Solver& solver = state_->solver;
+  const int gpu = counts.location.gpu;
+  const check::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
+  const solve::ProgramWriter writer(out, solver.graph(), gpu);
+  if (gpu != kHost) {
+    cuda::Queue queue = state_->gpu.open(kOperation, solver, counts.location);
+    state_->gpu.launch(queue, cuda::WriteProgram{{state_->gpu.tables()}, loads, writer});
+  } else if (solve::is_load(solve::total_load(loads))) {
+    writer.write<rules::Solo>(solver.graph(), loads);
+  } else {
+    check::fail(kOperation, "counts must have a finite sum");
+  }
 }
 
 void Balancer::probabilities_from(const View& x, const View& counts, const MutableView& out) const {
   constexpr const char* kOperation = "probabilities_from";
   const std::lock_guard turn(state_->turn);
+  const device::IeeeMode mode;
   const balance::Solver& solver = state_->solver;
-  const std::vector<double> loads = read_loads(kOperation, counts, solver.experts);
-  balance::require_shape(kOperation, "x", x, {std::ssize(solver.rank_slots) + ranks() + 2});
-  std::vector<double> amounts(solver.slots);
-  for (int i = 0; i < std::ssize(solver.rank_slots); ++i) {
-    const double y = check::Matrix(x).real(0, i);
-    if (!std::isfinite(y)) {
-      check::fail(kOperation, "x must be a solution, but entry ", i, " is ", y);
-    }
-    const int32_t slot = solver.rank_slots[i];
-    amounts[slot] = loads[solver.expert_of[slot]] > 0 ? std::max(y, 0.0) : 0;
+  const int gpu = x.location.gpu;
+  check::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
+  balance::require_shape(kOperation, "x", x, {solve::program_columns(solver.graph())}, gpu);
+  const check::Matrix solution(x);
+  const solve::ShareWriter writer(kOperation, "out", out, solver.experts, solver.max_copies, gpu);
+  if (gpu != kHost) {
+    cuda::Queue queue = state_->gpu.open(kOperation, solver, x.location);
+    queue.stage("counts", loads);
+    state_->gpu.launch(queue, cuda::WriteShares{{state_->gpu.tables()}, solution, loads, writer});
+    return;
   }
-  const check::Output<float> shares(kOperation, "out", out, {experts(), max_copies()}, 1);
-  write_shares(solver, out, shares, [&](int slot) { return amounts[slot]; });
+  for (int i = 0; i < solver.graph().shared_slots(); ++i) {
+    if (!rules::is_finite(solution.real(0, i))) {
+      check::fail(kOperation, "x must be a solution, but entry ", i, " is ", solution.real(0, i));
+    }
+  }
+  writer.write<rules::Solo>(solver.graph(), solution, loads);
 }
 
 }  // namespace lotcast

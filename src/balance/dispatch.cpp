@@ -1,6 +1,7 @@
 // Draws each token's replica at random.
 #include "balance/inputs.h"
-#include "check/seeds.h"
+#include "cuda/balancing_kernels.h"
+#include "cuda/queue.h"
 #include "device/float_mode.h"
 #include "lotcast/balance.h"
 
@@ -12,9 +13,9 @@ constexpr const char* kOperation = "dispatch_probability";
 // For each expert, the replicas that can be drawn.
 class Table {
  public:
-  cpu::ReplicaTable fill(const check::Matrix& probabilities, const check::Matrix& replicas) {
+  cpu::ReplicaTable fill(const solve::Replicas& replicas) {
     // Few replicas have any probability after an exact solve, so a narrow table is tried first.
-    for (width_ = 4; !fill_rows(probabilities, replicas);) {
+    for (width_ = 4; !fill_rows(replicas);) {
       width_ *= 2;
     }
     return {width_, totals_.data(), sums_.data(), slots_.data()};
@@ -22,48 +23,33 @@ class Table {
 
  private:
   // False if a row does not fit.
-  bool fill_rows(const check::Matrix& probabilities, const check::Matrix& replicas) {
-    totals_.assign(replicas.rows + 1, 0);
-    sums_.assign(totals_.size() * width_, std::numeric_limits<float>::quiet_NaN());
+  bool fill_rows(const solve::Replicas replicas) {
+    totals_.assign(replicas.slots.rows + 1, 0);
+    sums_.assign(totals_.size() * width_, rules::kNotANumber);
     slots_.assign(totals_.size() * (width_ + 1), -1);
-    for (int64_t expert = 0; expert < replicas.rows; ++expert) {
-      int64_t size = fill_row(probabilities, replicas, expert, false);
-      size = size > 0 ? size : fill_row(probabilities, replicas, expert, true);
-      if (size == 0) {
+    for (int64_t expert = 0; expert < replicas.slots.rows; ++expert) {
+      const int64_t row = expert + 1;
+      const auto total = replicas.each(expert, [&](int64_t index, int32_t slot, float before) {
+        if (index <= width_) {
+          slots_[row * (width_ + 1) + index] = slot;
+          if (index > 0) {
+            sums_[row * width_ + index - 1] = before;
+          }
+        }
+      });
+      if (!total.valid) {
+        check::fail(kOperation, "probabilities must be finite and at least 0, but expert ", expert,
+                    " has ", total.sum);
+      }
+      if (total.count == 0) {
         check::fail(kOperation, "each expert must have a slot, but expert ", expert, " has none");
       }
-      if (size > width_ + 1) {
+      if (total.count > width_ + 1) {
         return false;
       }
+      totals_[row] = total.sum;
     }
     return true;
-  }
-
-  int64_t fill_row(const check::Matrix probabilities, const check::Matrix replicas, int64_t expert,
-                   bool evenly) {
-    const int64_t row = expert + 1;
-    float total = 0;
-    int64_t size = 0;
-    for (int64_t copy = 0; copy < replicas.columns; ++copy) {
-      const int64_t slot = replicas.integer(expert, copy);
-      if (slot < 0) {
-        continue;
-      }
-      const auto share = static_cast<float>(evenly ? 1 : probabilities.real(expert, copy));
-      if (!(share >= 0) || std::isinf(total + share)) {
-        check::fail(kOperation, "probabilities must be finite and at least 0, but expert ", expert,
-                    " has ", share);
-      }
-      if (share > 0 && size++ <= width_) {
-        slots_[row * (width_ + 1) + size - 1] = static_cast<int32_t>(slot);
-        if (size > 1) {
-          sums_[row * width_ + size - 2] = total;
-        }
-      }
-      total += share;
-    }
-    totals_[row] = total;
-    return size;
   }
 
   int64_t width_ = 0;
@@ -95,19 +81,31 @@ const float* given_uniforms(const View& given, std::vector<float>& copy) {
   return values;
 }
 
-const float* drawn_uniforms(const DispatchOptions& options, int64_t size, std::vector<float>& out) {
-  check::Seeds seeds(kOperation, options, 1);
-  seeds.draw_entropy(options.entropy);
+const float* drawn_uniforms(check::Seeds seeds, int64_t size, std::vector<float>& out) {
+  seeds.draw_entropy();
   const rules::Noise noise = seeds.noise(0);
   out.resize(size + 3);
   for (int64_t i = 0; i < size; i += 4) {
-    const auto x = rules::random_words(noise, rules::kReplicaDraw + static_cast<uint32_t>(i / 4));
+    const rules::PhiloxWords x = solve::replica_words(noise, i);
     float* to = out.data() + i;
     for (const uint64_t word : {x.w0, x.w1, x.w2, x.w3}) {
-      *to++ = static_cast<float>(static_cast<uint32_t>(word) >> 8) * 0x1p-24F;
+      *to++ = solve::replica_uniform(word);
     }
   }
   return out.data();
+}
+
+void dispatch_on_gpu(const Location& where, cuda::Dispatch kernel) {
+  cuda::Queue queue(kOperation, device::default_gpu(kOperation, where.gpu), where.stream);
+  queue.stage("probabilities", kernel.replicas.probabilities);
+  queue.stage("replicas", kernel.replicas.slots);
+  queue.stage("random_vals", kernel.uniforms);
+  queue.stage(kernel.seeds, kernel.uniforms.data == nullptr);
+  kernel.faults = &queue.gpu().counters()->dispatch_faults;
+  constexpr int kThreads = 128;
+  queue.launch(
+      kernel, cuda::launch_blocks(queue.properties(), (kernel.ids.size() + kThreads - 1) / kThreads,
+                                  kThreads, 0));
 }
 
 }  // namespace
@@ -115,28 +113,40 @@ const float* drawn_uniforms(const DispatchOptions& options, int64_t size, std::v
 void dispatch_probability(const View& ids, const View& probabilities, const View& replicas,
                           const DispatchOptions& options, const MutableView& out) {
   const device::IeeeMode mode;
-  if (replicas.shape.count != 2 || replicas.shape[1] < 1 ||
-      replicas.shape[0] > balance::kMaxSlots || replicas.shape[1] > balance::kMaxSlots ||
-      ids.shape.product() > int64_t{1} << 30) {
-    check::fail(kOperation, "replicas must have shape [experts, max_copies], and ids at most 2^30 ",
-                "entries, but they have ", replicas.shape, " and ", ids.shape);
+  const int gpu = ids.location.gpu;
+  if (replicas.shape.count != 2 || replicas.shape[0] < 0 || replicas.shape[1] < 1 ||
+      replicas.shape[0] > balance::kMaxSlots || replicas.shape[1] > balance::kMaxSlots) {
+    check::fail(kOperation, "replicas must have shape [experts, max_copies], but has ",
+                replicas.shape);
   }
-  balance::require_shape(kOperation, "probabilities", probabilities, replicas.shape);
-  check::require_ids(kOperation, "replicas", check::Matrix(replicas), balance::kMaxSlots);
+  check::require_readable(kOperation, "replicas", replicas.location.gpu, gpu);
+  balance::require_shape(kOperation, "probabilities", probabilities, replicas.shape, gpu);
+  const solve::Replicas given = {check::Matrix(probabilities), check::Matrix(replicas)};
+  check::require_ids(kOperation, "replicas", given.slots, balance::kMaxSlots);
   const balance::Ids checked(kOperation, ids, {}, replicas.shape[0]);
+  const check::Seeds seeds(kOperation, options, 1, gpu);
   if (options.random_vals.present) {
-    balance::require_shape(kOperation, "random_vals", options.random_vals, ids.shape);
+    balance::require_shape(kOperation, "random_vals", options.random_vals, ids.shape, gpu);
     if (options.seed.present()) {
       check::fail(kOperation, "random_vals takes the place of a seed, so give only one");
     }
   }
+  checked.require_output(out);
+  if (gpu != kHost) {
+    const check::Matrix uniforms =
+        options.random_vals.present ? check::Matrix(options.random_vals) : check::Matrix();
+    if (checked.size() > 0) {
+      dispatch_on_gpu(ids.location,
+                      {cuda::IdArray(ids), cuda::IdArray(out), given, uniforms, seeds, nullptr});
+    }
+    return;
+  }
   thread_local Table table;
   thread_local std::vector<float> memory;
-  const cpu::ReplicaTable filled =
-      table.fill(check::Matrix(probabilities), check::Matrix(replicas));
+  const cpu::ReplicaTable filled = table.fill(given);
   const float* uniforms = options.random_vals.present
                               ? given_uniforms(options.random_vals, memory)
-                              : drawn_uniforms(options, ids.shape.product(), memory);
+                              : drawn_uniforms(seeds, checked.size(), memory);
   checked.write_runs(out, [&](const cpu::Numbers& run, int64_t place, void* slots) {
     device::default_kernels().draw_replicas(filled, run, uniforms + place, slots,
                                             out.strides.back());

@@ -1,18 +1,20 @@
 // Checks and reads the balancing calls' arrays.
 #pragma once
 
-#include <cmath>
 #include <optional>
 #include <vector>
 
 #include "balance/solver.h"
-#include "check/arrays.h"
+#include "check/output.h"
+#include "check/per_row.h"
 #include "device/state.h"
 
 namespace lotcast::balance {
 
+// For an input of a call that runs on this GPU, or on the host.
 inline void require_shape(const char* operation, const char* name, const View& view,
-                          const Dims& shape) {
+                          const Dims& shape, int gpu) {
+  check::require_readable(operation, name, view.location.gpu, gpu);
   if (!view.present || view.shape != shape) {
     check::fail(operation, name, " must have shape ", shape, ", but has ", view.shape);
   }
@@ -28,17 +30,15 @@ inline void require_ranks(const char* operation, int64_t slots, int64_t ranks) {
 inline double read_load(const char* operation, const char* name, const check::Matrix& loads,
                         int64_t row, int64_t expert) {
   const double load = loads.real(row, expert);
-  if (!(load >= 0) || std::isinf(load)) {
+  if (!solve::is_load(load)) {
     check::fail(operation, name, " must be finite and at least 0, but row ", row, " has ", load,
                 " for expert ", expert);
   }
   return load;
 }
 
-// Whole counts. Each is below 2^46, so that no sum of them overflows.
 inline void read_counts(const char* operation, const check::Matrix& counts, int64_t row,
                         int64_t* out) {
-  constexpr int kBits = 46;
   if (check::is_integer(counts.dtype)) {
     uint64_t seen = 0;
     check::with_integers(counts.address(row), counts.dtype, [&, from = counts](const auto* first) {
@@ -46,15 +46,15 @@ inline void read_counts(const char* operation, const check::Matrix& counts, int6
         seen |= out[i] = static_cast<int64_t>(first[i * from.column_stride]);
       }
     });
-    if (seen >> kBits == 0) {
+    if (seen >> solve::kCountBits == 0) {
       return;
     }
   }
   for (int64_t expert = 0; expert < counts.columns; ++expert) {
     const double count = read_load(operation, "counts", counts, row, expert);
-    if (count >= std::ldexp(1.0, kBits) || count != std::floor(count)) {
-      check::fail(operation, "counts must be whole and below 2^", kBits, ", but expert ", expert,
-                  " has ", count);
+    if (!solve::is_count(count)) {
+      check::fail(operation, "counts must be whole and below 2^", solve::kCountBits,
+                  ", but expert ", expert, " has ", count);
     }
     out[expert] = static_cast<int64_t>(count);
   }
@@ -63,6 +63,7 @@ inline void read_counts(const char* operation, const check::Matrix& counts, int6
 // One row of a placement, with no pad.
 inline std::vector<int32_t> read_placement(const char* operation, const char* name,
                                            const check::Matrix& ids, int64_t row, int64_t experts) {
+  check::require_at(operation, name, ids.gpu, kHost);
   check::require_integers(operation, name, ids.dtype);
   std::vector<int32_t> placement(ids.columns);
   for (int64_t slot = 0; slot < ids.columns; ++slot) {
@@ -76,10 +77,10 @@ inline std::vector<int32_t> read_placement(const char* operation, const char* na
   return placement;
 }
 
-// A router's checked ids.
+// A router's ids. Their values are checked here unless they are on a GPU.
 class Ids {
  public:
-  Ids(const char* operation, const View& ids, std::optional<int64_t> valid_rows, int64_t experts)
+  Ids(const char* operation, const View& ids, const PerRow& valid_rows, int64_t experts)
       : operation_(operation), view_(ids) {
     if (ids.shape.count != 1 && ids.shape.count != 2) {
       check::fail(operation, "ids must have shape [tokens, k] or [tokens], but has ", ids.shape);
@@ -87,9 +88,20 @@ class Ids {
     if (ids.dtype != DType::int32 && ids.dtype != DType::int64) {
       check::fail<TypeError>(operation, "ids must be int32 or int64, but is ", ids.dtype);
     }
-    valid_rows_ = valid_rows.value_or(ids.shape[0]);
+    check::PerRowChecker(operation, 1, ids.location.gpu)
+        .integers("valid_rows", valid_rows, "", [](int64_t) { return true; });
+    valid_rows_ =
+        valid_rows.gpu() == kHost ? check::integer_at(valid_rows, 0, ids.shape[0]) : ids.shape[0];
     if (valid_rows_ < 0 || valid_rows_ > ids.shape[0]) {
       check::fail(operation, "valid_rows must be in [0, ", ids.shape[0], "], but is ", valid_rows_);
+    }
+    if (ids.shape.back() < 0 ||
+        (ids.shape.count == 2 && ids.shape[0] > 0 ? ids.shape[1] > kMaxIds / ids.shape[0]
+                                                  : ids.shape[0] > kMaxIds)) {
+      check::fail(operation, "ids may have at most 2^30 entries, but has shape ", ids.shape);
+    }
+    if (ids.location.on_gpu()) {
+      return;
     }
     for_each_run(view_, [&](const cpu::Numbers& run, int64_t, int64_t) {
       if (!device::default_kernels().ids_within(run, experts)) {
@@ -99,6 +111,8 @@ class Ids {
       }
     });
   }
+
+  int size() const { return static_cast<int>(view_.shape.product()); }
 
   // Calls use(id) for each valid id, in order.
   template <class Use>
@@ -114,7 +128,9 @@ class Ids {
   }
 
   void require_output(const MutableView& out) const {
-    typed([&]<class Id>(const Id*) { check::Output<Id>(operation_, "out", out, view_.shape, 1); });
+    typed([&]<class Id>(const Id*) {
+      check::Output<Id>(operation_, "out", out, view_.shape, 1, view_.location.gpu);
+    });
   }
 
   // Calls write(run of valid ids, its place in row-major order, its outputs) for each run, in
@@ -122,7 +138,7 @@ class Ids {
   template <class Write>
   void write_runs(const MutableView& out, const Write& write) const {
     typed([&]<class Id>(const Id*) {
-      const check::Output<Id> rows(operation_, "out", out, view_.shape, 1);
+      const check::Output<Id> rows(operation_, "out", out, view_.shape, 1, view_.location.gpu);
       for_each_run(out, [&](const cpu::Numbers& run, int64_t place, int64_t to) {
         write(run, place, static_cast<Id*>(out.data) + to);
       });
@@ -133,6 +149,8 @@ class Ids {
   }
 
  private:
+  static constexpr int64_t kMaxIds = int64_t{1} << 30;
+
   int64_t columns() const { return view_.shape.count == 2 ? view_.shape[1] : 1; }
 
   template <class Use>

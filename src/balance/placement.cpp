@@ -166,10 +166,12 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
   const device::IeeeMode mode;
   const Sizes sizes = check_sizes(loads, options);
   const int64_t steps = loads.shape.count == 3 ? loads.shape[0] : 1;
+  check::require_at(kOperation, "loads", loads.location.gpu, kHost);
   const int64_t layers = check::matrix_at(loads, 0).rows;
   if (options.previous.present) {
     balance::require_shape(kOperation, "previous", options.previous,
-                           loads.shape.count == 1 ? Dims{sizes.slots} : Dims{layers, sizes.slots});
+                           loads.shape.count == 1 ? Dims{sizes.slots} : Dims{layers, sizes.slots},
+                           kHost);
   }
   std::vector<int32_t> placement;
   for (int64_t layer = 0; layer < layers; ++layer) {

@@ -3,7 +3,6 @@
 
 #include "balance/inputs.h"
 #include "balance/state.h"
-#include "mesh/digest.h"
 
 namespace lotcast {
 namespace {
@@ -22,11 +21,7 @@ void count_into(State& state, const balance::Ids& ids) {
 
 check::Matrix gather(State& state, Group& group, Objective objective) {
   const balance::Solver& solver = state.solver;
-  const uint64_t digest = mesh::Digest()
-                              .add_bytes(solver.expert_of.data(), solver.slots * sizeof(int32_t))
-                              .add(solver.ranks, objective)
-                              .value();
-  state.mine[0] = static_cast<int64_t>(digest | 1);
+  state.mine[0] = solve::route_digest<rules::Solo>(solver.graph(), objective);
   state.exchange.open(&group, 1, message_bytes(state));
   std::copy(state.mine.begin(), state.mine.end(), state.exchange.outgoing<int64_t>(0));
   state.exchange.run();
@@ -41,57 +36,27 @@ check::Matrix gather(State& state, Group& group, Objective objective) {
                             {solver.experts + 1, 1}));
 }
 
-// Each source first fills its own rank's slots. What is left of the sources then fills what is
-// left of the slots, both in order. Every rank works out the same deal, and keeps its own part.
-// Row r of `counts` is the source on rank first_rank + r.
-void deal(State& state, const check::Matrix& counts, int64_t first_rank, int64_t me) {
-  balance::Solver& solver = state.solver;
-  const int per_rank = solver.slots / solver.ranks;
-  const bool is_rank = first_rank + me < solver.ranks;
-  int32_t hands = 0;
-  for (int expert = 0; expert < solver.experts; ++expert) {
-    const std::span<const int32_t> slots = solver.slots_of(expert);
-    int64_t wanted = state.mine[expert + 1];
-    int64_t before = state.before[expert];  // What the sources ahead of this one have left to send.
-    const int32_t first_hand = hands;
-    const auto hand = [&](int32_t slot, int64_t amount) {
-      state.hands[hands] = {amount, slot, hands + 1};
-      hands += amount > 0 ? 1 : 0;
-      wanted -= amount;
-    };
-    int64_t own = 0;
-    for (size_t copy = 0; copy < slots.size(); ++copy) {
-      const int32_t slot = slots[copy];
-      const int64_t row = slot / per_rank - first_rank;
-      if (copy == 0 || solver.rank_of[slots[copy - 1]] != solver.rank_of[slot]) {
-        own = row >= 0 && row < counts.rows ? static_cast<int64_t>(counts.real(row, expert)) : 0;
-      }
-      const int64_t local = std::min(own, solver.quotas[slot]);
-      own -= local;
-      solver.quotas[slot] -= local;
-      before -= row < me ? local : 0;
-      hand(slot, is_rank && row == me ? local : 0);
-    }
-    for (const int32_t slot : slots) {
-      hand(slot, std::clamp<int64_t>(solver.quotas[slot] - before, 0, wanted));
-      before = std::max<int64_t>(before - solver.quotas[slot], 0);
-    }
-    state.cursors[expert + 1] = state.hands[first_hand];  // Never read if the expert has no hand.
+void deal(State& state, const solve::Sources& sources) {
+  const solve::Graph graph = state.solver.graph();
+  for (int expert = 0; expert < graph.experts; ++expert) {
+    solve::deal(graph, sources, expert, state.mine[expert + 1], state.before[expert],
+                state.solver.quotas.data(), state.hands.data());
+    state.cursors[expert + 1] = state.hands[solve::first_hand(graph, expert)];
   }
   state.cursors[0] = {std::numeric_limits<int64_t>::max(), -1, 0};
 }
 
-[[gnu::noinline]] void take_next_hand(const State& state, State::Cursor& cursor) {
+[[gnu::noinline]] void take_next_hand(const State& state, solve::Hand& cursor) {
   cursor = state.hands[cursor.next];
   --cursor.left;
 }
 
 template <class Id>
 [[gnu::noinline]] void hand_out(State& state, const cpu::Numbers ids, Id* slots, int64_t stride) {
-  State::Cursor* const cursors = state.cursors.data() + 1;
+  solve::Hand* const cursors = state.cursors.data() + 1;
   LOTCAST_UNROLL
   for (int64_t i = 0; i < ids.size; ++i) {
-    State::Cursor& cursor = cursors[static_cast<const Id*>(ids.data)[i * ids.stride]];
+    solve::Hand& cursor = cursors[static_cast<const Id*>(ids.data)[i * ids.stride]];
     if (--cursor.left < 0) [[unlikely]] {
       take_next_hand(state, cursor);
     }
@@ -113,18 +78,19 @@ void add_up(State& state, const check::Matrix& counts, int64_t me) {
     std::transform(state.source.begin(), state.source.end(), state.counts.begin(),
                    state.counts.begin(), std::plus<>());
   }
-  if (std::accumulate(state.counts.begin(), state.counts.end(), 0.0) >= 0x1p62) {
+  if (std::accumulate(state.counts.begin(), state.counts.end(), 0.0) >= solve::kMostTokens) {
     check::fail("route", "counts must sum to less than 2^62");
   }
 }
 
-void check_sources(const RouteOptions& options, const balance::Solver& solver) {
+void check_sources(const RouteOptions& options, const balance::Solver& solver, int gpu) {
   if (options.group != nullptr && (options.counts.present || options.rank)) {
     check::fail("route", "group takes the place of counts and rank, so they must be absent");
   }
   if (options.counts.present) {
     balance::require_shape("route", "counts", options.counts,
-                           {std::min(options.counts.shape[0], balance::kMaxSlots), solver.experts});
+                           {std::min(options.counts.shape[0], balance::kMaxSlots), solver.experts},
+                           gpu);
   }
   const int64_t sources = options.counts.present ? options.counts.shape[0] : solver.ranks;
   const int64_t rank = options.rank.value_or(options.counts.present ? -1 : 0);
@@ -134,12 +100,62 @@ void check_sources(const RouteOptions& options, const balance::Solver& solver) {
   }
 }
 
+// All but the counts. A source that is alone and names no rank is on none of them.
+solve::Sources sources_of(const RouteOptions& options, int64_t ranks) {
+  if (options.group != nullptr) {
+    return {{}, 0, options.group->rank()};
+  }
+  return options.counts.present ? solve::Sources{check::Matrix(options.counts), 0, *options.rank}
+                                : solve::Sources{{}, options.rank.value_or(ranks), 0};
+}
+
+void route_on_gpu(State& state, const View& ids, const balance::Ids& checked,
+                  const RouteOptions& options, const MutableView& out) {
+  const int64_t experts = state.solver.experts;
+  cuda::Queue queue = state.gpu.open("route", state.solver, ids.location);
+  PerRow valid_rows = options.valid_rows;
+  queue.stage("valid_rows", valid_rows);
+  const cuda::BalanceWork work = {state.gpu.tables()};
+  solve::Sources sources = sources_of(options, state.solver.ranks);
+  if (Group* group = options.group) {
+    const size_t bytes = message_bytes(state);
+    auto* mine = queue.borrow<int64_t>(experts + 1);
+    auto* all = queue.borrow<int64_t>((experts + 1) * group->size());
+    const check::Output<int64_t> counts("route", "counts", {mine + 1, {experts}}, {experts}, 1,
+                                        kHost);
+    state.gpu.launch(
+        queue, cuda::Count{work, cuda::IdArray(ids), valid_rows, counts, mine, options.objective},
+        checked.size());
+    group->all_gather_on_gpu({reinterpret_cast<std::byte*>(mine), bytes},
+                             {reinterpret_cast<std::byte*>(all), bytes * group->size()},
+                             queue.location());
+    sources.counts = check::Matrix(View(all + 1, {group->size(), experts}, {experts + 1, 1}));
+  } else if (options.counts.present) {
+    queue.stage("counts", sources.counts);
+  } else {
+    sources.counts = check::Matrix(View(nullptr, DType::int64, {experts}));
+  }
+  state.gpu.launch(queue,
+                   cuda::Route{work, cuda::IdArray(ids), cuda::IdArray(out), valid_rows,
+                               options.objective, sources, options.group != nullptr},
+                   checked.size());
+}
+
 }  // namespace
 
-void Balancer::count(const View& ids, std::optional<int64_t> valid_rows, const MutableView& out) {
+void Balancer::count(const View& ids, const PerRow& valid_rows, const MutableView& out) {
   const std::lock_guard turn(state_->turn);
-  const check::Output<int64_t> counts("count", "out", out, {experts()}, 1);
-  count_into(*state_, {"count", ids, valid_rows, experts()});
+  const check::Output<int64_t> counts("count", "out", out, {experts()}, 1, ids.location.gpu);
+  const balance::Ids checked("count", ids, valid_rows, experts());
+  if (ids.location.on_gpu()) {
+    cuda::Queue queue = state_->gpu.open("count", state_->solver, ids.location);
+    PerRow rows = valid_rows;
+    queue.stage("valid_rows", rows);
+    state_->gpu.launch(queue, cuda::Count{{state_->gpu.tables()}, cuda::IdArray(ids), rows, counts},
+                       checked.size());
+    return;
+  }
+  count_into(*state_, checked);
   for (int expert = 0; expert < experts(); ++expert) {
     counts(expert) = state_->mine[expert + 1];
   }
@@ -162,23 +178,27 @@ void Balancer::route(const View& ids, const RouteOptions& options, const Mutable
   try {
     checked.emplace("route", ids, options.valid_rows, experts());
     checked->require_output(out);
-    check_sources(options, state.solver);
+    check_sources(options, state.solver, ids.location.gpu);
   } catch (const std::invalid_argument&) {
-    if (options.group != nullptr) {
+    if (options.group != nullptr && !ids.location.on_gpu()) {
       refuse(*options.group);
     }
     throw;
   }
+  if (ids.location.on_gpu()) {
+    route_on_gpu(state, ids, *checked, options, out);
+    return;
+  }
   count_into(state, *checked);
-  const bool alone = options.group == nullptr && !options.counts.present;
-  const check::Matrix counts = options.group != nullptr
-                                   ? gather(state, *options.group, options.objective)
-                               : alone ? check::Matrix(View(state.mine.data() + 1, {experts()}))
-                                       : check::Matrix(options.counts);
-  const int64_t me = options.group != nullptr ? options.group->rank() : alone ? 0 : *options.rank;
-  add_up(state, counts, me);
+  solve::Sources sources = sources_of(options, ranks());
+  if (options.group != nullptr) {
+    sources.counts = gather(state, *options.group, options.objective);
+  } else if (!options.counts.present) {
+    sources.counts = check::Matrix(View(state.mine.data() + 1, {experts()}));
+  }
+  add_up(state, sources.counts, sources.me);
   state.solve(options.objective);
-  deal(state, counts, alone ? options.rank.value_or(ranks()) : 0, me);
+  deal(state, sources);
   checked->write_runs(out, [&](const cpu::Numbers& run, int64_t, auto* slots) {
     hand_out(state, run, slots, out.strides.back());
   });

@@ -1,25 +1,71 @@
 // solve_lp's arguments and results, for one program or a batch.
 #include "balance/inputs.h"
-#include "balance/interior_point.h"
+#include "cuda/balancing_kernels.h"
+#include "cuda/queue.h"
 #include "device/float_mode.h"
+#include "device/workspace.h"
 
 namespace lotcast {
 namespace {
 
 constexpr const char* kOperation = "solve_lp";
 
-void read_finite(const char* name, const check::Matrix& from, int64_t first_row, int64_t rows,
-                 std::vector<double>& to) {
-  to.resize(rows * from.columns);
-  for (int64_t row = 0, i = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < from.columns; ++column, ++i) {
-      to[i] = from.real(first_row + row, column);
-      if (!std::isfinite(to[i])) {
-        check::fail(kOperation, name, " must be finite, but row ", first_row + row, " has ", to[i],
+// Returns how many entries are not 0.
+int64_t require_finite(const char* name, const check::Matrix& matrix) {
+  int64_t nonzeros = 0;
+  for (int64_t row = 0; row < matrix.rows && matrix.gpu == kHost; ++row) {
+    solve::LpBatch::each_nonzero(matrix, row, [&](int column, double value) {
+      ++nonzeros;
+      if (!rules::is_finite(value)) {
+        check::fail(kOperation, name, " must be finite, but row ", row, " has ", value,
                     " at column ", column);
       }
-    }
+    });
   }
+  return nonzeros;
+}
+
+struct Factoriser {
+  const cpu::Kernels& kernels = device::default_kernels();
+
+  void factor(const solve::Cholesky& f, double least_pivot) const {
+    kernels.factor_cholesky(f, least_pivot);
+  }
+  void solve(const solve::Cholesky& f, double* y) const { kernels.solve_cholesky(f, y); }
+};
+
+void solve_on_cpu(const solve::LpBatch& batch) {
+  int64_t nonzeros = 0;
+  for (int64_t index = 0; index < (batch.a.shape.count == 3 ? batch.size : 1); ++index) {
+    nonzeros = std::max(nonzeros, require_finite("A", check::matrix_at(batch.a, index)));
+  }
+  constexpr size_t kAlignment = device::Workspace::kAlignment;
+  rules::Arena sizes(nullptr, kAlignment);
+  solve::LpArrays(batch.m(), batch.n(), nonzeros, sizes, sizes);
+  const auto threads =
+      static_cast<int>(std::min<int64_t>(default_device().state()->threads(), batch.size));
+  device::Workspace workspace;
+  std::byte* memory = workspace.reserve(kOperation, sizes.bytes() * threads);
+  device::parallel_for(threads, batch.size, [&](int thread, int64_t index) {
+    rules::Arena arena(memory + sizes.bytes() * thread, kAlignment);
+    batch.solve<rules::Solo>(index, true, {batch.m(), batch.n(), nonzeros, arena, arena},
+                             Factoriser());
+  });
+}
+
+void solve_on_gpu(const Location& where, cuda::SolveLp kernel) {
+  cuda::Queue queue(kOperation, device::default_gpu(kOperation, where.gpu), where.stream);
+  solve::LpBatch& batch = kernel.batch;
+  queue.stage("b", batch.b);
+  queue.stage("c", batch.c);
+  rules::Arena near;
+  rules::Arena far;
+  solve::LpArrays(batch.m(), batch.n(), int64_t{batch.m()} * batch.n(), near, far);
+  const cuda::Launch launch = cuda::launch_blocks(
+      queue.properties(), batch.size, cuda::threads_for(batch.m(), 1), near.bytes(), far.bytes());
+  kernel.near = queue.place(launch, near.bytes());
+  kernel.far = {queue.borrow(far.bytes() * launch.blocks), far.bytes()};
+  queue.launch(kernel, launch);
 }
 
 }  // namespace
@@ -33,8 +79,10 @@ Dims lp_shape(const View& a, const View& b, const View& c) {
     check::fail(kOperation, "A must have shape [m, n] or [batch, m, n], with m up to 4096 and n ",
                 "from 1 to 16384, but has ", a.shape);
   }
-  balance::require_shape(kOperation, "b", b, b.shape.count == 2 ? Dims{batch, m} : Dims{m});
-  balance::require_shape(kOperation, "c", c, c.shape.count == 2 ? Dims{batch, n} : Dims{n});
+  balance::require_shape(kOperation, "b", b, b.shape.count == 2 ? Dims{batch, m} : Dims{m},
+                         a.location.gpu);
+  balance::require_shape(kOperation, "c", c, c.shape.count == 2 ? Dims{batch, n} : Dims{n},
+                         a.location.gpu);
   return batched ? Dims{batch, n} : Dims{n};
 }
 
@@ -46,21 +94,20 @@ void solve_lp(const View& a, const View& b, const View& c, const LpView& out,
   if (max_iterations < 0 || max_iterations > 100000) {
     check::fail(kOperation, "max_iterations must be in [0, 100000], but is ", max_iterations);
   }
-  const check::Output<double> solutions(kOperation, "out.x", out.x, shape, batch.count);
-  const check::Output<double> objective(kOperation, "out.objective", out.objective, batch,
-                                        batch.count);
-  const check::Output<LpStatus> status(kOperation, "out.status", out.status, batch, batch.count);
-  LinearProgram program;
-  for (int64_t index = 0; index < batch.product(); ++index) {
-    read_finite("A", check::matrix_at(a, index), 0, b.shape.back(), program.a);
-    read_finite("b", check::Matrix(b), index, 1, program.b);
-    read_finite("c", check::Matrix(c), index, 1, program.c);
-    std::vector<double> x(shape.back(), std::numeric_limits<double>::quiet_NaN());
-    status(index) = balance::solve_program(program, max_iterations, x);
-    objective(index) = std::inner_product(x.begin(), x.end(), program.c.begin(), 0.0);
-    for (int64_t j = 0; j < shape.back(); ++j) {
-      solutions(index, j) = x[j];
-    }
+  const int gpu = a.location.gpu;
+  const solve::LpBatch programs = {
+      a,
+      check::Matrix(b),
+      check::Matrix(c),
+      batch.product(),
+      max_iterations,
+      {kOperation, "out.x", out.x, shape, batch.count, gpu},
+      {kOperation, "out.objective", out.objective, batch, batch.count, gpu},
+      {kOperation, "out.status", out.status, batch, batch.count, gpu}};
+  require_finite("b", programs.b);
+  require_finite("c", programs.c);
+  if (programs.size > 0) {
+    gpu == kHost ? solve_on_cpu(programs) : solve_on_gpu(a.location, {programs});
   }
 }
 

@@ -6,11 +6,12 @@
 #include <span>
 #include <vector>
 
-#include "balance/min_peak.h"
+#include "solve/min_peak.h"
 
 namespace lotcast::balance {
 
-inline constexpr int64_t kMaxSlots = int64_t{1} << 16;
+using solve::kMaxSlots;
+using solve::MinPeak;
 
 struct Solver {
   int experts, slots, ranks;
@@ -62,25 +63,32 @@ struct Solver {
             expert_slots.data() + expert_first[expert + 1]};
   }
 
-  // Returns the peak. `own_loads`, if given, are added to the ranks.
-  int64_t solve(const int64_t* counts, const int64_t* own_loads = nullptr) {
+  solve::Graph graph() const {
+    return {experts,
+            slots,
+            ranks,
+            static_cast<int>(shared.size()),
+            expert_of.data(),
+            rank_of.data(),
+            expert_first.data(),
+            expert_slots.data(),
+            shared.data(),
+            rank_first.data(),
+            rank_slots.data()};
+  }
+
+  // `own_loads`, if given, are added to the ranks.
+  MinPeak start(const int64_t* own_loads = nullptr) {
     for (int rank = 0; rank < ranks; ++rank) {
       loads[rank] = own_loads != nullptr ? own_loads[rank] : 0;
     }
-    const Graph graph = {experts,
-                         slots,
-                         ranks,
-                         static_cast<int>(shared.size()),
-                         expert_of.data(),
-                         rank_of.data(),
-                         expert_first.data(),
-                         expert_slots.data(),
-                         shared.data(),
-                         rank_first.data(),
-                         rank_slots.data()};
-    MinPeak solver = {graph,        quotas.data(), loads.data(),
-                      steps.data(), queue.data(),  bottleneck.data()};
-    const int64_t peak = solver.solve(counts);
+    return {graph(), quotas.data(), loads.data(), steps.data(), queue.data(), bottleneck.data()};
+  }
+
+  // Returns the peak.
+  int64_t solve(const int64_t* counts, const int64_t* own_loads = nullptr) {
+    MinPeak solver = start(own_loads);
+    const int64_t peak = solver.solve<rules::Solo>(counts);
     bottleneck_size = solver.bottleneck_size;
     return peak;
   }

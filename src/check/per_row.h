@@ -5,18 +5,38 @@
 
 namespace lotcast::check {
 
-inline float real_at(const PerRow& values, int64_t row, float otherwise) {
+LOTCAST_SHARED float real_at(const PerRow& values, int64_t row, float otherwise) {
   return values.present() ? static_cast<float>(read_real(values.address(row), values.dtype()))
                           : otherwise;
 }
 
-inline int64_t integer_at(const PerRow& values, int64_t row, int64_t otherwise) {
+LOTCAST_SHARED int64_t integer_at(const PerRow& values, int64_t row, int64_t otherwise) {
   return values.present() ? read_integer(values.address(row), values.dtype()) : otherwise;
 }
 
+// How many of the values the host can read.
+inline int64_t on_host(const PerRow& values) {
+  if (!values.present() || values.gpu() != kHost) {
+    return 0;
+  }
+  return values.size() == PerRow::kScalar ? 1 : values.size();
+}
+
+// Whether test(value) may hold for some row. Values on a GPU may be anything.
+template <class Test>
+bool may_have(const PerRow& values, const Test& test) {
+  bool found = values.gpu() != kHost;
+  for (int64_t row = 0, end = on_host(values); row < end && !found; ++row) {
+    found = test(real_at(values, row, 0));
+  }
+  return found;
+}
+
+// Checks the shape and type of each parameter, and its values unless they are on a GPU.
 class PerRowChecker {
  public:
-  PerRowChecker(const char* operation, int64_t rows) : operation_(operation), rows_(rows) {}
+  PerRowChecker(const char* operation, int64_t rows, int gpu)
+      : operation_(operation), rows_(rows), gpu_(gpu) {}
 
   // `valid` is asked about each value; `expected` says in words what it accepts.
   template <class Valid>
@@ -31,7 +51,7 @@ class PerRowChecker {
   template <class Valid>
   void integers(const char* name, const PerRow& values, const char* expected, Valid valid) const {
     const int64_t end = stored(name, values);
-    if (end > 0) {
+    if (values.present() && values.size() != 0) {
       require_integers(operation_, name, values.dtype());
     }
     for (int64_t row = 0; row < end; ++row) {
@@ -43,15 +63,16 @@ class PerRowChecker {
 
  private:
   int64_t stored(const char* name, const PerRow& values) const {
-    if (!values.present() || values.size() == PerRow::kScalar) {
-      return values.present() ? 1 : 0;
+    if (!values.present()) {
+      return 0;
     }
-    if (values.size() != rows_) {
+    require_readable(operation_, name, values.gpu(), gpu_);
+    if (values.size() != rows_ && values.size() != PerRow::kScalar) {
       fail(operation_, name, " must be a scalar or have shape [", rows_, "] or [", rows_,
            ", 1], but has ",
            values.size() == PerRow::kNotAColumn ? "more columns" : text(values.size(), " rows"));
     }
-    return rows_;
+    return on_host(values);
   }
 
   template <class Value>
@@ -63,6 +84,7 @@ class PerRowChecker {
 
   const char* operation_;
   int64_t rows_;
+  int gpu_;
 };
 
 }  // namespace lotcast::check

@@ -3,7 +3,6 @@
 
 #include <unistd.h>
 
-#include <optional>
 #include <system_error>
 
 #include "check/per_row.h"
@@ -20,47 +19,54 @@ inline uint64_t fresh_entropy() {
   return bits;
 }
 
-class Seeds {
- public:
-  // The options must outlive this.
+struct Seeds {
+  PerRow seed, position, stream;
+  PerRow entropy;  // Stands in for a missing seed.
+
   template <class Options>
-  Seeds(const char* operation, const Options& options, int64_t rows)
-      : seed_(options.seed), position_(options.position), stream_(options.stream) {
-    const PerRowChecker require(operation, rows);
-    require.integers("seed", seed_, "", [](int64_t) { return true; });
-    require.integers("position", position_, "in [0, 2^62)",
-                     [](int64_t position) { return position >= 0 && position >> 62 == 0; });
-    require.integers("stream", stream_, "in [0, 2^32)",
-                     [](int64_t stream) { return stream >= 0 && stream >> 32 == 0; });
-    if (seed_.present() && !position_.present()) {
+  Seeds(const char* operation, const Options& options, int64_t rows, int gpu)
+      : seed(options.seed),
+        position(options.position),
+        stream(options.stream),
+        entropy(options.entropy) {
+    const PerRowChecker require(operation, rows, gpu);
+    each_rule(require);
+    PerRowChecker(operation, 1, gpu).integers("entropy", entropy, "", [](int64_t) { return true; });
+    if (seed.present() && !position.present()) {
       fail(operation,
            "a seed needs a position, the token's index in its sequence; without one, every "
            "step would repeat the same noise");
     }
   }
 
-  // Sets the noise of a call without a seed.
-  void draw_entropy(std::optional<uint64_t> given) {
-    if (!seeded()) {
-      entropy_ = given ? *given : fresh_entropy();
+  template <class Require>
+  LOTCAST_SHARED void each_rule(Require& require) const {
+    require.integers("seed", seed, "", [](int64_t) { return true; });
+    require.integers("position", position, "in [0, 2^62)",
+                     [](int64_t value) { return value >= 0 && value >> 62 == 0; });
+    require.integers("stream", stream, "in [0, 2^32)",
+                     [](int64_t value) { return value >= 0 && value >> 32 == 0; });
+  }
+
+  bool on_gpu() const { return std::max({seed.gpu(), position.gpu(), stream.gpu()}) != kHost; }
+
+  void draw_entropy() {
+    if (!seeded() && !entropy.present()) {
+      entropy = fresh_entropy();
     }
   }
 
-  bool seeded() const { return seed_.present(); }
-  uint64_t entropy() const { return entropy_; }
-
-  rules::Noise noise(int64_t row, int64_t depth = 0) const {
-    const int64_t default_stream = seed_.size() == PerRow::kScalar ? row : 0;
-    return {seeded() ? read_bits(seed_.address(row), seed_.dtype()) : entropy_,
-            static_cast<uint64_t>(integer_at(position_, row, 0) + depth),
-            static_cast<uint32_t>(integer_at(stream_, row, default_stream))};
+  LOTCAST_SHARED bool seeded() const { return seed.present(); }
+  LOTCAST_SHARED uint64_t entropy_bits() const {
+    return entropy.present() ? read_bits(entropy.address(0), entropy.dtype()) : 0;
   }
 
- private:
-  const PerRow& seed_;
-  const PerRow& position_;
-  const PerRow& stream_;
-  uint64_t entropy_ = 0;
+  LOTCAST_SHARED rules::Noise noise(int64_t row, int64_t depth = 0) const {
+    const int64_t default_stream = seed.size() == PerRow::kScalar ? row : 0;
+    return {seeded() ? read_bits(seed.address(row), seed.dtype()) : entropy_bits(),
+            static_cast<uint64_t>(integer_at(position, row, 0)) + depth,
+            static_cast<uint32_t>(integer_at(stream, row, default_stream))};
+  }
 };
 
 }  // namespace lotcast::check

@@ -59,7 +59,7 @@ void subtract(const Slice& given, double factor, float* from) {
   for (int32_t id = 0; id < slice.end; id += kBlockSize) {
     const float* values = read_block(slice, id, 0.0F, buffer);
     for (int i = 0; i < std::min(kBlockSize, slice.end - id); ++i) {
-      from[id + i] = rules::larger(from[id + i] - static_cast<float>(values[i] * factor), 0.0F);
+      from[id + i] = select::residual_of(from[id + i], values[i], factor);
     }
   }
 }

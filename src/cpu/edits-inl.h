@@ -1,10 +1,6 @@
 // Turns a mask, a bias and penalties into a view of the row. A bitmap and its running popcount
 // put the patches in id order without a sort, in time linear in the history.
 
-HWY_INLINE bool in_slice(const Slice& slice, int32_t id) {
-  return static_cast<uint32_t>(id - slice.begin) < static_cast<uint32_t>(slice.end - slice.begin);
-}
-
 HWY_INLINE uint64_t slot_bit(int32_t id) {
   return uint64_t{1} << (static_cast<uint32_t>(id) % kBlockSize);
 }
@@ -19,7 +15,7 @@ HWY_INLINE uint32_t patch_index(const RowView& row, int32_t id) {
 void mark_ids(const RowView row, const Numbers ids) {
   for (int64_t i = 0; i < ids.size; ++i) {
     const int32_t id = ids.id(i);
-    if (in_slice(row.slice, id)) {
+    if (row.slice.holds(id)) {
       row.patches.bits[static_cast<uint32_t>(id - row.origin) / kBlockSize] |= slot_bit(id);
     }
   }
@@ -55,17 +51,13 @@ void mark_edits(const RowView& view, const Edits& edits) {
 void note_ids(const RowView row, const Numbers ids, int64_t generated_from, uint32_t in_history) {
   for (int64_t i = 0; i < ids.size; ++i) {
     const int32_t id = ids.id(i);
-    if (in_slice(row.slice, id)) {
+    if (row.slice.holds(id)) {
       const uint32_t patch = patch_index(row, id);
       row.patches.ids[patch] = id;
       row.patches.seen[patch] =
           (row.patches.seen[patch] | in_history) + (i < generated_from ? 0 : 2);
     }
   }
-}
-
-HWY_INLINE bool is_allowed(const Edits& edits, int32_t id) {
-  return id / 32 < edits.allowed_words && (edits.allowed[id / 32] >> (id % 32) & 1) != 0;
 }
 
 float apply_patches(const RowView& view, const Edits& given) {
@@ -80,11 +72,11 @@ float apply_patches(const RowView& view, const Edits& given) {
 
   for (uint32_t i = 0; i < size; ++i) {
     const float either[] = {-kInfinity, row.slice.at(patches.ids[i])};  // No branch on the mask.
-    patches.values[i] = either[!edits.masked || is_allowed(edits, patches.ids[i]) ? 1 : 0];
+    patches.values[i] = either[edits.allows(patches.ids[i]) ? 1 : 0];
   }
   std::fill_n(patches.values + size, kLanes, -kInfinity);
   for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
-    if (const int32_t id = edits.bias_ids.id(i); in_slice(row.slice, id)) {
+    if (const int32_t id = edits.bias_ids.id(i); row.slice.holds(id)) {
       float& value = patches.values[patch_index(row, id)];
       value = rules::shifted(value, edits.bias_values.real(i));
     }

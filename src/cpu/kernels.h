@@ -8,12 +8,14 @@
 #include "cpu/row_view.h"
 #include "rules/race.h"
 #include "select/row.h"
+#include "solve/cholesky.h"
 
 namespace lotcast::cpu {
 
 using rules::Key;
 using rules::Mass;
 using rules::Scale;
+using solve::Cholesky;
 
 // The longest top-k that is listed. Sorting it is quadratic, but has no branch to mispredict.
 inline constexpr int kListLimit = 256;
@@ -27,16 +29,6 @@ struct Peak {
 struct BlockNoise {
   float* bounds;    // At least the level of each of its tokens.
   uint32_t* leads;  // See rules::TokenBits.
-};
-
-// A symmetric matrix and its factors. `lower` is by columns and `upper` by rows; each is padded to
-// a stride that is a multiple of 8, and starts as zeros but for the matrix's lower triangle.
-struct Cholesky {
-  int size;
-  int64_t stride;
-  double* lower;
-  double* upper;
-  double* inverse;  // Of each pivot, or 0 for a row that depends on earlier ones.
 };
 
 // Row 0 is for id -1, and row e + 1 for expert e.
@@ -90,7 +82,6 @@ struct Kernels {
   // Takes the slice, times a factor, from a row of probabilities, stopping at 0.
   void (*subtract)(const Slice&, double factor, float* from);
 
-  // A pivot below this share of its diagonal entry counts as none.
   void (*factor_cholesky)(const Cholesky&, double least_pivot);
   // In place. `y` is padded as a column is.
   void (*solve_cholesky)(const Cholesky&, double* y);

@@ -3,9 +3,9 @@
 
 #include <atomic>
 
-#include "cpu/scratch.h"
+#include "cpu/row.h"
 #include "device/threads.h"
-#include "lotcast/options.h"
+#include "select/distribution.h"
 
 namespace lotcast::cpu {
 
@@ -24,18 +24,15 @@ class ProbabilityRow {
       }
     });
     total_ = select::total_of(sums_, slice.end);
-    if (negative || !(total_ < rules::kInfinity)) {
-      status_ = Status::bad_probability;
-    } else if (total_ == 0) {
-      status_ = Status::nothing_to_draw;
-    }
+    status_ = select::status_of_total(total_, negative);
   }
 
   Status status() const { return status_; }
   double total() const { return total_; }
 
   int32_t draw(double uniform) const {
-    return select::invert_cdf(sums_, slice_.end, uniform * total_,
+    const double target = uniform * total_;
+    return select::find_token(select::find_chunk(sums_, target), slice_.end, target,
                               [slice = slice_](int id) { return slice.at(id); });
   }
 
@@ -44,6 +41,22 @@ class ProbabilityRow {
   double* sums_;
   double total_ = 0;
   Status status_ = Status::ok;
+};
+
+// The rows of probabilities that steps/rejection.h draws from.
+struct Probabilities {
+  const Worker& worker;
+
+  ProbabilityRow of(const Slice& slice) const { return {worker, slice}; }
+
+  ProbabilityRow residual(const Row& row, const select::Distribution& target, const Slice& drafted,
+                          double factor, int32_t draft) const {
+    float* rest = worker.scratch.residual;
+    row.write_probabilities(target.scale, target.floor, target.share(), rest);
+    worker.kernels.subtract(drafted, factor, rest);
+    rest[draft] = 0;
+    return of({rest, DType::float32, 0, drafted.end});
+  }
 };
 
 }  // namespace lotcast::cpu

@@ -5,11 +5,13 @@
 
 #include "cpu/scratch.h"
 #include "lotcast/options.h"
+#include "rules/team.h"
 
 namespace lotcast::cpu {
 
 class Row {
  public:
+  using ListTeam = rules::Solo;
   static constexpr int kListLimit = cpu::kListLimit;
   static constexpr bool kFindsCuts = true;
 
@@ -19,6 +21,7 @@ class Row {
   Status status() const { return status_; }
   Key best() const { return best_; }
   float logit(int32_t id) const { return kernels_.logit(view_, id); }
+  float scored_logit(int64_t /*place*/, int32_t id) const { return logit(id); }
 
   // A list is valid until the next one is made with the same scratch.
   select::List top(int k) const;

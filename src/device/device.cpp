@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <iostream>
+#include <map>
 #include <mutex>
+#include <utility>
 
 #include "device/state.h"
 
@@ -20,13 +22,21 @@ class Opener {
 
   void choose_backend() {
     const DeviceSettings& requested = state_.requested;
-    const std::string no_cuda = "this build of lotcast has no CUDA back end";
+    std::string no_gpu = "the default device opens a GPU only for arrays that are there";
+    if (requested.backend == "cuda" || (requested.backend == "auto" && state_.closable)) {
+      state_.gpu = cuda::open_gpu(requested, no_gpu);
+    }
+    if (state_.gpu) {
+      state_.opened = requested;
+      state_.opened.backend = "cuda";
+      return;
+    }
     if (requested.backend == "cuda") {
-      fall_back(no_cuda, "the CPU");
-    } else if (requested.index != 0) {
+      fall_back(no_gpu, "the CPU");
+    } else if (requested.index != 0 && (state_.closable || requested.backend == "cpu")) {
       fall_back(check::text("there is no CPU device ", requested.index), "device 0");
     } else if (requested.backend == "auto") {
-      state_.reasons.push_back(no_cuda + ", so auto is the CPU");
+      state_.reasons.push_back(no_gpu + ", so auto is the CPU");
     }
     if (requested.queues != 1 || requested.workspace_bytes != 0) {
       state_.reasons.emplace_back("queues and workspace_bytes apply only to a GPU");
@@ -64,25 +74,51 @@ class Opener {
   const WarningHandler& warn_;
 };
 
-}  // namespace
-
-Device open_device(const DeviceConfig& config, const WarningHandler& warn) {
+Device open(const DeviceConfig& config, const WarningHandler& warn, bool closable) {
   auto state = std::make_shared<device::State>();
   state->requested = config.settings();
+  state->closable = closable;
   Opener opener(*state, warn);
   opener.choose_backend();
   opener.choose_simd();
   return Device(std::move(state));
 }
 
+}  // namespace
+
+Device open_device(const DeviceConfig& config, const WarningHandler& warn) {
+  return open(config, warn, true);
+}
+
 const Device& default_device() {
   // Never destroyed, so that threads which outlive main can still use it.
-  static const Device* const device = [] {
-    auto* opened = new Device(open_device(DeviceConfig::from_env()));
-    opened->state()->closable = false;
-    return opened;
-  }();
+  static const Device* const device = new Device(open(DeviceConfig::from_env(), {}, false));
   return *device;
+}
+
+cuda::Gpu& device::gpu_for(const char* operation, const State& state, int index) {
+  if (state.gpu && state.gpu->index == index) {
+    return *state.gpu;
+  }
+  if (state.closable) {
+    check::fail<TypeError>(operation, "the arrays are on GPU ", index, ", but the device is ",
+                           state.gpu ? check::text("GPU ", state.gpu->index) : "the CPU");
+  }
+  static auto& others = *new std::map<int, std::shared_ptr<cuda::Gpu>>();
+  static std::mutex turn;
+  const std::lock_guard lock(turn);
+  std::shared_ptr<cuda::Gpu>& gpu = others[index];
+  if (!gpu) {
+    DeviceSettings settings = state.requested;
+    settings.index = index;
+    std::string why_not;
+    gpu = cuda::open_gpu(settings, why_not);
+    if (!gpu) {
+      check::fail<std::runtime_error>(operation, "the arrays are on GPU ", index, ", but ",
+                                      why_not);
+    }
+  }
+  return *gpu;
 }
 
 Device& Device::operator=(Device&& other) noexcept {
@@ -104,8 +140,16 @@ DeviceDescription Device::describe() const {
   const device::Use use("describe", *state());
   utsname system{};
   uname(&system);
-  DeviceDescription description = {state_->requested, state_->opened,      state_->reasons,
-                                   system.machine,    omp_get_num_procs(), {}};
+  DeviceDescription description = {state_->requested,
+                                   state_->opened,
+                                   state_->reasons,
+                                   system.machine,
+                                   omp_get_num_procs(),
+                                   {},
+                                   {}};
+  if (state_->gpu) {
+    description.gpu = state_->gpu->properties;
+  }
   description.opened.threads = state_->threads();
   for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
     description.simd_targets.push_back(simd_name(kernels));
@@ -117,6 +161,13 @@ void Device::close() noexcept {
   if (state_ && state_->closable) {
     state_->closed = true;  // First, so that a stream of new calls cannot starve the wait.
     const std::unique_lock wait(state_->calls);
+    try {
+      if (const auto gpu = std::exchange(state_->gpu, nullptr)) {
+        gpu->finish();
+      }
+    } catch (const std::runtime_error&) {
+      // A failed GPU has no work left, and gives the same error to whoever next reads from it.
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "check/fail.h"
 #include "cpu/kernels.h"
+#include "cuda/gpu.h"
 #include "device/threads.h"
 #include "lotcast/device.h"
 
@@ -16,6 +17,7 @@ struct State {
   DeviceSettings opened;
   std::vector<std::string> reasons;
   const cpu::Kernels* kernels = nullptr;
+  std::shared_ptr<cuda::Gpu> gpu;
   bool closable = true;  // The default device is not, so its calls take no lock.
   std::atomic<bool> closed = false;
   std::shared_mutex calls;
@@ -27,6 +29,13 @@ struct State {
 
 inline const cpu::Kernels& default_kernels() {
   return *default_device().state()->kernels;
+}
+
+// The GPU that serves a call on this device whose arrays are on GPU `index`.
+cuda::Gpu& gpu_for(const char* operation, const State& state, int index);
+
+inline cuda::Gpu& default_gpu(const char* operation, int index) {
+  return gpu_for(operation, *default_device().state(), index);
 }
 
 // Closing the device waits for this to end.

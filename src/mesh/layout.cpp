@@ -90,7 +90,7 @@ Logits::Logits(const Layout& layout, std::span<const View> shards) {
   for (const int64_t extent : layout.shape) {
     whole.push_back(extent);
   }
-  View::operator=(View(nullptr, shards[0].dtype, whole));
+  View::operator=(View(nullptr, shards[0].dtype, whole).at(shards[0].location));
   for (size_t device = 0; device < shards.size(); ++device) {
     if (const Box& box = layout.boxes[device]; box.first_copy) {
       pieces.push_back({shards[device], whole.count > 1 ? box.offset[0] : 0, box.offset.back()});

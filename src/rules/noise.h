@@ -49,15 +49,20 @@ struct TokenBits {
   uint32_t own;
 };
 
-LOTCAST_SHARED TokenBits token_bits(const Noise& noise, uint32_t id) {
-  const PhiloxWords block = random_words(noise, block_counter(id));
-  const PhiloxWords slots = random_words(noise, slot_counter(id));
+// From the words of the token's block counter and of its slot counter.
+LOTCAST_SHARED TokenBits token_bits(const PhiloxWords& block, const PhiloxWords& slots,
+                                    uint32_t id) {
   const bool odd = (id & kBlockSize) != 0;
   const Wides low = (id & 16) != 0 ? slots.w1 : slots.w0;
   const Wides high = (id & 16) != 0 ? slots.w3 : slots.w2;
   return {static_cast<uint32_t>(odd ? block.w2 : block.w0),
           static_cast<uint32_t>(odd ? block.w3 : block.w1),
           static_cast<uint32_t>((id & 32) != 0 ? high : low)};
+}
+
+LOTCAST_SHARED TokenBits token_bits(const Noise& noise, uint32_t id) {
+  return token_bits(random_words(noise, block_counter(id)), random_words(noise, slot_counter(id)),
+                    id);
 }
 
 // Positive and finite whatever the bits: the uniforms sit half a step inside (0, 1).
@@ -71,8 +76,7 @@ LOTCAST_SHARED double variate(const TokenBits& bits, uint32_t id) {
 // A uniform in (0, 1].
 LOTCAST_SHARED double uniform(const Noise& noise, uint32_t counter) {
   const PhiloxWords x = random_words(noise, counter);
-  const uint64_t steps = static_cast<uint32_t>(x.w0) ^ uint64_t { static_cast<uint32_t>(x.w1) }
-                                                           << 21;
+  const uint64_t steps = (x.w0 & 0xFFFFFFFF) ^ (x.w1 & 0xFFFFFFFF) << 21;
   return (static_cast<double>(steps) + 0.5) * 0x1p-53;
 }
 

@@ -13,6 +13,7 @@
 namespace lotcast::rules {
 
 inline constexpr float kInfinity = __builtin_huge_valf();
+inline constexpr float kNotANumber = __builtin_nanf("");
 inline constexpr float kLowestFinite = -0x1.fffffep127F;
 inline constexpr double kLog2E = 0x1.71547652b82fep0;
 inline constexpr double kLn2 = 0x1.62e42fefa39efp-1;
@@ -33,6 +34,11 @@ LOTCAST_SHARED T larger(T a, T b) {
 template <class T>
 LOTCAST_SHARED T smaller(T a, T b) {
   return a < b ? a : b;
+}
+
+template <class Real>
+LOTCAST_SHARED bool is_finite(Real value) {
+  return value > -kInfinity && value < kInfinity;
 }
 
 }  // namespace lotcast::rules

@@ -67,6 +67,7 @@ Batch::Batch(const char* operation, const Logits& logits, const SampleOptions& o
 void Batch::arrange(const char* operation, const std::vector<Logits::Piece>& pieces) {
   for (const Logits::Piece& piece : pieces) {
     check_memory(operation, name_, piece.view);
+    check::require_at(operation, "each shard of logits", piece.view.location.gpu, gpu());
     if (piece.view.shape.product() > 0) {
       pieces_.push_back(&piece);
     }

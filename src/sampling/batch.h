@@ -3,6 +3,7 @@
 
 #include "check/arrays.h"
 #include "cpu/row_view.h"
+#include "cuda/sampling_kernels.h"
 #include "sampling/call.h"
 
 namespace lotcast::sampling {
@@ -29,6 +30,8 @@ class Batch {
   }
 
   bool sharded() const { return sharded_; }
+  const Location& location() const { return view_.location; }
+  int gpu() const { return view_.location.gpu; }
   DType dtype() const { return view_.dtype; }
   const Dims& shape() const { return view_.shape; }
   int batch_axes() const { return view_.shape.count > 1 ? 1 : 0; }
@@ -48,6 +51,27 @@ class Batch {
   }
   int32_t width(int part) const {
     return static_cast<int32_t>((pieces_.empty() ? view_ : pieces_[part]->view).shape.back());
+  }
+
+  // Calls use(part, the tokens of one piece that exist) for each piece.
+  template <class Use>
+  void for_each_piece(const Use& use) const {
+    for (size_t piece = 0; piece < std::max<size_t>(pieces_.size(), 1); ++piece) {
+      const View& view = pieces_.empty() ? view_ : pieces_[piece]->view;
+      const int part = static_cast<int>(piece % parts_);
+      const int32_t begin = first_id(part);
+      use(part, cuda::Rows{static_cast<const char*>(view.data), view.dtype, view.strides[0],
+                           view.strides[1], pieces_.empty() ? 0 : pieces_[piece]->first_row,
+                           batch_axes() == 1 ? view.shape[0] : 1, begin,
+                           std::clamp(vocab_, begin, begin + width(part))});
+    }
+  }
+
+  // Of logits that are not sharded.
+  cuda::Rows whole() const {
+    cuda::Rows rows;
+    for_each_piece([&](int, const cuda::Rows& only) { rows = only; });
+    return rows;
   }
 
   // The part's tokens that exist.

@@ -32,6 +32,7 @@ class Call {
         use_(operation, device_) {}
 
   const char* operation() const { return operation_; }
+  cuda::Gpu& gpu(int index) const { return device::gpu_for(operation_, device_, index); }
   const SamplerConfig& config() const { return context_.config; }
 
   // Calls body(worker, row) for each row. A `cheap` body reads no logits.

@@ -1,6 +1,8 @@
 #include "sampling/job.h"
 
-#include "sampling/rounds.h"
+#include <cstring>
+
+#include "rules/digest.h"
 
 namespace lotcast::sampling {
 
@@ -12,72 +14,73 @@ Job::Refusal::~Refusal() {
 
 Job::Job(const char* operation, Context& context, const Logits& logits,
          const SampleOptions& options, bool has_nodes)
-    : refusal_(options.group, logits.shape),
-      call_(operation, context, options.device),
-      batch_(operation, logits, options, has_nodes),
-      request_(operation, options, batch_.rows(), batch_.nodes()),
-      seeds_(operation, options, batch_.rows()),
-      state_(context.shards) {
-  if (options.allowed.present && options.allowed.shape.back() == batch_.columns() &&
-      batch_.columns() > 8 && options.group == nullptr) {
-    check::fail(operation, "allowed must pack 32 tokens into a word, but has an entry for each");
-  }
+    : refusal_(logits.location.on_gpu() ? nullptr : options.group, logits.shape),
+      options(options),
+      call(operation, context, options.device),
+      batch(operation, logits, options, has_nodes),
+      request(read_request(operation, options, batch.rows(), batch.nodes(), gpu())),
+      top_n(largest_top_n(operation, options.logprobs, batch.rows(), gpu())),
+      shards(context.shards) {
+  request.max_top_k = call.config().max_top_k.value_or(kMaxVocabSize);
   if (options.group == nullptr) {
-    batch_.limit(call_, options.valid_vocab_size, batch_.columns());
+    limit(batch.columns());
   } else {
-    batch_.hide_padding(call_, options.valid_vocab_size);
+    batch.hide_padding(call, options.valid_vocab_size);
   }
 }
 
-void Job::start(const Purpose& purpose) {
-  purpose_ = purpose;
-  if (purpose.draws && request_.needs_noise()) {
-    seeds_.draw_entropy(request_.options().entropy);
+void Job::limit(int64_t total) {
+  if (options.allowed.present && options.allowed.shape.back() == total && total > 8) {
+    check::fail(operation(), "allowed must pack 32 tokens into a word, but has an entry for each");
+  }
+  batch.limit(call, options.valid_vocab_size, total);
+  request.vocab = batch.vocab();
+}
+
+void Job::start(const steps::Purpose& purpose) {
+  request.purpose = purpose;
+  if (!purpose.draws) {
+    request.logprobs = {};
+    top_n = -1;
   }
   // A rank learns the number of tokens from the others, and checks ids again then.
-  check_ids(request_.options().group != nullptr ? kMaxVocabSize : batch_.vocab());
-  if (request_.options().group == nullptr) {
-    request_.check_top_k(call_.config().max_top_k);
-  }
-  if (batch_.sharded()) {
-    Rounds(*this).run();
+  check_ids(operation(), request);
+  if (options.group == nullptr) {
+    check_top_k(operation(), request, batch.rows(), gpu());
   }
 }
 
-void Job::check_ids(int32_t vocab) {
-  request_.set_vocab(vocab);
-  if (purpose_.scored != nullptr) {
-    check::require_ids(call_.operation(), "tokens", *purpose_.scored, vocab);
-  }
-  if (purpose_.tree != nullptr) {
-    check::require_ids(call_.operation(), "drafts", purpose_.tree->tokens(), vocab);
-  }
+void Job::set_total_columns(int64_t total) {
+  limit(total);
+  check_ids(operation(), request);
+  check_top_k(operation(), request, batch.rows(), gpu());
 }
 
-RowTask Job::task(const Node& at) const {
-  const int top_n = purpose_.scored != nullptr ? 0 : request_.top_n(at.row);
-  return {request_.plan(at.row), seeds_.noise(at.row, at.path.size), request_.mode(), top_n};
+steps::PartHeader Job::header(int local_part) const {
+  const SamplerConfig& config = call.config();
+  rules::Digest digest;
+  digest
+      .add_each(static_cast<int64_t>(std::strlen(operation())),
+                [&](int64_t i) { return operation()[i]; })
+      .add(batch.rows(), batch.nodes(), batch.dtype(), options.logprobs_mode, options.bad_token)
+      .add(options.filter_order, options.seed.present(), request.purpose.whole_rows)
+      .add(options.valid_vocab_size.value_or(config.valid_vocab_size.value_or(0)))
+      .add(config.vocab_size, config.max_top_k.value_or(0), config.max_batch_size);
+  return {digest.value(), 0, batch.first_id(local_part), batch.width(local_part), 0, 0};
 }
 
-cpu::Edits Job::edits(const Node& at) const {
-  const bool raw_only = purpose_.scored != nullptr && request_.mode() == LogprobsMode::raw;
-  return raw_only ? cpu::Edits{} : request_.edits(at.row, at.node, at.path);
-}
-
-cpu::ScratchNeeds Job::scratch_needs(int64_t width) const {
-  cpu::ScratchNeeds needs =
-      request_.scratch_needs(width, purpose_.whole_sets || purpose_.whole_rows);
-  needs.drafts = batch_.nodes() - 1;
-  needs.residual = purpose_.whole_rows;
-  return needs;
-}
-
-cpu::EditedRow Job::whole_row(const cpu::Worker& worker, const Node& at) const {
-  const cpu::Slice slice =
-      batch_.sharded() ? cpu::Slice{state_.whole_rows.data() + state_.merged[index(at)].place,
-                                    batch_.dtype(), 0, batch_.vocab()}
-                       : batch_.slice(at.row, at.node);
-  return {worker, slice, edits(at)};
+steps::ScratchNeeds Job::scratch_needs(int64_t width) const {
+  const steps::Purpose& purpose = request.purpose;
+  const bool processed = top_n >= 0 && request.mode == LogprobsMode::processed;
+  return {
+      .width = width,
+      .patches = request.bias_ids.columns + (request.penalised ? request.history.columns + 1 : 0),
+      .ranked = top_n,
+      .drafts = batch.nodes() - 1,
+      .masks = request.allowed.present,
+      .cuts = purpose.whole_sets || purpose.whole_rows || processed ||
+              may_pass_list(request, cpu::kListLimit),
+      .residual = purpose.whole_rows};
 }
 
 }  // namespace lotcast::sampling

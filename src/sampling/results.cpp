@@ -19,6 +19,25 @@ ValuesView resized(Values<T>& result, const Dims& logits, const Dims& shape) {
   return {resized(result.values, shape), resized(result.status, check::leading(logits))};
 }
 
+const char* cause_of(Status status) {
+  switch (status) {
+    case Status::nan:
+      return "has a NaN logit";
+    case Status::nothing_to_draw:
+      return "has nothing to draw: every token is masked, at -inf or at probability 0";
+    case Status::bad_probability:
+      return "has a negative, infinite or NaN probability";
+    case Status::bad_parameter:
+      return "has a parameter or id out of range; the same call on host arrays names it";
+    case Status::ranks_disagree:
+      return "has other options on another rank, or slices that do not tile it";
+    case Status::front_overflow:
+      return "had too many contenders on one shard; draw it again with another seed";
+    default:
+      return "has a status that no call sets";
+  }
+}
+
 }  // namespace
 
 DrawShape::DrawShape(const Dims& logits, const PerRow& logprobs_option, bool drafts)
@@ -27,9 +46,11 @@ DrawShape::DrawShape(const Dims& logits, const PerRow& logprobs_option, bool dra
       drafts(drafts) {
   const char* operation = drafts ? "verify" : "sample";
   sampling::check_shape(operation, "logits", logits, drafts);
-  const int64_t largest = sampling::largest_top_n(operation, logprobs_option, status.product());
+  const int64_t largest =
+      sampling::largest_top_n(operation, logprobs_option, status.product(), logprobs_option.gpu());
   // An array asks for the same results whatever its values, so that `out` can be reused.
-  logprobs = largest >= 0 || logprobs_option.size() != PerRow::kScalar;
+  logprobs =
+      largest >= 0 || logprobs_option.size() != PerRow::kScalar || logprobs_option.gpu() != kHost;
   top = check::appended(tokens, std::max<int64_t>(largest, 0));
 }
 
@@ -54,11 +75,7 @@ void check_status(std::span<const Status> status, const char* operation) {
   if (first == status.end()) {
     return;
   }
-  const char* cause =
-      *first == Status::nan ? "has a NaN logit"
-      : *first == Status::nothing_to_draw
-          ? "has nothing to draw: every token is masked, at -inf or at probability 0"
-          : "has a negative, infinite or NaN probability";
+  const char* cause = cause_of(*first);
   const auto count = std::count_if(first, status.end(), bad);
   check::fail<std::domain_error>(operation, "row ", first - status.begin(), " ", cause,
                                  count > 1 ? check::text(" (", count, " bad rows in all)") : "");

@@ -6,6 +6,7 @@
 // lower half until one is left. Chunks, and then the tokens of one chunk, add up in id order.
 #pragma once
 
+#include "lotcast/options.h"
 #include "rules/portable.h"
 
 namespace lotcast::select {
@@ -25,21 +26,31 @@ LOTCAST_SHARED double total_of(const double* sums, int size) {
   return total;
 }
 
-// The first token whose running sum reaches `target`, in (0, total]. Never a token at 0: if
-// rounding keeps a chunk's tokens short of the chunk's own sum, its last positive one is drawn.
-template <class Probability>
-LOTCAST_SHARED int invert_cdf(const double* sums, int size, double target,
-                              const Probability& probability) {
+// Where the running sum reaches a target in (0, total].
+struct Crossing {
+  int first_id;    // Of the chunk.
+  double running;  // The sum before it.
+};
+
+LOTCAST_SHARED Crossing find_chunk(const double* sums, double target) {
   double running = 0;
   int chunk = 0;
   for (; running + sums[chunk] < target; ++chunk) {
     running += sums[chunk];
   }
-  const int end = rules::smaller(size, (chunk + 1) * kChunkSize);
-  int id = chunk * kChunkSize;
+  return {chunk * kChunkSize, running};
+}
+
+// The first token whose running sum reaches the target. Never a token at 0: if rounding keeps a
+// chunk's tokens short of the chunk's own sum, its last positive one is drawn.
+template <class Probability>
+LOTCAST_SHARED int find_token(Crossing chunk, int size, double target,
+                              const Probability& probability) {
+  const int end = rules::smaller(size, chunk.first_id + kChunkSize);
+  int id = chunk.first_id;
   for (; id < end - 1; ++id) {
-    running += probability(id);
-    if (running >= target) {
+    chunk.running += probability(id);
+    if (chunk.running >= target) {
       return id;
     }
   }
@@ -47,6 +58,18 @@ LOTCAST_SHARED int invert_cdf(const double* sums, int size, double target,
     --id;
   }
   return id;
+}
+
+LOTCAST_SHARED Status status_of_total(double total, bool has_negative) {
+  if (has_negative || !(total < rules::kInfinity)) {
+    return Status::bad_probability;
+  }
+  return total == 0 ? Status::nothing_to_draw : Status::ok;
+}
+
+// What rejection sampling redraws from: max(p - q, 0), where q is `drafted` times `factor`.
+LOTCAST_SHARED float residual_of(float p, float drafted, double factor) {
+  return rules::larger(p - static_cast<float>(drafted * factor), 0.0F);
 }
 
 }  // namespace lotcast::select

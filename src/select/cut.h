@@ -119,20 +119,19 @@ LOTCAST_SHARED Cut cut_by_mass(Row& row, const Plan& plan, Key base) {
   const Interval guess = row.guess_cut(scale, base, plan.top_p_share());
   const ThreeSums sums = row.weigh_floors(scale, base, guess);
   const Mass limit = plan.top_p_limit(sums.from_base.mass);
-  const Key floors[] = {rules::kNoToken, guess.ceiling, guess.floor, base};
-  const Sum reached[] = {{}, sums.from_ceiling, sums.from_floor, sums.from_base};
-  int part = 1;
-  while (reached[part].mass < limit) {
-    ++part;
-  }
-  const Sum& above = reached[part - 1];
+  // The cut is above the guess, in it, or below it.
+  const auto in_part = [&](auto above, auto within, auto below) {
+    return sums.from_ceiling.mass >= limit ? above : sums.from_floor.mass >= limit ? within : below;
+  };
+  const Key ceiling = in_part(rules::kNoToken, guess.ceiling, guess.floor);
+  const Key floor = in_part(guess.ceiling, guess.floor, base);
+  const Sum above = in_part(Sum{}, sums.from_ceiling, sums.from_floor);
+  const Sum reached = in_part(sums.from_ceiling, sums.from_floor, sums.from_base);
   // Each floor but the base is a whole logit's, so the part below it starts one float down.
-  const float high =
-      above.count == 0 ? scale.max : rules::next_below(rules::logit_of(floors[part - 1]));
-  return descend(
-      row, &scale,
-      {floors[part], rules::logit_of(floors[part]), high, reached[part].count - above.count,
-       reached[part].mass - above.mass, limit - above.mass, above.mass});
+  const float high = above.count == 0 ? scale.max : rules::next_below(rules::logit_of(ceiling));
+  return descend(row, &scale,
+                 {floor, rules::logit_of(floor), high, reached.count - above.count,
+                  reached.mass - above.mass, limit - above.mass, above.mass});
 }
 
 }  // namespace lotcast::select

@@ -21,6 +21,12 @@ struct Distribution {
 
   // The heaviest token's probability.
   LOTCAST_SHARED float share() const { return static_cast<float>(1.0 / total); }
+
+  LOTCAST_SHARED float probability(float logit, int32_t id, float heaviest) const {
+    return rules::key_of(logit, id) < floor
+               ? 0.0F
+               : rules::probability(rules::exponent(scale, logit), heaviest);
+  }
 };
 
 LOTCAST_SHARED Scale scale_for(LogprobsMode mode, const Plan& plan, float max) {

@@ -2,6 +2,7 @@
 //
 // A Row has a finite or +inf maximum, and no NaN. Floors and ceilings are rank keys.
 //
+//   ListTeam                            the team that shares a loop over a list
 //   Key best()                          the first token in rank order
 //   float logit(id)
 //   List top(k)                         the first k <= Row::kListLimit tokens above -inf

@@ -1,6 +1,7 @@
 // Applies a plan's filters to a row, leaving undone what a draw does not need.
 #pragma once
 
+#include "rules/team.h"
 #include "select/cut.h"
 #include "select/plan.h"
 
@@ -18,26 +19,37 @@ struct Sieve {
   LOTCAST_SHARED bool open() const { return open_k != 0 || open_p; }
 };
 
+// The listed tokens from `floor` up.
 LOTCAST_SHARED List reaching(List list, Key floor) {
-  while (list.keys[list.size - 1] < floor) {
-    --list.size;
+  int low = list.size > 0 && list.keys[list.size - 1] >= floor ? list.size : 0;
+  while (low < list.size) {
+    const int middle = (low + list.size) / 2;
+    const bool reaches = list.keys[middle] >= floor;
+    low = reaches ? middle + 1 : low;
+    list.size = reaches ? list.size : middle;
   }
   return list;
 }
 
-// Top-p over a list that holds all of its total.
+// Top-p over a list that holds all of its total. Tokens are dropped from the end, a team at a time.
+template <class Team>
 LOTCAST_SHARED Key top_p_floor(const Plan& plan, List list) {
   const Scale scale = plan.filter_scale(rules::logit_of(list.keys[0]));
-  Mass before = 0;
-  for (int place = 0; place < list.size; ++place) {
-    before += rules::mass_of(scale, rules::logit_of(list.keys[place]));
+  const auto mass_at = [&](int place) {
+    return place >= 0 ? rules::mass_of(scale, rules::logit_of(list.keys[place])) : 0;
+  };
+  Mass left = 0;
+  rules::share_out<Team>(list.size, [&](int place) { left += mass_at(place); });
+  left = Team::sum(left);
+  const Mass limit = plan.top_p_limit(left);
+  for (int last = list.size - 1;; last -= Team::count()) {
+    const Mass mine = mass_at(last - Team::index());
+    const int dropped = Team::sum(left - Team::running_sum(mine) >= limit ? 1 : 0);
+    if (dropped < Team::count()) {
+      return list.keys[last - dropped];
+    }
+    left -= Team::sum(mine);
   }
-  const Mass limit = plan.top_p_limit(before);
-  int place = list.size;
-  while (before >= limit) {
-    before -= rules::mass_of(scale, rules::logit_of(list.keys[--place]));
-  }
-  return list.keys[place];
 }
 
 // Whether a plan's kept set comes from a list of the first k tokens.
@@ -76,7 +88,8 @@ LOTCAST_SHARED Sieve make_sieve(Row& row, const Plan& plan) {
   sieve.top_p_base = rules::larger(plan.top_p_follows_top_k() ? top_k_floor : rules::kEveryToken,
                                    plan.top_p_follows_min_p() ? min_p_floor : rules::kEveryToken);
   if (list.size != 0 && sieve.open_p && plan.top_p_follows_top_k()) {
-    sieve.floor = rules::larger(sieve.floor, top_p_floor(plan, reaching(list, sieve.top_p_base)));
+    sieve.floor = rules::larger(
+        sieve.floor, top_p_floor<typename Row::ListTeam>(plan, reaching(list, sieve.top_p_base)));
     sieve.open_p = false;
   }
   if (list.size != 0 && !sieve.open_p) {

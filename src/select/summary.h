@@ -1,4 +1,4 @@
-// What one part of a row tells the others, and how those summaries merge.
+// What one part of a row tells the others.
 #pragma once
 
 #include "rules/race.h"
@@ -21,61 +21,40 @@ struct Summary {
   int32_t unused;
 };
 
-// `row` is one part. With no noise, the call draws nothing and needs no front.
-template <class Row>
-LOTCAST_SHARED void summarise(Row& row, const Plan& plan, const rules::Noise* noise, Summary& out) {
-  const Key best = row.best();
+// `row` is one part. A call that draws nothing needs no front.
+template <class Team, class Row>
+LOTCAST_SHARED void summarise(Row& row, const Plan& plan, bool draws, const rules::Noise& noise,
+                              Summary& out) {
+  const bool writes = Team::index() == 0;
   if (!plan.greedy() && lists(plan, kSummaryLimit)) {
     const List list = row.top(plan.top_k);
-    for (out.size = 0; out.size < list.size; ++out.size) {
-      out.keys[out.size] = list.keys[out.size];
+    rules::share_out<Team>(list.size, [&](int i) { out.keys[i] = list.keys[i]; });
+    if (writes) {
+      out.size = list.size;
     }
     return;
   }
   // The whole row's maximum is no lower than this part's, so neither is its min-p floor.
+  const Key best = row.best();
   const Scale scale = plan.draw_scale(rules::logit_of(best));
   const bool filtered = plan.top_k != 0 || plan.top_p < 1.0F || plan.min_p > 0.0F;
-  Key floor = plan.greedy() || noise == nullptr ? best : plan.min_p_floor(scale.max);
-  Key front[kSummaryLimit];
+  Key floor = plan.greedy() || !draws ? best : plan.min_p_floor(scale.max);
   int size = 0;
-  while (floor <= best && size < kSummaryLimit) {
-    front[size] = floor == best ? best : row.race(scale, *noise, floor);
-    floor = filtered || front[size] == best ? front[size] + 1 : best;
-    ++size;
-  }
-  out.overflowed = floor <= best ? 1 : 0;
-  for (out.size = 0; out.size < size; ++out.size) {
-    out.keys[out.size] = front[size - 1 - out.size];
-  }
-  out.keys[0] = best;
-}
-
-// Merges two lists in rank order into the first, keeping at most `limit`. Returns the new size.
-LOTCAST_SHARED int merge_into(Key* into, int size, List from, int limit) {
-  const int merged = rules::smaller(size + from.size, limit);
-  for (int place = size + from.size - 1; from.size > 0; --place) {
-    const bool mine = size > 0 && into[size - 1] < from.keys[from.size - 1];
-    const Key last = mine ? into[--size] : from.keys[--from.size];
-    if (place < limit) {
-      into[place] = last;
+  for (; floor <= best && size < kSummaryLimit; ++size) {
+    const Key winner = floor == best ? best : row.race(scale, noise, floor);
+    floor = filtered || winner == best ? winner + 1 : best;
+    if (writes) {
+      out.keys[kSummaryLimit - 1 - size] = winner;
     }
   }
-  return merged;
-}
-
-// Keeps the tokens from `floor` up that beat all those ranked before them. Returns how many.
-template <class Enter>
-LOTCAST_SHARED int keep_front(Key* keys, int size, Key floor, const Enter& enter) {
-  int kept = 0;
-  rules::Runner leader{};
-  for (int i = 0; i < size && keys[i] >= floor; ++i) {
-    const rules::Runner runner = enter(keys[i]);
-    if (kept == 0 || rules::beats(runner, leader)) {
-      leader = runner;
-      keys[kept++] = keys[i];
+  if (writes) {
+    for (int i = 1; i < size; ++i) {
+      out.keys[i] = out.keys[kSummaryLimit - size + i];
     }
+    out.keys[0] = best;
+    out.size = size;
+    out.overflowed = floor <= best ? 1 : 0;
   }
-  return kept;
 }
 
 }  // namespace lotcast::select

@@ -85,7 +85,9 @@ TEST(Rules, BitsOfAllZerosOrOnesGiveFiniteScoresUnderTheirBounds) {
 TEST(Rules, TheLastUniformNeverDrawsATrailingZero) {
   const float probs[] = {0.25F, 0.5F, 0, 0};
   for (const double sum : {0.75, std::nextafter(0.75, 1.0)}) {
-    EXPECT_EQ(select::invert_cdf(&sum, 4, sum, [&](int id) { return probs[id]; }), 1);
+    EXPECT_EQ(select::find_token(select::find_chunk(&sum, sum), 4, sum,
+                                 [&](int id) { return probs[id]; }),
+              1);
   }
 }
 

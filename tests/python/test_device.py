@@ -28,10 +28,10 @@ def test_the_environment_is_read_once_and_errors_name_the_variable(monkeypatch):
 
 
 def test_fallback_warns_with_its_reason_or_raises():
-    with pytest.warns(RuntimeWarning, match="no CUDA back end"):
-        description = lc.open_device("cuda").describe()
+    with pytest.warns(RuntimeWarning, match="no GPU 1000|no CUDA back end"):
+        description = lc.open_device("cuda", index=1000).describe()
     assert description["requested"]["backend"] == "cuda"
-    assert description["opened"]["backend"] == "cpu"
+    assert (description["opened"]["backend"], description["gpu"]) == ("cpu", None)
     assert "CUDA" in description["reasons"][0]
     assert description["architecture"] == platform.machine()
     assert description["cores"] == len(os.sched_getaffinity(0))

@@ -25,6 +25,11 @@ def run(options: argparse.Namespace) -> None:
         print(json.dumps(description, indent=2))
         return
     print(f"{description['architecture']}, {description['cores']} cores")
+    if gpu := description["gpu"]:
+        print(
+            f"{gpu['name']}, compute capability {gpu['capability'] / 10}, "
+            f"{gpu['multiprocessors']} multiprocessors, {gpu['memory_bytes'] / 2**30:.0f} GiB"
+        )
     print(f"SIMD targets: {', '.join(description['simd_targets'])}\n")
     print(f"{'':16}{'requested':12}opened")
     for name, requested in description["requested"].items():

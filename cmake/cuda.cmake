@@ -1,0 +1,58 @@
+# Adds the CUDA back end to the target lotcast where nvcc is found, and otherwise its refusal.
+set(LOTCAST_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF or AUTO")
+set(LOTCAST_CUDA_ARCHITECTURES "" CACHE STRING "Such as 80;90. By default, each from 80 on")
+set(LOTCAST_KERNELS dispatch from_probs merged parts route sample solve solve_lp values verify)
+
+if(LOTCAST_CUDA STREQUAL AUTO)
+  find_package(CUDAToolkit 12.0 QUIET)
+elseif(LOTCAST_CUDA)
+  find_package(CUDAToolkit 12.0 REQUIRED)
+endif()
+if(NOT LOTCAST_CUDA OR NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+  message(STATUS "lotcast: building for the CPU only")
+  target_sources(lotcast PRIVATE src/cuda/disabled.cpp)
+  set(LOTCAST_HAS_CUDA OFF)
+  return()
+endif()
+set(LOTCAST_HAS_CUDA ON)
+
+# Code for a major version also runs on its later minor ones.
+set(architectures ${LOTCAST_CUDA_ARCHITECTURES})
+if(NOT architectures)
+  set(architectures 80 90)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND architectures 100 120)
+  endif()
+endif()
+list(SORT architectures COMPARE NATURAL)
+list(GET architectures -1 newest)
+message(STATUS "lotcast: building CUDA kernels for ${architectures}")
+
+# The host's bits depend on each operation rounding as written, so nothing may be fused. The PTX
+# is only for GPUs newer than any of the architectures.
+set(flags -std=c++20 -O3 --fmad=false --expt-relaxed-constexpr -diag-suppress=554
+          -ccbin "${CMAKE_CXX_COMPILER}" -Xcompiler=-fPIC,-fvisibility=hidden
+          "-I${PROJECT_SOURCE_DIR}/include" "-I${PROJECT_SOURCE_DIR}/src"
+          "-gencode=arch=compute_${newest},code=compute_${newest}")
+foreach(architecture IN LISTS architectures)
+  list(APPEND flags "-gencode=arch=compute_${architecture},code=sm_${architecture}")
+endforeach()
+if(LOTCAST_TESTS)
+  list(APPEND flags -Werror=all-warnings)
+endif()
+
+# nvcc is a command here and not a CMake language, which a parent project would also have to enable.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/kernels")
+foreach(kernel IN LISTS LOTCAST_KERNELS)
+  set(source "${PROJECT_SOURCE_DIR}/src/cuda/${kernel}.cu")
+  set(object "${PROJECT_BINARY_DIR}/kernels/${kernel}.o")
+  add_custom_command(OUTPUT "${object}" DEPENDS "${source}" DEPFILE "${object}.d" VERBATIM
+                     COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" ${flags} -MD -MF "${object}.d"
+                             -c "${source}" -o "${object}")
+  target_sources(lotcast PRIVATE "${object}")
+endforeach()
+target_sources(lotcast PRIVATE src/cuda/runtime.cpp)
+set_source_files_properties(src/cuda/runtime.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "LOTCAST_NEWEST_ARCHITECTURE=${newest}")
+# The static runtime looks for the driver only when a GPU is opened.
+target_link_libraries(lotcast PRIVATE CUDA::cudart_static)

@@ -1,0 +1,31 @@
+// How a kernel is launched, and where its blocks keep their working arrays.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace lotcast::cuda {
+
+inline constexpr int kMostThreads = 512;
+inline constexpr int kLargestCluster = 8;
+// The start of shared memory is for reductions and a row's description. Scratch may follow.
+inline constexpr size_t kHeaderBytes = 2048;
+
+struct Launch {
+  int blocks = 1;
+  int threads = 32;  // A power of two.
+  int cluster = 1;
+  size_t shared_bytes = kHeaderBytes;
+};
+
+// A block's scratch is in shared memory if it fits, and otherwise in the device's workspace.
+struct ScratchPlace {
+  std::byte* workspace = nullptr;
+  size_t bytes = 0;
+};
+
+// The kernel that takes these arguments, as the runtime knows it.
+template <class Arguments>
+const void* entry();
+
+}  // namespace lotcast::cuda

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <random>
+
+#include "lotcast/lotcast.h"
+
+namespace lotcast {
+
+class RandomRequest {
+ public:
+  explicit RandomRequest(int seed) : random_(seed) {
+    width = pick({1, 3, 63, 64, 65, 127, 1023, 1025, 4099, 9001, 40000});
+    const float spread = pick({0.0F, 0.1F, 1.0F, 6.0F, 1e30F});
+    const double holes = pick({0.0, 0.0, 0.5, 0.99});
+    for (int64_t i = 0; i < kRows * width; ++i) {
+      const float z = spread * std::normal_distribution<float>()(random_);
+      const bool hole = std::bernoulli_distribution(holes)(random_);
+      halves.push_back(
+          {static_cast<uint16_t>(std::bit_cast<uint32_t>(hole ? -INFINITY : z) >> 16)});
+      floats.push_back(std::bit_cast<float>(uint32_t{halves.back().bits} << 16));
+    }
+    options = {.temperature = pick({0.0, 0.6, 1.0, 1.0, 9.0}),
+               .top_k = pick({0, 0, 5, 256, 300, 6000}),
+               .top_p = pick({1.0, 0.9, 0.3}),
+               .min_p = pick({0.0, 0.0, 0.1}),
+               .seed = seed,
+               .position = 5,
+               .logprobs = pick({0, 3, 500}),
+               .logprobs_mode = static_cast<LogprobsMode>(pick({0, 1, 2})),
+               .filter_order = static_cast<FilterOrder>(pick({0, 1, 2, 3}))};
+    if (pick({false, true})) {
+      mask_.resize(width / 32 + pick({0, 1, 5}));
+      std::generate(mask_.begin(), mask_.end(), std::ref(random_));
+      history_.resize(pick({1, 700}));
+      std::generate(history_.begin(), history_.end(), [&] { return random_() % (width + 1) - 1; });
+      bias_.assign(history_.size(), 0.25F);
+      options.allowed = mask_;
+      options.bias = {history_, bias_};
+      options.history = history_;
+      options.repetition_penalty = 1.2;
+    }
+  }
+
+  static constexpr int64_t kRows = 3;
+  int64_t width;
+  std::vector<float> floats;
+  std::vector<BFloat16> halves;
+  SampleOptions options;
+
+ private:
+  template <class T>
+  T pick(std::initializer_list<T> values) {
+    return values.begin()[random_() % values.size()];
+  }
+
+  std::mt19937 random_;
+  std::vector<uint32_t> mask_;
+  std::vector<int64_t> history_;
+  std::vector<float> bias_;
+};
+
+template <class T>
+bool same_bits(const std::vector<T>& a, const std::vector<T>& b) {
+  return std::ranges::equal(std::as_bytes(std::span(a)), std::as_bytes(std::span(b)));
+}
+
+}  // namespace lotcast

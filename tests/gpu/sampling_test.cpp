@@ -1,0 +1,182 @@
+// The sampling kernels give the CPU's bits.
+#include "golden.h"
+#include "mirror.h"
+
+namespace lotcast::test {
+namespace {
+
+Draw sample_on(Mirror& gpu, const View& logits, const SampleOptions& options) {
+  return gpu.draw({logits.shape, options.logprobs, false},
+                  [&](const DrawView& out) { sample(gpu.in(logits), options, out); });
+}
+
+Draw sample_from_probs_on(Mirror& gpu, const View& probs, const ProbsOptions& options) {
+  return gpu.draw({probs.shape, {}, false},
+                  [&](const DrawView& out) { sample_from_probs(gpu.in(probs), options, out); });
+}
+
+struct OnGpu {
+  int turn = 0;
+
+  Draw sample(const View& row, const SampleOptions& options) {
+    Mirror gpu(gpus()[turn++ / 3 % gpus().size()]);
+    return sample_on(gpu, row, options);
+  }
+  Draw sample_from_probs(const View& row, const ProbsOptions& options) {
+    Mirror gpu(gpus()[turn++ % gpus().size()]);
+    return sample_from_probs_on(gpu, row, options);
+  }
+};
+
+TEST(Gpu, GivesTheFrozenBits) {
+  OnGpu calls;
+  golden::check_all(calls);
+}
+
+TEST(Gpu, RandomRequestsGiveTheCpusBits) {
+  for_each_seed(240, [](Mirror& gpu, int seed) {
+    RandomRequest request(seed);
+    const Dims shape = {RandomRequest::kRows, request.width};
+    // Any bits are also half-precision numbers, and some of those are NaN.
+    const View logits =
+        seed % 3 == 0
+            ? View(request.floats.data(), shape)
+            : View(request.halves.data(), seed % 3 == 1 ? DType::bfloat16 : DType::float16, shape);
+    SampleOptions& host = request.options;
+    host.valid_vocab_size =
+        request.width - (seed % 5 == 0 && !host.history.present ? request.width / 3 : 0);
+    host.logprobs = seed % 7 < 2 ? PerRow() : host.logprobs;
+    const SampleOptions options = seed % 4 < 2 ? gpu.in(host) : host;
+    const Draw expected = sample(logits, host);
+    expect_same(sample_on(gpu, logits, options), expected);
+    const View there = gpu.in(logits);
+    expect_same(gpu.values<float>({shape[0]}, shape[0],
+                                  [&](auto out) { score(there, expected.tokens, options, out); }),
+                score(logits, expected.tokens, host));
+    expect_same(gpu.values<int32_t>(mask_shape(shape), shape[0],
+                                    [&](auto out) { kept(there, options, out); }),
+                kept(logits, host));
+    const Values<float> probs = probabilities(logits, host);
+    expect_same(
+        gpu.values<float>(shape, shape[0], [&](auto out) { probabilities(there, options, out); }),
+        probs);
+    const ProbsOptions noise = {.seed = seed, .position = 3};
+    for (const View& rows : {View(probs.values.data(), shape), logits}) {
+      expect_same(sample_from_probs_on(gpu, rows, noise), sample_from_probs(rows, noise));
+    }
+  });
+}
+
+TEST(Gpu, LongRowsOfEveryShapeGiveTheCpusBits) {
+  const SampleOptions modes[] = {
+      {.temperature = 0},
+      {.temperature = 0.8},
+      {.top_k = 50, .top_p = 0.9},
+      {.top_p = 0.9},
+      {.min_p = 0.05},
+      {.top_k = 50, .logprobs = 5},
+      {.top_k = 3000, .top_p = 0.9},
+      {.top_p = 0.95, .logprobs = 1500, .logprobs_mode = LogprobsMode::processed}};
+  for_each_seed(5 * std::ssize(modes), [&](Mirror& gpu, int seed) {
+    std::vector<float> row(seed == 2 ? kMaxVocabSize : seed % 3 == 0 ? 262144 : 128256);
+    std::mt19937 random(seed);
+    for (size_t i = 0; i < row.size(); ++i) {
+      const float kinds[] = {-1.5F * std::log(1.0F + static_cast<float>(random() % row.size())), 0,
+                             1e-5F * static_cast<float>(i), i % 997 == 0 ? 1 : -INFINITY,
+                             std::round(std::normal_distribution<float>()(random))};
+      row[i] = kinds[seed % 5];
+    }
+    SampleOptions options = modes[seed / 5];
+    options.seed = seed;
+    options.position = 1;
+    expect_same(sample_on(gpu, row, options), sample(row, options));
+  });
+}
+
+TEST(Gpu, VerifyGivesTheCpusBits) {
+  for_each_seed(120, [](Mirror& gpu, int seed) {
+    RandomRequest request(seed);
+    request.options.frequency_penalty = 0.5;
+    const View logits(request.floats.data(), {1, 3, request.width});
+    std::vector<int32_t> tokens = {-1, -1};
+    Drafts drafts = {.tokens = {tokens.data(), {1, 2}}};
+    for (int known = 0; known < seed % 3; ++known) {
+      tokens[known] = verify(logits, drafts, request.options).tokens[known];
+    }
+    const std::vector<int64_t> siblings = {0, 0};
+    const Values<float> probs =
+        probabilities({request.floats.data(), {2, request.width}}, {.temperature = 2});
+    if (seed % 4 >= 2) {
+      drafts.probs = {probs.values.data(), {1, 2, request.width}};
+    } else if (seed % 5 == 0) {
+      drafts.parents = siblings;
+    }
+    const Drafts there = {gpu.in(drafts.tokens), drafts.parents, gpu.in(drafts.probs)};
+    expect_same(
+        gpu.draw({logits.shape, request.options.logprobs, true},
+                 [&](auto out) { verify(gpu.in(logits), there, gpu.in(request.options), out); }),
+        verify(logits, drafts, request.options));
+  });
+}
+
+TEST(Gpu, ABadValueInDeviceMemorySpoilsOnlyItsRow) {
+  const std::vector<float> logits = {1, 3, 2, 1, 3, 2};
+  const std::vector<float> negative = {-1, 1};
+  const std::vector<float> nan = {NAN, 1};
+  const std::vector<int64_t> low = {-2, 1};
+  const std::vector<int64_t> high = {int64_t{1} << 32, 1};
+  const std::vector<int64_t> fine = {0, 1};
+  const auto lists = [](const auto& values) { return View(values.data(), {2, 1}); };
+  const SampleOptions cases[] = {{.temperature = negative},
+                                 {.top_k = low},
+                                 {.top_p = nan},
+                                 {.min_p = negative},
+                                 {.position = low},
+                                 {.stream = high},
+                                 {.bias = {lists(high), lists(negative)}},
+                                 {.bias = {lists(fine), lists(nan)}},
+                                 {.history = lists(low)},
+                                 {.history = lists(fine), .prompt_length = high},
+                                 {.repetition_penalty = negative},
+                                 {.frequency_penalty = nan}};
+  for_each_seed(std::ssize(cases), [&](Mirror& gpu, int index) {
+    SampleOptions options = gpu.in(cases[index]);
+    options.bad_token = -7;
+    const Draw draw = sample_on(gpu, {logits.data(), {2, 3}}, options);
+    EXPECT_EQ(draw.status, (std::vector{Status::bad_parameter, Status::ok}));
+    EXPECT_EQ(draw.tokens[0], -7);
+    EXPECT_THROW(draw.check(), std::domain_error);
+    EXPECT_THROW(sample({logits.data(), {2, 3}}, cases[index]), std::invalid_argument);
+  });
+}
+
+TEST(Gpu, ArraysInTheWrongMemoryAreRefused) {
+  Mirror gpu(0);
+  const std::vector<float> row = {1, 2};
+  const Device cpu = open_device({{.backend = "cpu"}});
+  EXPECT_THROW(sample(row, gpu.in(SampleOptions{.temperature = 1.0})), TypeError);
+  EXPECT_THROW(sample(gpu.in(row)), TypeError);
+  EXPECT_THROW(sample_on(gpu, row, {.device = &cpu}), TypeError);
+}
+
+TEST(Gpu, AnOpenedDeviceServesHostAndDeviceArraysWithEitherNumberOfQueues) {
+  for_each_seed(2, [](Mirror& gpu, int seed) {
+    Device device = open_device({{.backend = "cuda",
+                                  .index = gpu.location.gpu,
+                                  .queues = seed + 1,
+                                  .workspace_bytes = 1 << 20,
+                                  .allow_fallback = false}});
+    EXPECT_EQ(device.describe().opened.queues, seed + 1);
+    EXPECT_GE(device.describe().gpu->capability, 80);
+    const std::vector<float> logits(2000);
+    const std::vector<int64_t> seeds = {4, 5};
+    const SampleOptions options = {.seed = seeds, .position = 0, .device = &device};
+    expect_same(sample_on(gpu, {logits.data(), {2, 1000}}, options),
+                sample({logits.data(), {2, 1000}}, options));
+    device.close();
+    EXPECT_THROW(sample_on(gpu, {logits.data(), {2, 1000}}, options), std::runtime_error);
+  });
+}
+
+}  // namespace
+}  // namespace lotcast::test

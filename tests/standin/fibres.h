@@ -1,0 +1,55 @@
+// Runs a grid of GPU threads as fibres, in an order that differs from launch to launch. Only one
+// cluster is resident at a time. A broken rule ends the program with a message.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cuda/launch.h"
+
+namespace lotcast::standin {
+
+using Body = void (*)(const void* arguments);
+
+// One launch at a time.
+void run_grid(const cuda::Launch& launch, Body body, const void* arguments);
+
+struct Identity {
+  const cuda::Launch* launch;
+  int block;
+  int thread;
+  std::byte* shared;
+};
+
+inline const Identity* running = nullptr;
+
+inline const Identity& self() {
+  return *running;
+}
+
+enum class Scope { warp, block, cluster };
+
+// Waits for every thread of the scope, which must all come from the same line. Returns whether
+// any of them set `flag`.
+bool meet(Scope scope, int line, bool flag = false);
+
+struct Offer {
+  uint32_t words[8];
+};
+
+// Every lane's value, once they have all met.
+const Offer* exchange(const void* mine, size_t bytes, int line);
+
+// Sometimes lets other threads run first.
+void give_way();
+void* in_block(void* mine, int rank);
+
+[[noreturn]] void stop(const char* broken);
+
+inline void require(bool holds, const char* broken) {
+  if (!holds) {
+    stop(broken);
+  }
+}
+
+}  // namespace lotcast::standin

@@ -1,0 +1,11 @@
+// The kernels, compiled for the host over cuda/layer.h's stand-in.
+#include "cuda/dispatch.cu"
+#include "cuda/from_probs.cu"
+#include "cuda/merged.cu"
+#include "cuda/parts.cu"
+#include "cuda/route.cu"
+#include "cuda/sample.cu"
+#include "cuda/solve.cu"
+#include "cuda/solve_lp.cu"
+#include "cuda/values.cu"
+#include "cuda/verify.cu"
