@@ -6,7 +6,8 @@ option(LOTCAST_TESTS "Build the C++ tests and examples" OFF)
 option(LOTCAST_BENCH "Build the C++ benchmarks" OFF)
 option(LOTCAST_GPU_CHECK "Build only the tests that need a GPU" OFF)
 option(LOTCAST_PYTHON "Build the Python module" OFF)
-option(LOTCAST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(LOTCAST_FUZZ "Build the fuzzer, which needs clang" OFF)
+set(LOTCAST_SANITIZE "" CACHE STRING "The sanitizers to build with, as for -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -14,11 +15,12 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(LOTCAST_SANITIZE)
-  add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=address,undefined)
+  add_compile_options(-fsanitize=${LOTCAST_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${LOTCAST_SANITIZE})
 endif()
 set(LOTCAST_WARNINGS -Wall -Wextra)
 
+include(GNUInstallDirs)
 include(cmake/highway.cmake)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
@@ -52,7 +54,7 @@ add_library(lotcast STATIC
 add_library(lotcast::lotcast ALIAS lotcast)
 target_compile_features(lotcast PUBLIC cxx_std_20)
 target_include_directories(lotcast
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE src)
 # Seeded tokens depend on each operation rounding exactly as written, whatever a parent project's
 # flags ask for.
@@ -68,6 +70,9 @@ endif()
 set_target_properties(lotcast PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 include(cmake/cuda.cmake)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 
 if(LOTCAST_TESTS OR LOTCAST_BENCH)
   include(cmake/llama.cmake)
@@ -84,6 +89,12 @@ if(LOTCAST_TESTS)
   add_subdirectory(tests/cpp)
   add_subdirectory(tests/gpu)
   add_subdirectory(examples)
+endif()
+if(LOTCAST_FUZZ)
+  enable_testing()
+  # Clang takes over ten minutes to optimise the instrumented kernels.
+  set_source_files_properties(src/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  add_subdirectory(tests/fuzz)
 endif()
 if(LOTCAST_GPU_CHECK)
   add_subdirectory(tests/gpu)

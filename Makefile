@@ -4,7 +4,7 @@ BUILD_PACKAGES = g++ cmake ninja-build libhwy-dev python3-dev python3-venv
 DEV_PACKAGES = libgtest-dev libbenchmark-dev librandom123-dev libopenmpi-dev openmpi-bin \
                libboost-context-dev
 
-.PHONY: demo test bench gpu-check lint dev
+.PHONY: demo test install-check platform-check bench gpu-check lint dev
 
 demo:
 	@scripts/need-packages $(BUILD_PACKAGES)
@@ -15,23 +15,33 @@ demo:
 
 test: dev
 	ctest --preset dev
-	cmake --preset sanitize >/dev/null
-	cmake --build --preset sanitize
-	ctest --preset sanitize
+	@scripts/need-packages clang libclang-rt-dev libomp-dev
+	for preset in sanitize threads fuzz; do \
+	  cmake --preset $$preset >/dev/null && cmake --build --preset $$preset && \
+	  ctest --preset $$preset || exit; \
+	done
 	.venv/bin/python -m pytest
 	.venv/bin/python -m pytest tests/gpu
+
+install-check: dev
+	scripts/check-install
+
+platform-check:
+	@scripts/need-packages $(BUILD_PACKAGES)
+	scripts/check-platforms
 
 bench: dev
 	.venv/bin/python bench/sampling.py
 	.venv/bin/python bench/sharded.py
 	.venv/bin/python bench/balancing.py
+	.venv/bin/python bench/sweep.py
 
 # For a machine with a GPU. It installs nothing: docs/gpus.md lists what it needs.
 gpu-check:
 	@PYTHON=$(PYTHON) scripts/gpu-check
 
 lint: dev
-	@scripts/need-packages clang-format clang-tidy libomp-dev
+	@scripts/need-packages clang-format clang-tidy libclang-rt-dev libomp-dev
 	scripts/lint
 
 # Builds everything, with the Python package importable from .venv.

@@ -25,6 +25,11 @@ def per_item(call: Any, items: Any) -> float:
     return microseconds(lambda: [call(item) for item in items], 0.2) / len(items)
 
 
+def solve_cold(model: Any) -> None:
+    model.clearSolver()
+    model.run()
+
+
 def time_solvers(experts: int, ranks: int, policy: Any) -> list[Any]:
     loads, batches = oracle.deepseek_like(RNG, 1, experts, 200)
     balancer = lc.Balancer(
@@ -40,14 +45,17 @@ def time_solvers(experts: int, ranks: int, policy: Any) -> list[Any]:
         solver.changeRowsBounds(len(rows), rows, program[1], program[1])
         solver.run()
 
-    def cold(model: Any) -> None:
-        model.clearSolver()
-        model.run()
-
     models = [oracle.highs(*program) for program in programs]
     lp = per_item(lambda program: lc.solve_lp(*program), programs)
     sizes = f"{experts} + {ranks} on {ranks}"
-    return [sizes, policy, ours, per_item(warm, programs) / ours, lp, per_item(cold, models) / lp]
+    return [
+        sizes,
+        policy,
+        ours,
+        per_item(warm, programs) / ours,
+        lp,
+        per_item(solve_cold, models) / lp,
+    ]
 
 
 def deal_in_torch(ids: Tensor, quotas: Tensor, slots_by_expert: Tensor) -> Tensor:

@@ -25,15 +25,18 @@ if(NOT architectures)
   endif()
 endif()
 list(SORT architectures COMPARE NATURAL)
-list(GET architectures -1 newest)
+list(GET architectures -1 ptx)
+if(90 IN_LIST architectures)
+  set(ptx 90)
+endif()
 message(STATUS "lotcast: building CUDA kernels for ${architectures}")
 
 # The host's bits depend on each operation rounding as written, so nothing may be fused. The PTX
-# is only for GPUs newer than any of the architectures.
+# is only for later GPUs that none of the architectures serves.
 set(flags -std=c++20 -O3 --fmad=false --expt-relaxed-constexpr -diag-suppress=554
           -ccbin "${CMAKE_CXX_COMPILER}" -Xcompiler=-fPIC,-fvisibility=hidden
           "-I${PROJECT_SOURCE_DIR}/include" "-I${PROJECT_SOURCE_DIR}/src"
-          "-gencode=arch=compute_${newest},code=compute_${newest}")
+          "-gencode=arch=compute_${ptx},code=compute_${ptx}")
 foreach(architecture IN LISTS architectures)
   list(APPEND flags "-gencode=arch=compute_${architecture},code=sm_${architecture}")
 endforeach()
@@ -52,7 +55,8 @@ foreach(kernel IN LISTS LOTCAST_KERNELS)
   target_sources(lotcast PRIVATE "${object}")
 endforeach()
 target_sources(lotcast PRIVATE src/cuda/runtime.cpp)
+list(JOIN architectures "," listed)
 set_source_files_properties(src/cuda/runtime.cpp PROPERTIES
-                            COMPILE_DEFINITIONS "LOTCAST_NEWEST_ARCHITECTURE=${newest}")
+                            COMPILE_DEFINITIONS "LOTCAST_PTX=${ptx};LOTCAST_ARCHITECTURES=${listed}")
 # The static runtime looks for the driver only when a GPU is opened.
 target_link_libraries(lotcast PRIVATE CUDA::cudart_static)

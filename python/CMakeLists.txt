@@ -2,9 +2,11 @@ add_library(lotcast_bindings OBJECT
   native/arrays.cpp
   native/balance.cpp
   native/device.cpp
+  native/dlpack.cpp
   native/mesh.cpp
   native/options.cpp
   native/sampling.cpp
+  native/values.cpp
 )
 nanobind_build_library(nanobind-static AS_SYSINCLUDE)
 target_include_directories(lotcast_bindings PRIVATE "${PROJECT_SOURCE_DIR}/src")
@@ -23,6 +25,14 @@ endfunction()
 if(SKBUILD)
   lotcast_module(_core "${CMAKE_CURRENT_BINARY_DIR}")
   install(TARGETS _core LIBRARY DESTINATION lotcast COMPONENT python)
+  # A wheel must run where Highway is not installed, so a shared one goes beside the module.
+  get_target_property(kind hwy::hwy TYPE)
+  if(kind STREQUAL SHARED_LIBRARY)
+    install(CODE "file(REAL_PATH $<TARGET_FILE:hwy::hwy> library)
+                  file(INSTALL \${library} DESTINATION \${CMAKE_INSTALL_PREFIX}/lotcast
+                       RENAME $<TARGET_SONAME_FILE_NAME:hwy::hwy> TYPE FILE)" COMPONENT python)
+    set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
+  endif()
 else()
   # Beside the sources, so that the package runs from the checkout.
   lotcast_module(_core "${CMAKE_CURRENT_SOURCE_DIR}/lotcast")

@@ -93,8 +93,8 @@ class Balancer {
   /// From a solution of that program. `out` is float32 `[experts, max_copies]`.
   void probabilities_from(const View& x, const View& counts, const MutableView& out) const;
 
-  /// Waits for the GPU that this has run on, if any. Throws std::domain_error if a call there, or
-  /// a dispatch_probability there, has met a bad value since the last check.
+  /// Waits for the GPU. Throws std::domain_error if a call of this balancer there, or any
+  /// dispatch_probability on a GPU, has met a bad value since the last check.
   void check();
 
  private:

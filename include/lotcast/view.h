@@ -72,8 +72,13 @@ struct Dims {
   }
   constexpr int64_t operator[](int axis) const { return values[axis]; }
   constexpr int64_t back() const { return values[count - 1]; }
+  /// The largest int64_t if it overflows.
   int64_t product() const {
-    return (count > 0 ? values[0] : 1) * (count > 1 ? values[1] : 1) * (count > 2 ? values[2] : 1);
+    int64_t total = 1;
+    for (int axis = 0; axis < count; ++axis) {
+      total = __builtin_mul_overflow(total, values[axis], &total) ? INT64_MAX : total;
+    }
+    return total;
   }
   bool operator==(const Dims&) const = default;
 };
@@ -103,10 +108,10 @@ struct BasicView {
       : data(data), shape(shape), strides(strides), dtype(dtype), present(true) {}
   /// Row-major, with no gaps.
   BasicView(Void* data, DType dtype, Dims shape) : BasicView(data, dtype, shape, shape) {
-    int64_t step = 1;
+    uint64_t step = 1;  // It may wrap for a shape that every call refuses.
     for (int axis = shape.count - 1; axis >= 0; --axis) {
-      strides.values[axis] = step;
-      step *= shape[axis];
+      strides.values[axis] = static_cast<int64_t>(step);
+      step *= static_cast<uint64_t>(shape[axis]);
     }
   }
   template <class T>

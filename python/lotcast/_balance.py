@@ -70,6 +70,7 @@ class Balancer:
         max_copies: int | None = None,
     ) -> None:
         self._native = _core.Balancer(placement, ranks, experts, max_copies)
+        self._outgrown: list[Array] = []
         self.ranks = ranks
         self.replicas = beside(self._native.replicas(placement), placement)
 
@@ -79,8 +80,11 @@ class Balancer:
         table = beside(self._native.replicas(self.replicas), self.replicas)
         if table.shape == self.replicas.shape:
             self.replicas[...] = table
-        else:
-            self.replicas = table
+            return
+        if getattr(table, "is_cuda", False):
+            # A captured graph may still read the old table. It must fail, and not route by it.
+            self._outgrown.append(self.replicas.fill_(-2))
+        self.replicas = table
 
     def solve(
         self, counts: Array, *, objective: Objective = "tokens", out: Split | None = None
@@ -121,7 +125,7 @@ class Balancer:
     def check(self) -> None:
         """Wait for the GPU, and raise ValueError if a call there has met a bad value.
 
-        It covers this balancer's calls, and `dispatch_probability` on the same GPU, since the last
+        It covers this balancer's calls, and `dispatch_probability` on any GPU, since the last
         check. Calls on host arrays raise at once.
         """
         self._native.check()

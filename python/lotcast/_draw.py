@@ -14,7 +14,9 @@ def on_host(array: Array) -> Array:
 
 def beside(result: Array, given: Array) -> Array:
     """A result that was made on the host, on the device of the argument that it came from."""
-    return result.to(given.device) if getattr(given, "is_cuda", False) else result
+    if not getattr(given, "is_cuda", False):
+        return result
+    return given.new_empty(result.shape, dtype=result.dtype).copy_(result)
 
 
 class Draw(NamedTuple):

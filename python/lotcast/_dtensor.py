@@ -11,7 +11,7 @@ import torch
 from torch.distributed.tensor import DTensor, Replicate, Shard
 
 from . import _core, _groups
-from ._draw import Draw
+from ._draw import Draw, on_host
 from ._mesh import Mesh, make_layout
 
 _LISTS = ("allowed", "history", "parents")  # With one dimension, these serve every row.
@@ -41,6 +41,8 @@ def _run(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
     }
     if any(options.get(name) is not None for name in ("group", "vocab_offset", "out")):
         raise TypeError(f"{function}: group, vocab_offset and out are for a rank's own columns")
+    if "logprobs" in options:
+        options["logprobs"] = on_host(options["logprobs"])  # It sets the results' width.
     devices, last = logits.device_mesh, logits.ndim - 1
     layout = make_layout(logits.shape, Mesh(devices.shape), logits.placements, devices.shape)
     place = list(devices.get_coordinate() or ())
@@ -64,7 +66,7 @@ def _run(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
             and options.get("stream") is None
             and np.ndim(options.get("seed", 0)) == 0
         ):
-            options["stream"] = np.arange(logits.shape[0])
+            options["stream"] = torch.arange(logits.shape[0], device=local.device)
         if np.ndim(options.get("logprobs", 0)) > 0:
             widest = max(int(torch.as_tensor(options["logprobs"]).max()), 0)
         rows = slice(offset[0], offset[0] + shape[0])

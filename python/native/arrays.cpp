@@ -1,50 +1,17 @@
 #include "arrays.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
-#include <nanobind/ndarray.h>
 #include <numpy/arrayobject.h>
 
 #include <cstring>
 #include <optional>
 
-#include "check/fail.h"
 #include "device/float_mode.h"
+#include "dlpack.h"
+#include "sampling/batch.h"
 
 namespace lotcast::python {
 namespace {
-
-using nb::dlpack::dltensor;
-using Code = nb::dlpack::dtype_code;
-
-// The leading members of DLPack's C exchange table, major version 1. It lends a tensor in tens of
-// nanoseconds, where __dlpack__ takes microseconds.
-struct ExchangeTable {
-  uint32_t major;
-  uint32_t minor;
-  void* unused[4];
-  int (*lend)(void* object, dltensor* out);
-  int (*current_stream)(int32_t device_type, int32_t device_id, void** out);
-};
-
-const ExchangeTable* exchange_table(nb::handle object) {
-  static PyTypeObject* known_type = nullptr;  // Owned, so that its address is never reused.
-  static const ExchangeTable* known_table = nullptr;
-  if (Py_TYPE(object.ptr()) == known_type) {
-    return known_table;
-  }
-  const nb::object capsule = nb::getattr(object.type(), "__dlpack_c_exchange_api__", nb::none());
-  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0) {
-    return nullptr;
-  }
-  const auto* table =
-      static_cast<const ExchangeTable*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-  if (table->major != 1 || table->lend == nullptr) {
-    return nullptr;
-  }
-  Py_XDECREF(known_type);
-  known_type = reinterpret_cast<PyTypeObject*>(object.type().inc_ref().ptr());
-  return known_table = table;
-}
 
 nb::object checked(PyObject* result) {
   if (result == nullptr) {
@@ -59,33 +26,6 @@ constexpr int kNumpyTypes[] = {NPY_FLOAT32, NPY_UINT16, NPY_FLOAT16, NPY_FLOAT64
 
 int numpy_type(DType dtype) {
   return kNumpyTypes[static_cast<int>(dtype)];
-}
-
-// `kind` is NumPy's letter for it, or 'E' for bfloat16.
-std::optional<DType> dtype_for(char kind, int64_t bytes) {
-  if (kind == 'E' || (kind == 'f' && bytes == 2)) {
-    return kind == 'E' ? DType::bfloat16 : DType::float16;
-  }
-  if ((bytes != 4 && bytes != 8) || (kind != 'f' && kind != 'i' && kind != 'u')) {
-    return std::nullopt;
-  }
-  if (kind == 'f') {
-    return bytes == 4 ? DType::float32 : DType::float64;
-  }
-  if (kind == 'i') {
-    return bytes == 4 ? DType::int32 : DType::int64;
-  }
-  return bytes == 4 ? DType::uint32 : DType::uint64;
-}
-
-std::optional<DType> dtype_for(nb::dlpack::dtype type) {
-  const auto code = static_cast<Code>(type.code);
-  const char kind = code == Code::Float    ? 'f'
-                    : code == Code::Int    ? 'i'
-                    : code == Code::UInt   ? 'u'
-                    : code == Code::Bfloat ? 'E'
-                                           : '?';
-  return dtype_for(type.lanes == 1 ? kind : '?', type.bits / 8);
 }
 
 nb::object wrap(const View& view) {
@@ -107,53 +47,6 @@ nb::object empty(DType dtype, const Dims& shape, MutableView& view) {
 
 bool adjacent(const View& view) {
   return view.shape.count == 0 || view.shape.back() <= 1 || view.strides.back() == 1;
-}
-
-void require_dimensions(const char* operation, const char* name, int64_t count) {
-  if (count > 3) {
-    check::fail(operation, name, " has too many dimensions: ", count);
-  }
-}
-
-// `table` is null unless the array is a torch tensor that came through one.
-Location location_of(const char* operation, const char* name, const dltensor& tensor,
-                     const ExchangeTable* table) {
-  constexpr int kPinnedHost = 3;
-  const int32_t kind = tensor.device.device_type;
-  if (kind == nb::device::cpu::value || kind == kPinnedHost) {
-    return {};
-  }
-  if (kind != nb::device::cuda::value || table == nullptr) {
-    check::fail<TypeError>(operation, name,
-                           " must be in host memory, or a CUDA tensor of torch 2.10 or ",
-                           "later, but is on DLPack device type ", kind);
-  }
-  Location location = {tensor.device.device_id};
-  if (table->current_stream(kind, location.gpu, &location.stream) != 0) {
-    throw nb::python_error();
-  }
-  return location;
-}
-
-View view_of(const char* operation, const char* name, const dltensor& tensor) {
-  const std::optional<DType> dtype = dtype_for(tensor.dtype);
-  if (!dtype) {
-    check::fail<TypeError>(operation, name, " must hold floats, or integers of 32 or 64 bits, ",
-                           "but has another type of ", int{tensor.dtype.bits}, " bits");
-  }
-  require_dimensions(operation, name, tensor.ndim);
-  Dims shape;
-  Dims strides;
-  for (int axis = 0; axis < tensor.ndim; ++axis) {
-    shape.push_back(tensor.shape[axis]);
-    strides.push_back(tensor.strides != nullptr ? tensor.strides[axis] : 0);
-  }
-  if (tensor.data == nullptr && shape.product() > 0) {
-    check::fail<TypeError>(operation, name,
-                           " must be a plain tensor, but has no memory of its own");
-  }
-  const void* data = static_cast<const char*>(tensor.data) + tensor.byte_offset;
-  return tensor.strides != nullptr ? View(data, *dtype, shape, strides) : View(data, *dtype, shape);
 }
 
 }  // namespace
@@ -201,6 +94,14 @@ void Arrays::follow(nb::handle object) {
   first_ = object;
 }
 
+// The call would refuse these too, but only after the copy had taken its memory.
+void Arrays::require_copyable(const char* name, const View& view, Need need) const {
+  if (need == Need::floats && view.shape.product() > 0 && view.shape.count > 0) {
+    sampling::check_shape(operation_, name, view.shape, view.shape.count == 3);
+  }
+  check::require_sound(operation_, name, view);
+}
+
 View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool bfloat) {
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   const PyArray_Descr* type = PyArray_DESCR(array);
@@ -225,6 +126,7 @@ View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool b
   if (usable && !rounds && (need == Need::any || need == Need::writable || adjacent(view))) {
     return view;
   }
+  require_copyable(name, view, need);
   const device::IeeeMode mode;
   const int wanted = bfloat ? type->type_num : numpy_type(rounds ? DType::float32 : view.dtype);
   const nb::handle copy = keep(checked(PyArray_FromArray(
@@ -294,6 +196,7 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
   }
   if (location.on_gpu()) {
     static PyObject* copy = nullptr;
+    require_copyable(name, view, need);
     const bool rounds = need == Need::floats && view.dtype == DType::float64;
     return borrow(name, keep(import_attribute(copy, "lotcast._torch", "packed")(object, rounds)),
                   Need::any);

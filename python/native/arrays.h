@@ -43,6 +43,7 @@ class Arrays {
  private:
   enum class Need { any, rows, floats, writable };
 
+  void require_copyable(const char* name, const View& view, Need need) const;
   View borrow(const char* name, nb::handle object, Need need);
   View borrow_numpy(const char* name, nb::handle object, Need need, bool bfloat);
 

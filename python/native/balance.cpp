@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 
-#include "check/arrays.h"
+#include "balance/inputs.h"
 #include "mesh.h"
 #include "options.h"
 
@@ -45,6 +45,12 @@ Objective read_objective(const Arrays& arrays, nb::handle name) {
 
 std::optional<int64_t> read_optional(const Arrays& arrays, const char* name, nb::handle value) {
   return value.is_none() ? std::nullopt : std::optional(read_integer(arrays, name, value));
+}
+
+// One on a GPU is copied back in a single piece.
+View read_placement(Arrays& arrays, nb::handle placement) {
+  return is_on_gpu(placement) ? arrays.read_rows("placement", placement)
+                              : arrays.read("placement", placement);
 }
 
 nb::object solve(Balancer& self, nb::handle counts, nb::handle objective, nb::handle out) {
@@ -91,6 +97,7 @@ nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handl
   const RouteOptions options = {
       read_objective(arrays, objective), read_per_row(arrays, "valid_rows", valid_rows),
       arrays.read("counts", counts), read_optional(arrays, "rank", rank), joined};
+  balance::require_ids_shape("route", given);
   MutableView view;
   nb::object result = output(arrays, out, given.dtype, given.shape, view);
   collective.on_error = nullptr;
@@ -140,6 +147,7 @@ nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replica
   }
   const View views[] = {read_ids(arrays, "ids", ids), arrays.read("probabilities", probabilities),
                         arrays.read("replicas", replicas)};
+  balance::require_ids_shape("dispatch_probability", views[0]);
   MutableView view;
   nb::object result = output(arrays, given.out, views[0].dtype, views[0].shape, view);
   unlocked([&] { return dispatch_probability(views[0], views[1], views[2], options, view); });
@@ -200,16 +208,16 @@ void bind_balance(nb::module_& module) {
           [](Balancer* self, nb::handle placement, nb::handle ranks, nb::handle experts,
              nb::handle max_copies) {
             Arrays arrays("Balancer");
-            new (self) Balancer(arrays.read_rows("placement", placement),
-                                read_integer(arrays, "ranks", ranks),
-                                read_optional(arrays, "experts", experts),
-                                read_optional(arrays, "max_copies", max_copies));
+            new (self)
+                Balancer(read_placement(arrays, placement), read_integer(arrays, "ranks", ranks),
+                         read_optional(arrays, "experts", experts),
+                         read_optional(arrays, "max_copies", max_copies));
           },
           any, any, any, any)
       .def("update",
            [](Balancer& self, nb::handle placement) {
              Arrays arrays("update");
-             const View given = arrays.read_rows("placement", placement);
+             const View given = read_placement(arrays, placement);
              unlocked([&] { return self.update(given); });
            })
       .def("replicas", &replicas)

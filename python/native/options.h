@@ -1,8 +1,7 @@
 // A call's keyword arguments, as the C++ options.
 #pragma once
 
-#include "arrays.h"
-#include "lotcast/options.h"
+#include "values.h"
 
 namespace lotcast::python {
 
@@ -27,17 +26,5 @@ struct Options {
 
   void read(Arrays& arrays, const nb::dict& keywords, unsigned accepts);
 };
-
-// A number, or a list or array with one per row.
-PerRow read_per_row(Arrays& arrays, const char* name, nb::handle value);
-// An array of ids, or lists of them, which are padded with -1 to one length.
-View read_ids(Arrays& arrays, const char* name, nb::handle value);
-int64_t read_integer(const Arrays& arrays, const char* name, nb::handle value);
-// The index of a string among the choices.
-int read_choice(const Arrays& arrays, const char* name, nb::handle value,
-                std::initializer_list<const char*> choices);
-bool read_flag(const Arrays& arrays, const char* name, nb::handle value);
-// A seed for a call on torch input that has none, from torch's generator for its device.
-PerRow torch_entropy(Arrays& arrays);
 
 }  // namespace lotcast::python

@@ -7,6 +7,7 @@
 #include "mesh.h"
 #include "options.h"
 #include "sampling/batch.h"
+#include "sampling/request.h"
 
 namespace lotcast::python {
 namespace {
@@ -185,6 +186,7 @@ nb::object verify(Sampler* sampler, nb::handle logits, nb::handle drafts,
 nb::object score(Sampler* sampler, nb::handle logits, nb::handle tokens, const nb::dict& keywords) {
   Invocation call("score", sampler, logits, keywords, kFilters | kLogprobsMode | kShards);
   const View ids = read_ids(call.arrays, "tokens", tokens);
+  sampling::read_scored(check::leading(call.logits.shape), ids, call.logits.location.gpu);
   return call.values(DType::float32, ids.shape, [&](const ValuesView& out) {
     call.sampler.score(call.logits, ids, call.options.sample, out);
   });

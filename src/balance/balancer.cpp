@@ -36,6 +36,7 @@ balance::Solver place_any(const char* operation, const View& placement, int64_t 
     check::fail(operation, "placement must have shape [slots], but has ", placement.shape);
   }
   balance::require_ranks(operation, placement.shape[0], ranks);
+  check::require_sound(operation, "placement", placement);
   if (!placement.location.on_gpu()) {
     return place(operation, placement, ranks, experts, width);
   }
@@ -77,6 +78,7 @@ void Balancer::update(const View& placement) {
   balance::Solver solver = place_any("update", placement, ranks(), experts(), state_->fixed_width);
   const std::lock_guard turn(state_->turn);
   state_->gpu.update(solver);
+  state_->max_copies = solver.max_copies;
   state_->solver = std::move(solver);
 }
 
@@ -86,10 +88,10 @@ void Balancer::check() {
 }
 
 // clang-format off
-int64_t Balancer::experts() const { return state_->solver.experts; }
-int64_t Balancer::slots() const { return state_->solver.slots; }
-int64_t Balancer::ranks() const { return state_->solver.ranks; }
-int64_t Balancer::max_copies() const { return state_->solver.max_copies; }
+int64_t Balancer::experts() const { return state_->experts; }
+int64_t Balancer::slots() const { return state_->slots; }
+int64_t Balancer::ranks() const { return state_->ranks; }
+int64_t Balancer::max_copies() const { return state_->max_copies; }
 // clang-format on
 
 std::vector<int32_t> Balancer::replicas() const {
@@ -120,13 +122,12 @@ void Balancer::solve(const View& counts, Objective objective, const SplitView& o
 }
 
 Split Balancer::solve(const View& counts, Objective objective) {
+  const Dims table = {experts(), max_copies()};
   Split split = {std::vector<int64_t>(slots()), std::vector<int64_t>(ranks()), 0,
-                 std::vector<float>(experts() * max_copies())};
-  solve(counts, objective,
-        {split.quotas,
-         split.rank_loads,
-         {&split.peak, Dims()},
-         {split.probabilities.data(), {experts(), max_copies()}}});
+                 std::vector<float>(table.product())};
+  solve(
+      counts, objective,
+      {split.quotas, split.rank_loads, {&split.peak, Dims()}, {split.probabilities.data(), table}});
   return split;
 }
 
@@ -134,7 +135,7 @@ Dims Balancer::program_shape() const {
   const std::lock_guard turn(state_->turn);
   const int m = solve::program_rows(state_->solver.graph());
   const int n = solve::program_columns(state_->solver.graph());
-  if (m > 4096 || n > 16384) {
+  if (m > solve::kMostRows || n > solve::kMostColumns) {
     check::fail("linear_program", "a program may have 4096 rows and 16384 columns, but this has ",
                 m, " and ", n);
   }

@@ -1,7 +1,6 @@
 // Draws each token's replica at random.
+#include "balance/gpu_tables.h"
 #include "balance/inputs.h"
-#include "cuda/balancing_kernels.h"
-#include "cuda/queue.h"
 #include "device/float_mode.h"
 #include "lotcast/balance.h"
 
@@ -101,7 +100,7 @@ void dispatch_on_gpu(const Location& where, cuda::Dispatch kernel) {
   queue.stage("replicas", kernel.replicas.slots);
   queue.stage("random_vals", kernel.uniforms);
   queue.stage(kernel.seeds, kernel.uniforms.data == nullptr);
-  kernel.faults = &queue.gpu().counters()->dispatch_faults;
+  kernel.faults = balance::dispatch_faults(queue.gpu());
   constexpr int kThreads = 128;
   queue.launch(
       kernel, cuda::launch_blocks(queue.properties(), (kernel.ids.size() + kThreads - 1) / kThreads,
@@ -119,7 +118,7 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
     check::fail(kOperation, "replicas must have shape [experts, max_copies], but has ",
                 replicas.shape);
   }
-  check::require_readable(kOperation, "replicas", replicas.location.gpu, gpu);
+  check::require_readable(kOperation, "replicas", replicas, gpu);
   balance::require_shape(kOperation, "probabilities", probabilities, replicas.shape, gpu);
   const solve::Replicas given = {check::Matrix(probabilities), check::Matrix(replicas)};
   check::require_ids(kOperation, "replicas", given.slots, balance::kMaxSlots);

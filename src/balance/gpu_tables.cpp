@@ -1,5 +1,8 @@
 #include "balance/gpu_tables.h"
 
+#include <mutex>
+#include <set>
+
 #include "device/state.h"
 
 namespace lotcast::balance {
@@ -39,6 +42,18 @@ constexpr std::pair<cuda::Fault, const char*> kCauses[] = {
      "dispatch_probability gave -1 for a bad id, replica, probability, random value or position"},
 };
 
+uint32_t take_faults(cuda::Gpu& gpu, uint32_t* word) {
+  uint32_t found = 0;
+  const uint32_t none = 0;
+  gpu.finish();
+  gpu.copy(&found, word, sizeof found, nullptr);
+  gpu.copy(word, &none, sizeof none, nullptr);
+  return found;
+}
+
+std::set<cuda::Gpu*> dispatchers;
+std::mutex dispatchers_turn;
+
 }  // namespace
 
 cuda::Queue GpuTables::open(const char* operation, const Solver& solver, const Location& where) {
@@ -65,18 +80,17 @@ void GpuTables::update(const Solver& solver) {
   }
 }
 
+uint32_t* dispatch_faults(cuda::Gpu& gpu) {
+  const std::lock_guard lock(dispatchers_turn);
+  dispatchers.insert(&gpu);
+  return &gpu.counters()->dispatch_faults;
+}
+
 void GpuTables::check() {
-  if (gpu_ == nullptr) {
-    return;
-  }
-  gpu_->finish();
-  uint32_t faults = 0;
-  for (uint32_t* word : {tables_.faults, &gpu_->counters()->dispatch_faults}) {
-    uint32_t found = 0;
-    const uint32_t none = 0;
-    gpu_->copy(&found, word, sizeof found, nullptr);
-    gpu_->copy(word, &none, sizeof none, nullptr);
-    faults |= found;
+  uint32_t faults = gpu_ != nullptr ? take_faults(*gpu_, tables_.faults) : 0;
+  const std::lock_guard lock(dispatchers_turn);
+  for (cuda::Gpu* gpu : dispatchers) {
+    faults |= take_faults(*gpu, &gpu->counters()->dispatch_faults);
   }
   std::string causes;
   for (const auto& [fault, cause] : kCauses) {

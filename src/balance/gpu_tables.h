@@ -7,13 +7,17 @@
 
 namespace lotcast::balance {
 
+// Where dispatch_probability, which belongs to no Balancer, leaves faults for any of them to
+// report.
+uint32_t* dispatch_faults(cuda::Gpu& gpu);
+
 class GpuTables {
  public:
   // Starts a call at this location.
   cuda::Queue open(const char* operation, const Solver& solver, const Location& where);
   const cuda::Tables& tables() const { return tables_; }
 
-  // These two do nothing before the first call, and wait for the GPU after it.
+  // These two wait for the GPUs that are in use.
   void update(const Solver& solver);
   void check();
 

@@ -14,7 +14,7 @@ namespace lotcast::balance {
 // For an input of a call that runs on this GPU, or on the host.
 inline void require_shape(const char* operation, const char* name, const View& view,
                           const Dims& shape, int gpu) {
-  check::require_readable(operation, name, view.location.gpu, gpu);
+  check::require_readable(operation, name, view, gpu);
   if (!view.present || view.shape != shape) {
     check::fail(operation, name, " must have shape ", shape, ", but has ", view.shape);
   }
@@ -77,14 +77,21 @@ inline std::vector<int32_t> read_placement(const char* operation, const char* na
   return placement;
 }
 
+inline void require_ids_shape(const char* operation, const View& ids) {
+  check::require_sound(operation, "ids", ids);
+  if ((ids.shape.count != 1 && ids.shape.count != 2) || ids.shape.product() > int64_t{1} << 30) {
+    check::fail(operation,
+                "ids must have shape [tokens, k] or [tokens], with at most 2^30 entries, but has ",
+                ids.shape);
+  }
+}
+
 // A router's ids. Their values are checked here unless they are on a GPU.
 class Ids {
  public:
   Ids(const char* operation, const View& ids, const PerRow& valid_rows, int64_t experts)
       : operation_(operation), view_(ids) {
-    if (ids.shape.count != 1 && ids.shape.count != 2) {
-      check::fail(operation, "ids must have shape [tokens, k] or [tokens], but has ", ids.shape);
-    }
+    require_ids_shape(operation, ids);
     if (ids.dtype != DType::int32 && ids.dtype != DType::int64) {
       check::fail<TypeError>(operation, "ids must be int32 or int64, but is ", ids.dtype);
     }
@@ -94,11 +101,6 @@ class Ids {
         valid_rows.gpu() == kHost ? check::integer_at(valid_rows, 0, ids.shape[0]) : ids.shape[0];
     if (valid_rows_ < 0 || valid_rows_ > ids.shape[0]) {
       check::fail(operation, "valid_rows must be in [0, ", ids.shape[0], "], but is ", valid_rows_);
-    }
-    if (ids.shape.back() < 0 ||
-        (ids.shape.count == 2 && ids.shape[0] > 0 ? ids.shape[1] > kMaxIds / ids.shape[0]
-                                                  : ids.shape[0] > kMaxIds)) {
-      check::fail(operation, "ids may have at most 2^30 entries, but has shape ", ids.shape);
     }
     if (ids.location.on_gpu()) {
       return;
@@ -149,8 +151,6 @@ class Ids {
   }
 
  private:
-  static constexpr int64_t kMaxIds = int64_t{1} << 30;
-
   int64_t columns() const { return view_.shape.count == 2 ? view_.shape[1] : 1; }
 
   template <class Use>

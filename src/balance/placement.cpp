@@ -1,4 +1,5 @@
 // plan_placement: groups onto nodes, then each node's experts onto its ranks.
+#include <atomic>
 #include <set>
 
 #include "balance/align.h"
@@ -132,7 +133,28 @@ Packing move_little(Packing fresh, const Packing& previous, const Loads& loads,
   return choices[std::min_element(costs.begin(), costs.end()) - costs.begin()];
 }
 
+struct Layer {
+  Loads loads;
+  std::vector<int32_t> previous;  // Or empty.
+};
+
+Packing plan(const Layer& layer, const Sizes& sizes, PlacementPolicy policy) {
+  const Loads loads = normalised(layer.loads);
+  if (layer.previous.empty()) {
+    return plan_layer(loads, sizes, policy);
+  }
+  Packing previous(sizes.ranks, sizes.slots);
+  for (int slot = 0; slot < sizes.slots; ++slot) {
+    previous.put(slot / (sizes.slots / sizes.ranks), layer.previous[slot], 0);
+  }
+  const bool idle = *std::max_element(layer.loads.begin(), layer.loads.end()) == 0;
+  return idle && keeps_the_rules(previous, sizes)
+             ? previous
+             : move_little(plan_layer(loads, sizes, policy), previous, loads, sizes);
+}
+
 Sizes check_sizes(const View& loads, const PlacementOptions& options) {
+  check::require_sound(kOperation, "loads", loads);
   const int64_t experts = loads.shape.count > 0 ? loads.shape.back() : 0;
   if (experts < 1) {
     check::fail(kOperation, "loads must have shape [layers, experts], [steps, layers, experts] or ",
@@ -142,6 +164,9 @@ Sizes check_sizes(const View& loads, const PlacementOptions& options) {
   if (options.slots < experts || options.ranks > 4096) {
     check::fail(kOperation, "there must be a slot for each of ", experts, " experts, on at most ",
                 "4096 ranks, but there are ", options.slots, " slots on ", options.ranks);
+  }
+  if (const int64_t layers = check::matrix_at(loads, 0).rows; layers > 4096) {
+    check::fail(kOperation, "loads may have 4096 layers, but has ", layers);
   }
   const bool by_node = options.nodes >= 1 && options.groups % options.nodes == 0;
   if (options.nodes < 1 || options.groups < 1 ||
@@ -173,31 +198,32 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
                            loads.shape.count == 1 ? Dims{sizes.slots} : Dims{layers, sizes.slots},
                            kHost);
   }
-  std::vector<int32_t> placement;
+  std::vector<Layer> given(layers, {Loads(sizes.experts), {}});
   for (int64_t layer = 0; layer < layers; ++layer) {
-    Loads mean(sizes.experts);
+    Loads& mean = given[layer].loads;
     for (int64_t step = 0; step < steps; ++step) {
       const check::Matrix table = check::matrix_at(loads, step);
       for (int expert = 0; expert < sizes.experts; ++expert) {
         mean[expert] += balance::read_load(kOperation, "loads", table, layer, expert) / steps;
       }
     }
-    const bool idle = *std::max_element(mean.begin(), mean.end()) == 0;
-    mean = normalised(mean);
-    Packing packing = plan_layer(mean, sizes, options.policy);
     if (options.previous.present) {
-      Packing previous(sizes.ranks, sizes.slots);
-      int slot = 0;
-      for (const int32_t expert : balance::read_placement(
-               kOperation, "previous", check::Matrix(options.previous), layer, sizes.experts)) {
-        previous.put(slot++ / (sizes.slots / sizes.ranks), expert, 0);
-      }
-      packing = idle && keeps_the_rules(previous, sizes)
-                    ? previous
-                    : move_little(packing, previous, mean, sizes);
+      given[layer].previous = balance::read_placement(
+          kOperation, "previous", check::Matrix(options.previous), layer, sizes.experts);
     }
-    const std::vector<int32_t> row = packing.flat();
-    placement.insert(placement.end(), row.begin(), row.end());
+  }
+  std::vector<int32_t> placement(layers * sizes.slots);
+  std::atomic<bool> exhausted = false;
+  device::parallel_for(default_device().state()->threads(), layers, [&](int, int64_t layer) {
+    try {
+      std::ranges::copy(plan(given[layer], sizes, options.policy).flat(),
+                        placement.begin() + layer * sizes.slots);
+    } catch (const std::bad_alloc&) {
+      exhausted = true;
+    }
+  });
+  if (exhausted) {
+    throw std::bad_alloc();
   }
   return placement;
 }

@@ -11,7 +11,7 @@ using balance::State;
 
 // A rank's message is a digest of its placement and objective, 0 to refuse, and then its counts.
 size_t message_bytes(const State& state) {
-  return (state.solver.experts + 1) * sizeof(int64_t);
+  return (state.experts + 1) * sizeof(int64_t);
 }
 
 void count_into(State& state, const balance::Ids& ids) {

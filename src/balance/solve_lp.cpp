@@ -4,6 +4,7 @@
 #include "cuda/queue.h"
 #include "device/float_mode.h"
 #include "device/workspace.h"
+#include "lotcast/options.h"
 
 namespace lotcast {
 namespace {
@@ -31,7 +32,8 @@ struct Factoriser {
   void factor(const solve::Cholesky& f, double least_pivot) const {
     kernels.factor_cholesky(f, least_pivot);
   }
-  void solve(const solve::Cholesky& f, double* y) const { kernels.solve_cholesky(f, y); }
+  void forward(const solve::Cholesky& f, double* y) const { kernels.solve_forward(f, y); }
+  void backward(const solve::Cholesky& f, double* y) const { kernels.solve_backward(f, y); }
 };
 
 void solve_on_cpu(const solve::LpBatch& batch) {
@@ -71,13 +73,17 @@ void solve_on_gpu(const Location& where, cuda::SolveLp kernel) {
 }  // namespace
 
 Dims lp_shape(const View& a, const View& b, const View& c) {
+  check::require_sound(kOperation, "A", a);
   const bool batched = a.shape.count == 3 || b.shape.count == 2 || c.shape.count == 2;
   const int64_t batch = (a.shape.count == 3 ? a : b.shape.count == 2 ? b : c).shape[0];
   const int64_t m = a.shape.count >= 2 ? a.shape[a.shape.count - 2] : -1;
   const int64_t n = a.shape.count >= 2 ? a.shape.back() : -1;
-  if (m < 0 || n < 1 || m > 4096 || n > 16384) {
+  if (m < 0 || n < 1 || m > solve::kMostRows || n > solve::kMostColumns) {
     check::fail(kOperation, "A must have shape [m, n] or [batch, m, n], with m up to 4096 and n ",
                 "from 1 to 16384, but has ", a.shape);
+  }
+  if (batched && batch > kMaxBatchSize) {
+    check::fail(kOperation, "a batch may have ", kMaxBatchSize, " programs, but has ", batch);
   }
   balance::require_shape(kOperation, "b", b, b.shape.count == 2 ? Dims{batch, m} : Dims{m},
                          a.location.gpu);

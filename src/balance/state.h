@@ -1,6 +1,7 @@
 // What a Balancer holds.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "balance/gpu_tables.h"
@@ -13,7 +14,11 @@ namespace lotcast::balance {
 
 struct State {
   explicit State(Solver placed)
-      : solver(std::move(placed)),
+      : experts(placed.experts),
+        slots(placed.slots),
+        ranks(placed.ranks),
+        max_copies(placed.max_copies),
+        solver(std::move(placed)),
         counts(solver.experts),
         active(solver.experts),
         mine(solver.experts + 1),
@@ -29,6 +34,9 @@ struct State {
     return solved;
   }
 
+  // These four are read without taking a turn, while another thread may replace the solver.
+  const int experts, slots, ranks;
+  std::atomic<int> max_copies;
   Solver solver;
   std::optional<int64_t> fixed_width;
   std::vector<int64_t> counts, active;

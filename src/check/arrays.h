@@ -34,13 +34,30 @@ inline void require_readable(const char* operation, const char* name, int actual
   require_at(operation, name, actual == kHost ? gpu : actual, gpu);
 }
 
+// What holds of every array. No axis is so long that a count along it overflows 31 bits.
+inline void require_sound(const char* operation, const char* name, const View& view) {
+  constexpr int64_t kLongest = int64_t{1} << 30;
+  const Dims& shape = view.shape;
+  if (static_cast<uint64_t>(shape[0] | shape[1] | shape[2]) >= kLongest) {
+    fail(operation, name, " must have extents in [0, 2^30), but has shape ", shape);
+  }
+  if (view.present && view.data == nullptr && shape.product() > 0) {
+    fail(operation, name, " has shape ", shape, ", but a null pointer");
+  }
+}
+
+inline void require_readable(const char* operation, const char* name, const View& view, int gpu) {
+  require_sound(operation, name, view);
+  require_readable(operation, name, view.location.gpu, gpu);
+}
+
 // Takes `[rows, n]`, or `[n]` or `[1, n]` for every row. An absent view has no columns.
 inline Matrix per_row_lists(const char* operation, const char* name, const View& view, int64_t rows,
                             int gpu) {
   if (!view.present) {
     return {};
   }
-  require_readable(operation, name, view.location.gpu, gpu);
+  require_readable(operation, name, view, gpu);
   const Dims& shape = view.shape;
   if (shape.count != 1 && (shape.count != 2 || (shape[0] != rows && shape[0] != 1))) {
     fail(operation, name, " must have shape [", rows, ", n] or [n], but has ", shape);

@@ -17,6 +17,7 @@ class Output {
     if (!view.present) {
       fail(operation, name, " is missing: it must be ", dtype_of<T>(), " of shape ", shape);
     }
+    require_sound(operation, name, view);
     require_at(operation, name, view.location.gpu, gpu);
     if (view.dtype != dtype_of<T>()) {
       fail<TypeError>(operation, name, " must be ", dtype_of<T>(), ", but is ", view.dtype);

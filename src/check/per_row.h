@@ -72,6 +72,9 @@ class PerRowChecker {
            ", 1], but has ",
            values.size() == PerRow::kNotAColumn ? "more columns" : text(values.size(), " rows"));
     }
+    if (values.size() != 0 && values.address(0) == nullptr) {
+      fail(operation_, name, " has a null pointer");
+    }
     return on_host(values);
   }
 

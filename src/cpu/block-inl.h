@@ -33,21 +33,46 @@ HWY_INLINE const char* address_of(const Slice& slice, int32_t id) {
   return static_cast<const char*>(slice.data) + (static_cast<size_t>(id - slice.begin) << shift);
 }
 
+// Copies the stored values of the slots in `inside`, and touches no other memory.
+template <class Element>
+HWY_INLINE void copy_slots(const Slice& slice, int32_t first_id, uint64_t inside, void* to) {
+  // Slot 0 may lie before the array, where pointer arithmetic must not go.
+  const uintptr_t first =
+      reinterpret_cast<uintptr_t>(slice.data) + (first_id - slice.begin) * sizeof(Element);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  const int slot = __builtin_ctzll(inside);
+  std::memset(to, 0, kBlockSize * sizeof(Element));
+  std::memcpy(static_cast<Element*>(to) + slot,
+              std::bit_cast<const Element*>(first + slot * sizeof(Element)),
+              __builtin_popcountll(inside) * sizeof(Element));
+#else
+  // Whole vectors are stored, so the loads that follow need not wait for them to reach the cache.
+  const hn::ScalableTag<Element> tag;
+  for (size_t i = 0; i < kBlockSize; i += hn::MaxLanes(tag)) {
+    const auto* from = std::bit_cast<const Element*>(first + i * sizeof(Element));
+    hn::StoreU(hn::MaskedLoad(from_bits(tag, inside, i), tag, from), tag,
+               static_cast<Element*>(to) + i);
+  }
+#endif
+}
+
 HWY_NOINLINE const float* read_edge(const Slice& slice, int32_t first_id, float padding,
                                     BlockBuffer& buffer) {
-  const int32_t begin = std::max(first_id, slice.begin);
-  const int32_t end = std::min(first_id + kBlockSize, slice.end);
-  BlockBuffer stored{};
-  if (begin < end) {
-    const int64_t size = size_of(slice.dtype);
-    std::memcpy(reinterpret_cast<char*>(stored.values) + (begin - first_id) * size,
-                address_of(slice, begin), static_cast<size_t>((end - begin) * size));
+  const auto below = [&](int32_t id) {
+    return id - first_id >= kBlockSize ? ~uint64_t{0}
+                                       : (uint64_t{1} << std::max(id - first_id, 0)) - 1;
+  };
+  const uint64_t inside = below(slice.end) & ~below(slice.begin);
+  if (inside == 0) {
+    std::fill_n(buffer.values, kBlockSize, padding);
+    return buffer.values;
   }
+  BlockBuffer stored;
+  slice.dtype == DType::float32 ? copy_slots<float>(slice, first_id, inside, stored.values)
+                                : copy_slots<uint16_t>(slice, first_id, inside, stored.values);
   const float* logits = widen_block(slice.dtype, stored.values, buffer);
   for (int i = 0; i < kBlockSize; i += kLanes) {
-    const Ints ids = hn::Iota(kInts, first_id + i);
-    const auto inside = hn::AndNot(ids < hn::Set(kInts, begin), ids < hn::Set(kInts, end));
-    store(choose(hn::RebindMask(kFloats, inside), load(logits + i), floats(padding)),
+    store(choose(from_bits(kFloats, inside, i), load(logits + i), floats(padding)),
           buffer.values + i);
   }
   return buffer.values;
@@ -78,11 +103,6 @@ HWY_INLINE const float* open_block(const RowView& row, int block, BlockBuffer& b
     }
   }
   return buffer.values;
-}
-
-float logit(const RowView& row, int32_t id) {
-  BlockBuffer buffer;
-  return open_block(row, row.block_of(id), buffer)[id % kBlockSize];
 }
 
 // Calls use(i, logits, exponents) for each vector of a block. The test of the scale comes once, so

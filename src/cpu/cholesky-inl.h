@@ -5,45 +5,80 @@ HWY_INLINE Doubles load(const double* from) {
   return hn::LoadU(kDoubles, from);
 }
 
-// Takes the earlier columns' part out of kVectors vectors of column j, from row i down.
-template <int kVectors>
-HWY_INLINE void eliminate(const Cholesky& f, const double* multiples, int j, int i) {
-  Doubles sums[kVectors];
-  for (int v = 0; v < kVectors; ++v) {
-    sums[v] = load(f.lower + j * f.stride + i + v * kWideLanes);
+// Takes the listed columns' part out of a tile: kVectors vectors from row i down, of the
+// kColumns columns from j on.
+template <int kColumns, int kVectors>
+HWY_INLINE void eliminate_tile(const Cholesky& f, std::span<const uint16_t> columns, int j, int i) {
+  Doubles sums[kColumns * kVectors];
+  const auto place = [&](int s) {
+    return f.lower + (j + s / kVectors) * f.stride + i + s % kVectors * kWideLanes;
+  };
+  LOTCAST_UNROLL
+  for (int s = 0; s < kColumns * kVectors; ++s) {
+    sums[s] = load(place(s));
   }
-  for (int k = 0; k < j; ++k) {
-    const Doubles multiple = hn::Set(kDoubles, multiples[k]);
-    for (int v = 0; v < kVectors; ++v) {
-      sums[v] = sums[v] - multiple * load(f.lower + k * f.stride + i + v * kWideLanes);
+  for (const int k : columns) {
+    LOTCAST_UNROLL
+    for (int s = 0; s < kColumns * kVectors; ++s) {
+      const Doubles multiple = hn::Set(kDoubles, f.upper[(j + s / kVectors) * f.stride + k]);
+      sums[s] = sums[s] - multiple * load(f.lower + k * f.stride + i + s % kVectors * kWideLanes);
     }
   }
-  for (int v = 0; v < kVectors; ++v) {
-    hn::StoreU(sums[v], kDoubles, f.lower + j * f.stride + i + v * kWideLanes);
+  LOTCAST_UNROLL
+  for (int s = 0; s < kColumns * kVectors; ++s) {
+    hn::StoreU(sums[s], kDoubles, place(s));
   }
 }
 
+template <int kColumns>
+HWY_INLINE void eliminate(const Cholesky& f, int begin, int end, int j) {
+  // In a sparse program, most earlier columns have nothing in these rows.
+  uint16_t listed[solve::kMostRows];
+  size_t size = 0;
+  for (int k = begin; k < end; ++k) {
+    uint64_t bits = 0;
+    for (int c = 0; c < kColumns; ++c) {
+      bits |= std::bit_cast<uint64_t>(f.upper[(j + c) * f.stride + k]);
+    }
+    listed[size] = static_cast<uint16_t>(k);
+    size += bits != 0 ? 1 : 0;
+  }
+  const std::span<const uint16_t> columns(listed, size);
+  int i = size > 0 ? j / kWideLanes * kWideLanes : f.size;
+  for (; i + kWideLanes < f.size; i += 2 * kWideLanes) {
+    eliminate_tile<kColumns, 2>(f, columns, j, i);
+  }
+  if (i < f.size) {
+    eliminate_tile<kColumns, 1>(f, columns, j, i);
+  }
+}
+
+// A panel of columns shares each read of the earlier ones, which do not fit the nearest cache.
 void factor_cholesky(const Cholesky& given, double least_pivot) {
+  constexpr int kPanel = 4;
   const Cholesky f = given;
   for (int j = 0; j < f.size; ++j) {
+    f.inverse[j] = least_pivot * f.lower[j * f.stride + j];  // Until its own turn.
+  }
+  for (int j = 0; j < f.size; ++j) {
+    const int first = j / kPanel * kPanel;
+    const bool in_panel = first + kPanel <= f.size;
+    if (in_panel && j == first) {
+      eliminate<kPanel>(f, 0, j, j);
+    }
+    eliminate<1>(f, in_panel ? first : 0, j, j);
     double* column = f.lower + j * f.stride;
     double* row = f.upper + j * f.stride;  // Until now it holds L D; from here on, L.
-    const double original = column[j];
-    int i = j / kWideLanes * kWideLanes;
-    for (; i + 3 * kWideLanes < f.size; i += 4 * kWideLanes) {
-      eliminate<4>(f, row, j, i);
-    }
-    for (; i < f.size; i += kWideLanes) {
-      eliminate<1>(f, row, j, i);
-    }
     for (int k = 0; k < j; ++k) {
       row[k] *= f.inverse[k];
     }
-    const double inverse = f.inverse[j] = column[j] > least_pivot * original ? 1 / column[j] : 0;
+    const double inverse = f.inverse[j] = column[j] > f.inverse[j] ? 1 / column[j] : 0;
     std::fill(column + j / kWideLanes * kWideLanes, column + j + 1, 0.0);
-    for (i = j + 1; i < f.size; ++i) {
+    for (int i = j + 1; i < f.size; ++i) {
       f.upper[i * f.stride + j] = column[i];
-      column[i] *= inverse;
+    }
+    for (int i = j / kWideLanes * kWideLanes; i < f.size; i += kWideLanes) {
+      hn::StoreU(load(column + i) * hn::Set(kDoubles, inverse), kDoubles, column + i);
     }
   }
 }
@@ -55,14 +90,15 @@ HWY_INLINE void subtract_multiple(double multiple, const double* from, int begin
   }
 }
 
-void solve_cholesky(const Cholesky& given, double* y) {
+void solve_forward(const Cholesky& given, double* y) {
   const Cholesky f = given;
   for (int k = 0; k < f.size; ++k) {
     subtract_multiple(y[k], f.lower + k * f.stride, k, f.size, y);
   }
-  for (int k = 0; k < f.size; ++k) {
-    y[k] *= f.inverse[k];
-  }
+}
+
+void solve_backward(const Cholesky& given, double* y) {
+  const Cholesky f = given;
   for (int k = f.size - 1; k > 0; --k) {
     subtract_multiple(y[k], f.upper + k * f.stride, 0, k, y);
   }

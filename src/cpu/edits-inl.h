@@ -1,22 +1,12 @@
 // Turns a mask, a bias and penalties into a view of the row. A bitmap and its running popcount
 // put the patches in id order without a sort, in time linear in the history.
 
-HWY_INLINE uint64_t slot_bit(int32_t id) {
-  return uint64_t{1} << (static_cast<uint32_t>(id) % kBlockSize);
-}
-
-HWY_INLINE uint32_t patch_index(const RowView& row, int32_t id) {
-  const uint32_t block = static_cast<uint32_t>(id - row.origin) / kBlockSize;
-  const uint64_t earlier = row.patches.bits[block] & (slot_bit(id) - 1);
-  return row.patches.first[block] + static_cast<uint32_t>(__builtin_popcountll(earlier));
-}
-
 // Arguments are copies throughout, which lets the compiler keep them in registers across stores.
 void mark_ids(const RowView row, const Numbers ids) {
   for (int64_t i = 0; i < ids.size; ++i) {
     const int32_t id = ids.id(i);
     if (row.slice.holds(id)) {
-      row.patches.bits[static_cast<uint32_t>(id - row.origin) / kBlockSize] |= slot_bit(id);
+      row.patches.bits[row.block_of(id)] |= slot_bit(id);
     }
   }
 }
@@ -52,7 +42,7 @@ void note_ids(const RowView row, const Numbers ids, int64_t generated_from, uint
   for (int64_t i = 0; i < ids.size; ++i) {
     const int32_t id = ids.id(i);
     if (row.slice.holds(id)) {
-      const uint32_t patch = patch_index(row, id);
+      const uint32_t patch = row.patch_of(id);
       row.patches.ids[patch] = id;
       row.patches.seen[patch] =
           (row.patches.seen[patch] | in_history) + (i < generated_from ? 0 : 2);
@@ -77,7 +67,7 @@ float apply_patches(const RowView& view, const Edits& given) {
   std::fill_n(patches.values + size, kLanes, -kInfinity);
   for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
     if (const int32_t id = edits.bias_ids.id(i); row.slice.holds(id)) {
-      float& value = patches.values[patch_index(row, id)];
+      float& value = patches.values[row.patch_of(id)];
       value = rules::shifted(value, edits.bias_values.real(i));
     }
   }
@@ -89,7 +79,7 @@ float apply_patches(const RowView& view, const Edits& given) {
     peak = larger(peak, value);
   }
   for (uint32_t i = 0; i < size; ++i) {
-    float& max = row.maxima[static_cast<uint32_t>(patches.ids[i] - row.origin) / kBlockSize];
+    float& max = row.maxima[row.block_of(patches.ids[i])];
     max = rules::larger(max, patches.values[i]);
   }
   return highest_lane(peak);

@@ -5,10 +5,12 @@
 #include <bit>
 #include <cstring>
 #include <numeric>
+#include <span>
 
 #include "check/arrays.h"
 #include "cpu/kernels.h"
 #include "select/cdf.h"
+#include "select/distribution.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels.cpp"
@@ -45,7 +47,6 @@ const Kernels* kernel_table() {
       .scan = scan,
       .mark_edits = mark_edits,
       .apply_patches = apply_patches,
-      .logit = logit,
       .nth_at = nth_at,
       .logit_holding = logit_holding,
       .top = top,
@@ -60,11 +61,13 @@ const Kernels* kernel_table() {
       .race_blocks = race_blocks,
       .race_list = race_list,
       .write_probabilities = write_probabilities,
+      .write_whole_distribution = write_whole_distribution,
       .write_kept = write_kept,
       .sum_chunks = sum_chunks,
       .subtract = subtract,
       .factor_cholesky = factor_cholesky,
-      .solve_cholesky = solve_cholesky,
+      .solve_forward = solve_forward,
+      .solve_backward = solve_backward,
       .ids_within = ids_within,
       .all_shares = all_shares,
       .draw_replicas = draw_replicas,

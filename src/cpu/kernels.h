@@ -48,7 +48,6 @@ struct Kernels {
   void (*mark_edits)(const RowView&, const Edits&);
   // After the scan: computes the patches, and raises the maxima by them. Returns the highest.
   float (*apply_patches)(const RowView&, const Edits&);
-  float (*logit)(const RowView&, int32_t id);
 
   Key (*nth_at)(const RowView&, float logit, int n);
   float (*logit_holding)(const RowView&, int k);
@@ -73,8 +72,9 @@ struct Kernels {
                       float low, float high, rules::Runner& leader);
   Key (*race_list)(const Scale&, const rules::Noise&, select::List);
 
-  // These two write the slice's ids, for a slice that begins at 0.
+  // These three write the slice's ids, for a slice that begins at 0.
   void (*write_probabilities)(const RowView&, const Scale&, Key floor, float share, float* out);
+  void (*write_whole_distribution)(const RowView&, const Scale&, float* out);
   void (*write_kept)(const RowView&, Key floor, uint32_t* out);
 
   // Sums chunks [begin, end) of a slice that begins at 0. False if an entry is negative.
@@ -84,7 +84,8 @@ struct Kernels {
 
   void (*factor_cholesky)(const Cholesky&, double least_pivot);
   // In place. `y` is padded as a column is.
-  void (*solve_cholesky)(const Cholesky&, double* y);
+  void (*solve_forward)(const Cholesky&, double* y);
+  void (*solve_backward)(const Cholesky&, double* y);
   bool (*ids_within)(const Numbers&, int64_t limit);
   // Whether each is in [0, 1].
   bool (*all_shares)(const float* values, int64_t size);

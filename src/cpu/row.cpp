@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <numeric>
 
 #include "device/threads.h"
 #include "select/cut.h"
@@ -12,10 +13,8 @@ namespace {
 
 // Runs a pass over ranges of whole block groups, on the row's threads, and merges the results.
 template <class Result, class Pass, class Merge>
-Result over_blocks(const RowView& view, int threads, const Pass& pass, const Merge& merge) {
-  if (threads == 1) {
-    return pass(BlockRange{0, view.blocks});
-  }
+[[gnu::noinline]] Result over_threads(const RowView& view, int threads, const Pass& pass,
+                                      const Merge& merge) {
   const int step = padded_blocks((view.blocks + threads - 1) / threads);
   std::array<Result, device::kMaxThreadsPerRow> results{};
   device::parallel_for(threads, threads, [&](int /*thread*/, int64_t part) {
@@ -29,6 +28,36 @@ Result over_blocks(const RowView& view, int threads, const Pass& pass, const Mer
     merged = merge(merged, results[part]);
   }
   return merged;
+}
+
+template <class Result, class Pass, class Merge>
+Result over_blocks(const RowView& view, int threads, const Pass& pass, const Merge& merge) {
+  return threads == 1 ? pass(BlockRange{0, view.blocks})
+                      : over_threads<Result>(view, threads, pass, merge);
+}
+
+// Puts keys that are in id order into rank order: a stable radix sort on their upper halves, which
+// skips the digits that all share, as 16-bit logits do their lowest.
+void sort_by_logit(Key* keys, int size, Key* spare) {
+  Key differing = 0;
+  for (int i = 0; i < size; ++i) {
+    differing |= keys[i] ^ keys[0];
+  }
+  Key* from = keys;
+  for (int shift = 32; shift < 64; shift += 8) {
+    if ((differing >> shift & 0xFF) == 0) {
+      continue;
+    }
+    std::array<int, 256> places{};
+    const auto digit = [shift](Key key) { return ~key >> shift & 0xFF; };
+    std::for_each(from, from + size, [&](Key key) { ++places[digit(key)]; });
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0);
+    std::for_each(from, from + size, [&](Key key) { spare[places[digit(key)]++] = key; });
+    std::swap(from, spare);
+  }
+  if (from != keys) {
+    std::copy_n(from, size, keys);
+  }
 }
 
 }  // namespace
@@ -54,8 +83,9 @@ Row::Row(const Worker& worker, const Slice& slice, const Edits& edits, float* ma
 }
 
 Peak Row::scan() {
-  std::fill(view_.maxima + view_.blocks, view_.maxima + padded_blocks(view_.blocks),
-            -rules::kInfinity);
+  // A whole group, of which the scan then overwrites the real blocks, is a few plain stores.
+  std::fill_n(view_.maxima + std::max(padded_blocks(view_.blocks) - kBlockGroup, 0), kBlockGroup,
+              -rules::kInfinity);
   return over_blocks<Peak>(
       view_, worker_.threads, [&](BlockRange range) { return kernels_.scan(view_, range); },
       [](Peak a, Peak b) {
@@ -77,7 +107,7 @@ select::List Row::ranked(int n) {
     for (int i = 0; i < size; ++i) {
       scratch.keys[i] = rules::key_of(scratch.narrow_logits[i], scratch.narrow_ids[i]);
     }
-    std::sort(scratch.keys, scratch.keys + size, std::greater<>());
+    sort_by_logit(scratch.keys, size, scratch.spare_keys);
   } else if (status_ == Status::ok && n > 0) {
     size = top(n).size;
   }
@@ -113,6 +143,15 @@ Mass Row::mass(const Scale& scale, Key floor) const {
   return over_blocks<Mass>(
       view_, worker_.threads,
       [&](BlockRange range) { return kernels_.whole_mass(view_, scale, range); }, std::plus<>());
+}
+
+void Row::write_distribution(const select::Plan& plan, const select::Sieve& sieve, float* out) {
+  if (sieve.floor == rules::kEveryToken) {
+    kernels_.write_whole_distribution(view_, plan.draw_scale(rules::logit_of(best_)), out);
+    return;
+  }
+  const auto kept = select::distribution(*this, LogprobsMode::processed, plan, sieve);
+  write_probabilities(kept.scale, kept.floor, kept.share(), out);
 }
 
 Key Row::first_floor(int k) {

@@ -5,7 +5,7 @@
 
 #include "cpu/scratch.h"
 #include "lotcast/options.h"
-#include "rules/team.h"
+#include "select/distribution.h"
 
 namespace lotcast::cpu {
 
@@ -20,7 +20,7 @@ class Row {
 
   Status status() const { return status_; }
   Key best() const { return best_; }
-  float logit(int32_t id) const { return kernels_.logit(view_, id); }
+  float logit(int32_t id) const { return view_.logit(id); }
   float scored_logit(int64_t /*place*/, int32_t id) const { return logit(id); }
 
   // A list is valid until the next one is made with the same scratch.
@@ -61,6 +61,7 @@ class Row {
   void write_probabilities(const Scale& scale, Key floor, float share, float* out) const {
     kernels_.write_probabilities(view_, scale, floor, share, out);
   }
+  void write_distribution(const select::Plan& plan, const select::Sieve& sieve, float* out);
   void write_kept(Key floor, uint32_t* out) const { kernels_.write_kept(view_, floor, out); }
 
  private:

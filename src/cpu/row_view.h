@@ -29,6 +29,10 @@ struct Patches {
   uint32_t* seen = nullptr;  // Twice the count after the prompt, plus 1 if in the history at all.
 };
 
+inline uint64_t slot_bit(int32_t id) {
+  return uint64_t{1} << (static_cast<uint32_t>(id) % kBlockSize);
+}
+
 struct RowView {
   Slice slice;
   // The first id of block 0. Blocks go by global id, in the pairs that share a Philox counter.
@@ -45,7 +49,23 @@ struct RowView {
         maxima(maxima) {}
 
   int32_t first_id(int block) const { return origin + block * kBlockSize; }
-  int block_of(int32_t id) const { return (id - origin) / kBlockSize; }
+  int block_of(int32_t id) const {
+    return static_cast<int>(static_cast<uint32_t>(id - origin) / kBlockSize);
+  }
+
+  [[gnu::always_inline]] uint32_t patch_of(int32_t id) const {
+    const uint64_t earlier = patches.bits[block_of(id)] & (slot_bit(id) - 1);
+    return patches.first[block_of(id)] + static_cast<uint32_t>(__builtin_popcountll(earlier));
+  }
+
+  float logit(int32_t id) const {
+    if (shown == nullptr || (shown[block_of(id)] & slot_bit(id)) != 0) {
+      return slice.at(id);
+    }
+    const bool patched =
+        patches.bits != nullptr && (patches.bits[block_of(id)] & slot_bit(id)) != 0;
+    return patched ? patches.values[patch_of(id)] : -rules::kInfinity;
+  }
 };
 
 // Blocks [begin, end).

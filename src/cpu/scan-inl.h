@@ -6,6 +6,9 @@ struct FloatReader {
   using Element = float;
   Floats sum;
 
+  // Braces would not zero a vector on every target.
+  HWY_INLINE FloatReader() : sum(floats(0.0F)) {}
+
   template <bool kMasked>
   HWY_INLINE Words block(const float* from, const uint64_t* shown) {
     Floats total = load_once(kFloats, from);
@@ -34,6 +37,8 @@ struct HalfReader {
   static constexpr int16_t kInfinityBits = kType == DType::bfloat16 ? 0x7F80 : 0x7C00;
   using Shorts = hn::Vec<decltype(kShorts)>;
   Shorts magnitude;
+
+  HWY_INLINE HalfReader() : magnitude(hn::Zero(kShorts)) {}
 
   // Its own inverse.
   static HWY_INLINE Shorts ordered(Shorts x) {
@@ -96,7 +101,7 @@ HWY_NOINLINE Peak scan_whole_blocks(const RowView& row, BlockRange range) {
       address_of(row.slice, row.first_id(range.begin)));
   float* const maxima = row.maxima;
   const uint64_t* const shown = row.shown;
-  Reader reader{};
+  Reader reader;
   Floats peak = floats(-kInfinity);
   for (int next = range.begin; next < range.end; next += kLanes) {
     const int block = std::min(next, range.end - kLanes);  // The last step overlaps.

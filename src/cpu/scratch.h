@@ -21,6 +21,7 @@ struct Scratch {
   uint64_t* shown = nullptr;
   Patches patches;
   Key* keys = nullptr;
+  Key* spare_keys = nullptr;
   int narrow_capacity = 0;
   float* narrow_logits = nullptr;
   float* narrow_maxima = nullptr;
@@ -42,6 +43,7 @@ struct Scratch {
     arena.take(noise.leads, blocks);
     arena.take(keys,
                std::max<int64_t>(kListLimit, std::min(needs.ranked, needs.width)) + kBlockSize);
+    arena.take(spare_keys, needs.ranked > kListLimit ? std::min(needs.ranked, needs.width) : 0);
     arena.take(chunk_sums, select::chunks_of(static_cast<int>(needs.width)));
     arena.take(path, needs.drafts);
     if (needs.masks || needs.patches > 0) {

@@ -6,11 +6,17 @@ class MassSum {
   explicit MassSum(const Scale& scale) : high_(words(0)), low_(words(0)), scale_(scale) {}
 
   HWY_INLINE void add_block(const float* logits) {
-    for_each_exponent(scale_, logits, [&](int, Floats, Floats x) LOTCAST_INLINE_LAMBDA {
-      const SplitMass split = split_mass(x);
-      high_ = high_ + split.high;
-      low_ = low_ + split.low;
-    });
+    for_each_exponent(scale_, logits,
+                      [&](int, Floats, Floats x) LOTCAST_INLINE_LAMBDA { add(split_mass(x)); });
+    end_block();
+  }
+
+  HWY_INLINE void add(const SplitMass& split) {
+    high_ = high_ + split.high;
+    low_ = low_ + split.low;
+  }
+
+  HWY_INLINE void end_block() {
     held_ += kBlockSize;
     if (held_ == 1024) {
       total();
@@ -140,6 +146,8 @@ struct GatedSum {
   Words low;
   Words count;
 
+  HWY_INLINE GatedSum() : high(words(0)), low(words(0)), count(words(0)) {}
+
   HWY_INLINE void add(const SplitMass& split, Mask passes) {
     const auto mask = hn::RebindMask(kWords, passes);
     high = hn::IfThenElse(mask, high + split.high, high);
@@ -161,7 +169,7 @@ select::ThreeSums weigh_floors(const RowView& view, const Scale& given, Key base
   BlockBuffer buffer;
   BlocksReaching blocks(row, gates[0].least());
   for (int block = blocks.next(); block >= 0;) {
-    GatedSum held[3] = {};
+    GatedSum held[3];
     for (int n = 0; n < 1024 / kBlockSize && block >= 0; ++n, block = blocks.next()) {
       const int32_t first_id = row.first_id(block);
       const float* least[] = {gates[0].thresholds(first_id), gates[1].thresholds(first_id),

@@ -44,6 +44,9 @@ Threshold find_threshold(const float* values, int size, int k, int slack) {
 
 // A logit that at least k tokens reach, unless it is the lowest finite one: k block maxima do.
 float logit_holding(const RowView& row, int k) {
+  if (row.blocks < k) {
+    return rules::kLowestFinite;
+  }
   const int size = padded_blocks(row.blocks);
   const float* maxima = row.maxima;
   // For a small k, the maxima of 4k interleaved sets of blocks give nearly the same threshold.

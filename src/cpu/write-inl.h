@@ -32,6 +32,34 @@ void write_probabilities(const RowView& view, const Scale& given_scale, Key floo
   }
 }
 
+// With no filter, each weight is worked out once: it is stored as it is summed, and scaled later.
+void write_whole_distribution(const RowView& view, const Scale& given_scale, float* out) {
+  const RowView row = view;
+  const Scale scale = given_scale;
+  const int whole = row.slice.end / kBlockSize;
+  MassSum sum(scale);
+  BlockBuffer buffer;
+  BlockBuffer last;
+  for (int block = 0; block < row.blocks; ++block) {
+    Floats weights[kVectorsPerBlock];
+    for_each_exponent(scale, open_block(row, block, buffer),
+                      [&](int i, Floats, Floats x) LOTCAST_INLINE_LAMBDA {
+                        weights[i / kLanes] = weight_of(x);
+                        sum.add(split_weight(weights[i / kLanes] * floats(0x1p20F)));
+                      });
+    sum.end_block();
+    for (int i = 0; i < kBlockSize; i += kLanes) {
+      store(weights[i / kLanes], (block < whole ? out + block * kBlockSize : last.values) + i);
+    }
+  }
+  const float share = select::share_of(select::total_of(sum.total()));
+  for (int i = 0; i < whole * kBlockSize; i += kLanes) {
+    store(load(out + i) * floats(share), out + i);
+  }
+  std::transform(last.values, last.values + row.slice.end % kBlockSize, out + whole * kBlockSize,
+                 [share](float weight) { return weight * share; });
+}
+
 void write_kept(const RowView& view, Key floor, uint32_t* out) {
   const RowView row = view;
   const Gate gate(floor);

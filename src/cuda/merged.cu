@@ -14,7 +14,8 @@ LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
   bool refused = false;
   rules::share_out<Block>(messages.parts, [&](int part) {
     differs = differs || messages.header(part).request != messages.header(0).request ||
-              messages.passes(part, total) || messages.meets(part) >= 0;
+              messages.header(part).columns > work.widest || messages.passes(part, total) ||
+              messages.meets(part) >= 0;
     for (int64_t task = row * nodes; task < (row + 1) * nodes; ++task) {
       differs =
           differs || messages.summary(part, task).request != messages.summary(0, task).request;

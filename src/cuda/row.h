@@ -95,11 +95,12 @@ class Row {
   LOTCAST_DEVICE Key widened(Key key) const { return key; }
 
   // These two are for a slice that begins at 0.
-  LOTCAST_DEVICE void write_probabilities(const Scale& scale, Key floor, float share,
-                                          float* out) const {
-    const select::Distribution kept = {scale, floor, 0, 0};
+  LOTCAST_DEVICE void write_distribution(const select::Plan& plan, const select::Sieve& sieve,
+                                         float* out) {
+    const auto kept = select::distribution(*this, LogprobsMode::processed, plan, sieve);
+    const float share = kept.share();
     rules::share_out<Cluster>(view_->slice.end, [&](int32_t id) {
-      out[id] = kept.probability(logit_reaching(floor, id), id, share);
+      out[id] = kept.probability(logit_reaching(kept.floor, id), id, share);
     });
   }
   LOTCAST_DEVICE void write_kept(Key floor, uint32_t* out) const {

@@ -1,6 +1,9 @@
 // A Gpu on the CUDA runtime.
+#include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
@@ -23,41 +26,58 @@ cudaStream_t stream_of(void* stream) {
 }
 
 // Makes a GPU this thread's current one for a while, and lets it set things up during a capture.
+// It goes back through the driver, since cudaSetDevice would make a context where there was none.
 class Current {
  public:
-  explicit Current(int index) : index_(index), previous_(index) {
-    // A failure here shows in the call that follows.
-    cudaGetDevice(&previous_);
-    if (previous_ != index) {
-      cudaSetDevice(index);
-    }
+  // A failure here shows in the call that follows.
+  explicit Current(int index) {
+    driver().get(&previous_);
+    cudaSetDevice(index);
     cudaThreadExchangeStreamCaptureMode(&mode_);
   }
   ~Current() {
     cudaThreadExchangeStreamCaptureMode(&mode_);
-    if (previous_ != index_) {
-      cudaSetDevice(previous_);
-    }
+    driver().set(previous_);
   }
   Current(const Current&) = delete;
 
  private:
-  int index_;
-  int previous_;
+  // The runtime has loaded it, since a GPU is open.
+  struct Driver {
+    void* library = dlopen("libcuda.so.1", RTLD_LAZY);
+    decltype(&cuCtxGetCurrent) get =
+        reinterpret_cast<decltype(get)>(dlsym(library, "cuCtxGetCurrent"));
+    decltype(&cuCtxSetCurrent) set =
+        reinterpret_cast<decltype(set)>(dlsym(library, "cuCtxSetCurrent"));
+  };
+  static const Driver& driver() {
+    static const Driver loaded;
+    return loaded;
+  }
+
+  CUcontext previous_ = nullptr;
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
+
+// Compiled code serves later GPUs of its own major version, and PTX serves all later ones.
+bool has_code_for(int capability) {
+  const auto serves = [&](int built) {
+    return built / 10 == capability / 10 && built <= capability;
+  };
+  return capability >= LOTCAST_PTX ||
+         std::ranges::any_of(std::array{LOTCAST_ARCHITECTURES}, serves);
+}
 
 class RuntimeGpu final : public Gpu {
  public:
   RuntimeGpu(const DeviceSettings& settings, const cudaDeviceProp& found) : settings_(settings) {
     index = static_cast<int>(settings.index);
-    properties = {
-        found.name,
-        found.major * 10 + found.minor,
-        found.multiProcessorCount,
-        static_cast<int64_t>(found.totalGlobalMem),
-        static_cast<int64_t>(found.sharedMemPerBlockOptin),
-        found.clusterLaunch != 0 && found.major >= 9 && LOTCAST_NEWEST_ARCHITECTURE >= 90};
+    properties = {found.name,
+                  found.major * 10 + found.minor,
+                  found.multiProcessorCount,
+                  static_cast<int64_t>(found.totalGlobalMem),
+                  static_cast<int64_t>(found.sharedMemPerBlockOptin),
+                  found.clusterLaunch != 0 && found.major >= 9 && LOTCAST_PTX >= 90};
     if (settings.workspace_bytes > 0) {
       const Current current(index);
       start();
@@ -217,9 +237,9 @@ std::shared_ptr<Gpu> open_gpu(const DeviceSettings& settings, std::string& why_n
         check::text("CUDA has no GPU ", settings.index, " (", cudaGetErrorString(result), ")");
     return nullptr;
   }
-  if (found.major < 8) {
-    why_not = check::text(found.name, " has compute capability ", found.major, ".", found.minor,
-                          ", and lotcast needs 8.0");
+  if (!has_code_for(found.major * 10 + found.minor)) {
+    why_not = check::text("this build of lotcast has no code for ", found.name,
+                          ", of compute capability ", found.major, ".", found.minor);
     return nullptr;
   }
   return std::make_shared<RuntimeGpu>(settings, found);

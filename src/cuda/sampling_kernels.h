@@ -75,6 +75,7 @@ struct Merge : RowWork {
   steps::Candidates* candidates;
   int64_t least_columns;  // What the parts' widths may add up to.
   int64_t most_columns;
+  int64_t widest;  // A wider slice would not fit its message.
 };
 struct Answer : RowWork {
   uint64_t* message;

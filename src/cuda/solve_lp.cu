@@ -4,7 +4,7 @@
 
 namespace lotcast::cuda {
 
-// The two loops of solve/cholesky.h, with a thread for each entry of a column.
+// The loops of solve/cholesky.h, with a thread for each entry of a column.
 struct Factoriser {
   LOTCAST_OUT_OF_LINE static void factor(solve::Cholesky f, double least_pivot) {
     for (int j = 0; j < f.size; ++j) {
@@ -32,13 +32,15 @@ struct Factoriser {
     }
   }
 
-  LOTCAST_OUT_OF_LINE static void solve(solve::Cholesky f, double* y) {
+  LOTCAST_OUT_OF_LINE static void forward(solve::Cholesky f, double* y) {
     for (int k = 0; k < f.size; ++k) {
       rules::share_out<Block>(
           f.size - k - 1, [&](int i) { y[k + 1 + i] -= y[k] * f.lower[k * f.stride + k + 1 + i]; });
       sync_block();
     }
-    rules::step<Block>(f.size, [&](int k) { y[k] *= f.inverse[k]; });
+  }
+
+  LOTCAST_OUT_OF_LINE static void backward(solve::Cholesky f, double* y) {
     for (int k = f.size - 1; k > 0; --k) {
       rules::share_out<Block>(k, [&](int i) { y[i] -= y[k] * f.upper[k * f.stride + i]; });
       sync_block();

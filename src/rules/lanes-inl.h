@@ -87,12 +87,15 @@ struct SplitMass {
   Words high, low;
 };
 
-LOTCAST_LANES SplitMass split_mass(Floats token_exponent) {
-  const Floats x = larger(token_exponent, floats(rules::kMasslessExponent));
-  const Floats weight = power_of_two<20>(x);
+// From a weight times 2^20.
+LOTCAST_LANES SplitMass split_weight(Floats weight) {
   const Floats high = weight + floats(kRoundToInteger);
   const Floats low = (weight - (high - floats(kRoundToInteger))) + floats(kRoundToTwentyBits);
   return {as_words(high), as_words(low)};
+}
+
+LOTCAST_LANES SplitMass split_mass(Floats token_exponent) {
+  return split_weight(power_of_two<20>(larger(token_exponent, floats(rules::kMasslessExponent))));
 }
 
 // The mass of `count` tokens, at most 1,024, from the wrapped sums of their halves.
@@ -102,10 +105,15 @@ LOTCAST_LANES rules::Mass join_mass(uint32_t high, uint32_t low, uint32_t count)
   return (rules::Mass{whole} << 20) + static_cast<rules::Mass>(static_cast<int32_t>(part));
 }
 
-// The probability at an exponent, from the unrounded weight. `share` is the heaviest token's.
-LOTCAST_LANES Floats probability(Floats x, float share) {
+// The unrounded weight at an exponent.
+LOTCAST_LANES Floats weight_of(Floats x) {
   const Floats least = floats(-125.0F);
-  return choose(x < least, floats(0.0F), power_of_two<0>(larger(x, least)) * floats(share));
+  return choose(x < least, floats(0.0F), power_of_two<0>(larger(x, least)));
+}
+
+// `share` is the heaviest token's probability.
+LOTCAST_LANES Floats probability(Floats x, float share) {
+  return weight_of(x) * floats(share);
 }
 
 // At most log2(x) for x >= 0, and within 0.09 of it: a float's bits are the chords of log2.

@@ -5,9 +5,10 @@
 #include "rules/portable.h"
 #include "rules/scale.h"
 
-#if defined(__CUDA_ARCH__) || defined(__clang__)
+// Clang unrolls these loops unasked, and warns where it is asked to and cannot.
+#if defined(__CUDA_ARCH__)
 #define LOTCAST_UNROLL _Pragma("unroll")
-#elif defined(__CUDACC__)
+#elif defined(__CUDACC__) || defined(__clang__)
 #define LOTCAST_UNROLL
 #else
 #define LOTCAST_UNROLL _Pragma("GCC unroll 16")

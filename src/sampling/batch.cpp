@@ -29,9 +29,7 @@ void check_memory(const char* operation, const char* name, const View& view) {
     check::fail<TypeError>(operation, name, " must be float32, bfloat16 or float16, but is ",
                            view.dtype);
   }
-  if (view.data == nullptr && view.shape.product() > 0) {
-    check::fail(operation, name, " has shape ", view.shape, ", but a null pointer");
-  }
+  check::require_sound(operation, name, view);
   check::require_adjacent_columns(operation, name, view);
 }
 

@@ -45,9 +45,14 @@ class Call {
     const Split split = choose_split(rows, cheap ? 0 : needs.width);
     const size_t each = cpu::Scratch(needs, nullptr).bytes;
     std::byte* memory = context_.workspace.reserve(operation_, each * split.across_rows);
-    device::parallel_for(split.across_rows, rows, [&](int thread, int64_t row) {
+    // Short rows go out in runs, which share the cost of laying out the scratch.
+    const int64_t run = std::max<int64_t>(1, rows / (64 * split.across_rows));
+    device::parallel_for(split.across_rows, (rows + run - 1) / run, [&](int thread, int64_t index) {
       const cpu::Scratch scratch(needs, memory + each * thread);
-      body(cpu::Worker{*device_.kernels, scratch, split.within_row}, row);
+      const cpu::Worker worker = {*device_.kernels, scratch, split.within_row};
+      for (int64_t row = index * run; row < std::min(rows, (index + 1) * run); ++row) {
+        body(worker, row);
+      }
     });
   }
 

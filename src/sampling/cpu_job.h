@@ -14,7 +14,7 @@ class CpuJob {
  public:
   // Sharded logits are summarised and exchanged here.
   explicit CpuJob(Job& job) : job_(job), request_(job.request), shards_(job.shards) {
-    if (request_.purpose.draws && needs_noise(request_, job.batch.rows())) {
+    if (request_.purpose.draws && needs_noise(request_)) {
       job.request.seeds.draw_entropy();
     }
     if (job.batch.sharded()) {

@@ -23,8 +23,8 @@ GpuJob::GpuJob(Job& job, int64_t top_width)
   work_.needs = job.scratch_needs(job.batch.vocab());
   work_.needs.ranked = std::min(work_.needs.ranked, work_.needs.width);
   work_.logits = job.batch.whole();
-  queue_.stage(request.seeds, request.purpose.draws && (needs_noise(request, job.batch.rows()) ||
-                                                        request.seeds.on_gpu()));
+  queue_.stage(request.seeds,
+               request.purpose.draws && (needs_noise(request) || request.seeds.on_gpu()));
   request.each_array([&](const char* name, auto& array) { queue_.stage(name, array); });
   work_.unchecked = queue_.unchecked();
   if (!job.batch.sharded()) {
@@ -41,8 +41,9 @@ GpuJob::GpuJob(Job& job, int64_t top_width)
         job.tasks() * steps::most_words(draws && filters.open_p, draws && filters.long_k, top_n,
                                         request.scored.columns);
   }
-  merge();
-  merged_ ? send_answers() : gather_rows();
+  const int64_t widest = merged_ || group_ == nullptr ? kMaxVocabSize : learn_widest_slice();
+  merge(widest);
+  merged_ ? send_answers() : gather_rows(widest);
 }
 
 GpuJob::Filters GpuJob::find_filters() const {
@@ -94,12 +95,12 @@ void GpuJob::send_summaries() {
   work_.request.seeds.entropy = View(first_entropy, DType::uint64, Dims()).at(queue_.location());
 }
 
-void GpuJob::merge() {
+void GpuJob::merge(int64_t widest) {
   work_.merged = queue_.borrow<steps::Merged>(job_.tasks());
   const int64_t known = job_.batch.total_columns();
   const int64_t least = known != 0 ? known : job_.options.valid_vocab_size.value_or(1);
   cuda::Merge kernel = {work_, queue_.borrow<steps::Candidates>(job_.tasks()), least,
-                        known != 0 ? known : kMaxVocabSize};
+                        known != 0 ? known : kMaxVocabSize, widest};
   kernel.needs = {.parts = work_.messages.parts};
   launch_rows(queue_, kernel, job_.tasks(), false);
 }
@@ -119,22 +120,18 @@ void GpuJob::send_answers() {
   work_.needs = {.ranked = work_.needs.ranked};
 }
 
-// A Sampler's width bounds the slices. Otherwise only the other ranks know theirs, and this waits.
+// Only the other ranks know theirs, so this waits, unless a Sampler has done that before. The ranks
+// all decide alike here, since one that threw alone would leave the rest waiting.
 int64_t GpuJob::learn_widest_slice() {
   const char* operation = job_.operation();
   const int ranks = group_->size();
-  if (const int64_t total = job_.batch.total_columns(); total != 0) {
-    const int64_t chunk = (total + ranks - 1) / ranks;
-    if (job_.batch.columns() > chunk) {
-      check::fail(operation, "these options gather whole rows, for which a Sampler on a GPU takes ",
-                  "even slices of at most ", chunk, " columns, but this one has ",
-                  job_.batch.columns());
-    }
-    return chunk;
+  std::map<int, int64_t>& known = job_.shards.widest_slices;
+  if (const auto found = known.find(ranks); found != known.end()) {
+    return found->second;
   }
   if (queue_.is_capturing()) {
     check::fail(operation, "these options gather whole rows, which a captured graph can do only ",
-                "through a Sampler that knows their width");
+                "through a Sampler that has made such a call before");
   }
   std::vector<steps::PartHeader> headers(ranks);
   int64_t widest = 0;
@@ -145,12 +142,14 @@ int64_t GpuJob::learn_widest_slice() {
   }
   job_.set_total_columns(
       checked_columns(operation, {ranks, reinterpret_cast<const std::byte*>(headers.data())}));
+  if (job_.call.config().vocab_size != 0) {
+    known[ranks] = widest;
+  }
   return widest;
 }
 
-void GpuJob::gather_rows() {
+void GpuJob::gather_rows(int64_t widest) {
   const Batch& batch = job_.batch;
-  const int64_t widest = group_ != nullptr ? learn_widest_slice() : 0;
   const int32_t vocab = work_.request.vocab = batch.vocab();
   const int64_t nodes = batch.nodes();
   const int64_t row_bytes = job_.tasks() * size_of(batch.dtype());
@@ -176,7 +175,9 @@ void GpuJob::gather_rows() {
     });
   } else {
     std::byte* mine = queue_.borrow(row_bytes * widest);
-    copy({batch.whole(), nodes, nullptr, mine, widest, batch.first_id(0), vocab});
+    cuda::Rows slices = batch.whole();
+    slices.end = static_cast<int32_t>(std::min<int64_t>(slices.end, slices.begin + widest));
+    copy({slices, nodes, nullptr, mine, widest, batch.first_id(0), vocab});
     const std::byte* all = exchange(mine, row_bytes * widest);
     for (int rank = 0; rank < group_->size(); ++rank) {
       copy({rows_at(all + rank * row_bytes * widest, widest, widest), nodes,

@@ -43,9 +43,9 @@ class GpuJob {
 
   Filters find_filters() const;
   void send_summaries();
-  void merge();
+  void merge(int64_t widest);
   void send_answers();
-  void gather_rows();
+  void gather_rows(int64_t widest);
   int64_t learn_widest_slice();
   // Every part's message. With no group, those are the local ones.
   const std::byte* exchange(const std::byte* mine, size_t bytes);

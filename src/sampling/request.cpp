@@ -34,7 +34,7 @@ void check_mask(const char* operation, const View& allowed, int64_t rows, int64_
     check::fail<TypeError>(operation, "allowed must be int32 words of 32 tokens each, but is ",
                            allowed.dtype);
   }
-  check::require_readable(operation, "allowed", allowed.location.gpu, gpu);
+  check::require_readable(operation, "allowed", allowed, gpu);
   if (allowed.shape.count != 3) {
     check::per_row_lists(operation, "allowed", allowed, rows, gpu);
   } else if (allowed.shape[0] != rows || allowed.shape[1] != nodes) {
@@ -101,7 +101,7 @@ check::Matrix read_scored(const Dims& batch, const View& tokens, int gpu) {
     check::fail("score", "tokens must have shape ", batch, ", or that and one more axis, but has ",
                 tokens.shape);
   }
-  check::require_readable("score", "tokens", tokens.location.gpu, gpu);
+  check::require_readable("score", "tokens", tokens, gpu);
   if (batch.count == 1 && extra_axes == 0) {
     return check::Matrix(
         View(tokens.data, tokens.dtype, {tokens.shape[0], 1}, {tokens.strides[0], 1})
@@ -128,13 +128,19 @@ void check_top_k(const char* operation, const steps::Request& request, int64_t r
   }
 }
 
-bool needs_noise(const steps::Request& request, int64_t rows) {
-  bool needs = std::max({request.temperature.gpu(), request.top_k.gpu(), request.top_p.gpu(),
-                         request.min_p.gpu()}) != kHost;
-  for (int64_t row = 0; row < rows && !needs; ++row) {
-    needs = !request.plan(row).greedy();
+bool needs_noise(const steps::Request& request) {
+  int64_t plans = 1;
+  for (const PerRow* values :
+       {&request.temperature, &request.top_k, &request.top_p, &request.min_p}) {
+    if (values->gpu() != kHost || values->size() == 0) {
+      return true;
+    }
+    plans = std::max(plans, values->size());
   }
-  return needs;
+  while (plans > 0 && request.plan(plans - 1).greedy()) {
+    --plans;
+  }
+  return plans > 0;
 }
 
 bool may_pass_list(const steps::Request& request, int limit) {

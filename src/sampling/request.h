@@ -20,7 +20,7 @@ void check_ids(const char* operation, const steps::Request& request);
 void check_top_k(const char* operation, const steps::Request& request, int64_t rows, int gpu);
 
 // False only if every row is known to be greedy.
-bool needs_noise(const steps::Request& request, int64_t rows);
+bool needs_noise(const steps::Request& request);
 
 // Whether some row may have a top-k that is too long for a list of `limit`.
 bool may_pass_list(const steps::Request& request, int limit);

@@ -103,6 +103,7 @@ Draw Sampler::verify(const Logits& logits, const Drafts& drafts, const SampleOpt
 Values<float> Sampler::score(const Logits& logits, const View& tokens,
                              const SampleOptions& options) {
   sampling::check_shape("score", "logits", logits.shape, false);
+  sampling::read_scored(check::leading(logits.shape), tokens, logits.location.gpu);
   Values<float> result;
   score(logits, tokens, options, resized(result, logits.shape, tokens.shape));
   return result;

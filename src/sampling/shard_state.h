@@ -1,6 +1,7 @@
 // What a sharded call has learned, kept by the sampler so that its memory is reused.
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "mesh/exchange.h"
@@ -16,6 +17,7 @@ struct ShardState {
   std::vector<steps::Merged> merged;
   std::vector<steps::Candidates> candidates;
   std::vector<std::byte> whole_rows;
+  std::map<int, int64_t> widest_slices;  // On a GPU, by the size of the group.
 
   size_t held_bytes() const {
     return summaries.held_bytes() + answers.held_bytes() + slices.held_bytes() +

@@ -5,6 +5,15 @@
 
 namespace lotcast::select {
 
+LOTCAST_SHARED double total_of(Mass mass) {
+  return static_cast<double>(mass) / rules::kUnitMass;
+}
+
+// The heaviest token's probability.
+LOTCAST_SHARED float share_of(double total) {
+  return static_cast<float>(1.0 / total);
+}
+
 struct Distribution {
   Scale scale;
   Key floor;
@@ -19,8 +28,7 @@ struct Distribution {
     return static_cast<float>(rules::log_weight(scale, rules::logit_of(token)) - log_total);
   }
 
-  // The heaviest token's probability.
-  LOTCAST_SHARED float share() const { return static_cast<float>(1.0 / total); }
+  LOTCAST_SHARED float share() const { return share_of(total); }
 
   LOTCAST_SHARED float probability(float logit, int32_t id, float heaviest) const {
     return rules::key_of(logit, id) < floor
@@ -41,7 +49,7 @@ LOTCAST_SHARED Distribution distribution(Row& row, LogprobsMode mode, const Plan
   const bool processed = mode == LogprobsMode::processed;
   const Key floor = processed ? sieve.floor : rules::kEveryToken;
   const Mass mass = processed && sieve.known_mass != 0 ? sieve.known_mass : row.mass(scale, floor);
-  const double total = static_cast<double>(mass) / rules::kUnitMass;
+  const double total = total_of(mass);
   return {scale, floor, total, rules::ln(total)};
 }
 

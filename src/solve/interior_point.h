@@ -20,12 +20,13 @@ struct Point {
 
 struct LpArrays {
   SparseMatrix matrix;
+  NormalArrays normal;
   Point at, step;
   double *b, *primal, *along_y, *wanted;     // Per row.
   double *c, *dual, *along_x, *x_scale, *d;  // Per column. `along` is how x and y move with tau.
 
   LOTCAST_SHARED LpArrays(int m, int n, int64_t nonzeros, rules::Arena& near, rules::Arena& far)
-      : matrix(m, n, nonzeros, near, far) {
+      : matrix(m, n, nonzeros, near, far), normal(m, near) {
     near.take_each(m, at.y, step.y, b, primal, along_y, wanted);
     near.take_each(n, at.x, at.z, step.x, step.z, c, dual, along_x, x_scale, d);
   }
@@ -35,7 +36,7 @@ template <class Team, class Factoriser>
 class InteriorPoint : LpArrays {
  public:
   LOTCAST_SHARED InteriorPoint(const LpArrays& arrays, const Factoriser& factoriser)
-      : LpArrays(arrays), a_(arrays.matrix, factoriser) {}
+      : LpArrays(arrays), a_(arrays.matrix, arrays.normal, factoriser) {}
 
   // Uses up `iterations`. "Unbounded" here means only that the dual is infeasible.
   template <class Nonzeros, class Right, class Cost>

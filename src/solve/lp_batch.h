@@ -21,18 +21,22 @@ struct LpBatch {
   template <class Use>
   LOTCAST_SHARED static void each_nonzero(const check::Matrix& matrix, int64_t row,
                                           const Use& use) {
-    const auto through = [&, size = matrix.columns](const auto& value_at) {
-      for (int j = 0; j < size; ++j) {
-        if (const double value = value_at(j); value != 0) {
+    const auto size = static_cast<int>(matrix.columns);
+    const bool packed = matrix.dtype == DType::float64 && matrix.column_stride == 1;
+    for (int first = 0; first < size; first += 8) {
+      // Most entries are 0, so eight are passed over at a time.
+      uint64_t bits = packed && first + 8 <= size ? 0 : 1;
+      if (bits == 0) {
+        for (int j = 0; j < 8; ++j) {
+          bits |=
+              rules::bit_cast<uint64_t>(static_cast<const double*>(matrix.address(row, first))[j]);
+        }
+      }
+      for (int j = first; bits != 0 && j < rules::smaller(first + 8, size); ++j) {
+        if (const double value = matrix.real(row, j); value != 0) {
           use(j, value);
         }
       }
-    };
-    if (matrix.dtype == DType::float64 && matrix.column_stride == 1) {
-      through(
-          [values = static_cast<const double*>(matrix.address(row))](int j) { return values[j]; });
-    } else {
-      through([&](int j) { return matrix.real(row, j); });
     }
   }
 

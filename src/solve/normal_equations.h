@@ -1,152 +1,144 @@
-// A program's matrix by its nonzeros, and solves with A D A^T for a diagonal D.
+// Solves with A D A^T for a diagonal D.
+//
+// One dense column of A would fill that whole matrix. So a few are left out of the factors, and
+// each comes back as a factor of its own (Goldfarb and Scheinberg's product form, 2004):
+// L E L^T + d a a^T = L M F M^T L^T, where p = L^-1 a, and M has p[i] * beta[j] below its diagonal.
 #pragma once
 
-#include "check/matrix.h"
-#include "rules/arena.h"
-#include "rules/team.h"
 #include "solve/cholesky.h"
+#include "solve/sparse_matrix.h"
 
 namespace lotcast::solve {
 
-// Each entry is listed by row and by column, so that one worker makes each sum, in order.
-struct SparseMatrix {
-  struct Entry {
-    double value;
-    int32_t other;  // Its column in the list by rows, and its row in the list by columns.
-    int32_t twin;   // In the list by rows, its place in the other.
-  };
+inline constexpr int kMostDenseColumns = 3;
 
-  int m, n;
-  int32_t* row_first;
-  int32_t* column_first;
-  Entry* by_row;
-  Entry* by_column;
+struct NormalArrays {
   Cholesky factors;
-  double* rows;  // Room for a right-hand side, padded as the factors are.
+  double* rows;  // Room for a right-hand side. It and each p are padded as the factors are.
+  double* diagonal;
+  double* p;
+  double* beta;
 
-  // The arrays that are used most go in `near`.
-  LOTCAST_SHARED SparseMatrix(int m, int n, int64_t nonzeros, rules::Arena& near, rules::Arena& far)
-      : m(m), n(n), factors{m, (m + 7) / 8 * 8, nullptr, nullptr, nullptr} {
-    near.take(row_first, m + 1);
-    near.take(column_first, n + 2);
-    near.take(factors.lower, factors.stride * m);
-    near.take(factors.upper, factors.stride * m);
-    near.take(factors.inverse, m);
-    near.take(rows, factors.stride);
-    far.take(by_row, nonzeros);
-    far.take(by_column, nonzeros);
+  LOTCAST_SHARED NormalArrays(int m, rules::Arena& arena)
+      : factors{m, (m + 7) / 8 * 8, nullptr, nullptr, nullptr} {
+    arena.take_each(factors.stride * m, factors.lower, factors.upper);
+    arena.take_each(factors.stride, factors.inverse, rows, diagonal);
+    arena.take_each(factors.stride * kMostDenseColumns, p, beta);
   }
 };
 
 template <class Team, class Factoriser>
-class NormalEquations : public SparseMatrix {
+class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
  public:
-  LOTCAST_SHARED NormalEquations(const SparseMatrix& arrays, const Factoriser& factoriser)
-      : SparseMatrix(arrays), factoriser_(factoriser) {}
+  LOTCAST_SHARED NormalEquations(const SparseMatrix& matrix, const NormalArrays& arrays,
+                                 const Factoriser& factoriser)
+      : TeamMatrix<Team>(matrix), NormalArrays(arrays), factoriser_(factoriser) {}
 
-  // From a dense matrix of rows that `each_nonzero(row, use(column, value))` goes through.
   template <class Nonzeros>
-  LOTCAST_SHARED void read(const Nonzeros& each_nonzero) const {
-    rules::step<Team>(factors.stride * m, [&](int64_t i) { factors.upper[i] = 0; });
-    rules::share_out<Team>(factors.stride, [&](int64_t i) { rows[i] = 0; });
-    rules::share_out<Team>(n + 2, [&](int j) { column_first[j] = 0; });
-    rules::share_out<Team>(m, [&](int i) {
-      int32_t count = 0;
-      each_nonzero(i, [&](int, double) { ++count; });
-      row_first[i + 1] = count;
-    });
-    accumulate(row_first, m);
-    rules::step<Team>(m, [&](int i) {
-      Entry* entry = by_row + row_first[i];
-      each_nonzero(i, [&](int column, double value) { *entry++ = {value, column, 0}; });
-    });
-    // A row at a time, no two workers meet in a column. Each column's start moves up as it fills.
-    each_row_in_turn([&](int, Entry& entry) { ++column_first[entry.other + 2]; });
-    accumulate(column_first + 1, n);
-    each_row_in_turn([&](int i, Entry& entry) {
-      entry.twin = column_first[entry.other + 1]++;
-      by_column[entry.twin] = {entry.value, i, 0};
-    });
-  }
-
-  // Sets rows[i] and columns[j] to the largest size in each.
-  LOTCAST_SHARED void find_largest(double* of_rows, double* of_columns) const {
-    const auto largest = [](const Entry* entry, const Entry* end) {
-      double most = 0;
-      for (; entry != end; ++entry) {
-        most = rules::larger(most, rules::larger(entry->value, -entry->value));
-      }
-      return most;
-    };
-    rules::step<Team>(
-        m, [&](int i) { of_rows[i] = largest(by_row + row_first[i], by_row + row_first[i + 1]); });
-    rules::step<Team>(n, [&](int j) {
-      of_columns[j] = largest(by_column + column_first[j], by_column + column_first[j + 1]);
-    });
-  }
-
-  LOTCAST_SHARED void scale(const double* of_rows, const double* of_columns) const {
-    rules::step<Team>(m, [&](int i) {
-      for (Entry* entry = by_row + row_first[i]; entry != by_row + row_first[i + 1]; ++entry) {
-        by_column[entry->twin].value = entry->value *= of_rows[i] * of_columns[entry->other];
-      }
-    });
-  }
-
-  // Row i of A x, and column j of A^T y.
-  LOTCAST_SHARED double times(int i, const double* x) const {
-    return sum(by_row + row_first[i], by_row + row_first[i + 1], x);
-  }
-  LOTCAST_SHARED double transposed_times(int j, const double* y) const {
-    return sum(by_column + column_first[j], by_column + column_first[j + 1], y);
+  LOTCAST_SHARED void read(const Nonzeros& each_nonzero) {
+    TeamMatrix<Team>::read(each_nonzero);
+    clear(factors.upper, factors.stride * this->m);
+    clear(rows, factors.stride);
+    dense_size_ = this->m / 3;
+    dense_count_ = 0;
+    for (int j = 0; j < this->n; ++j) {
+      dense_count_ += is_dense(j) ? 1 : 0;
+    }
+    // For few rows, whole dense factors are faster.
+    if (dense_count_ > kMostDenseColumns || this->m < 80) {
+      dense_size_ = this->m + 1;
+      dense_count_ = 0;
+    }
   }
 
   // Rows that depend on earlier ones, to within `least_pivot`, are left out of later solves.
   LOTCAST_SHARED void factor(const double* d, double least_pivot) const {
-    rules::step<Team>(factors.stride * m, [lower = factors.lower](int64_t i) { lower[i] = 0; });
-    rules::step<Team>(m, [&](int i) {
+    const SparseMatrix& a = *this;
+    clear(factors.lower, factors.stride * a.m);
+    rules::step<Team>(a.m, [&](int i) {
       double* to = factors.lower + i * factors.stride;
-      for (const Entry* entry = by_row + row_first[i]; entry != by_row + row_first[i + 1];
-           ++entry) {
-        const double scaled = entry->value * d[entry->other];
-        for (int32_t k = entry->twin, end = column_first[entry->other + 1]; k < end; ++k) {
-          to[by_column[k].other] += scaled * by_column[k].value;
+      for (int32_t at = a.row_first[i]; at < a.row_first[i + 1]; ++at) {
+        const SparseMatrix::Entry entry = a.by_row[at];
+        const double scaled = entry.value * d[entry.other];
+        for (int32_t k = entry.twin,
+                     end = is_dense(entry.other) ? 0 : a.column_first[entry.other + 1];
+             k < end; ++k) {
+          to[a.by_column[k].other] += scaled * a.by_column[k].value;
         }
       }
+      diagonal[i] = to[i];
     });
     factoriser_.factor(factors, least_pivot);
+    for (int j = 0, added = 0; added < dense_count_; ++j) {
+      if (is_dense(j)) {
+        add_column(j, added++, d[j], least_pivot);
+      }
+    }
   }
 
   // In `rows`.
-  LOTCAST_SHARED void solve() const { factoriser_.solve(factors, rows); }
-
- private:
-  LOTCAST_SHARED static double sum(const Entry* entry, const Entry* end, const double* by) {
-    double total = 0;
-    for (; entry != end; ++entry) {
-      total += entry->value * by[entry->other];
+  LOTCAST_SHARED void solve() const {
+    forward(rows, dense_count_);
+    rules::step<Team>(this->m, [&](int i) { rows[i] *= factors.inverse[i]; });
+    for (int dense = dense_count_ - 1; dense >= 0; --dense) {
+      sweep(rows, beta + dense * factors.stride, p + dense * factors.stride, this->m - 1, -1);
     }
-    return total;
+    factoriser_.backward(factors, rows);
   }
 
-  LOTCAST_SHARED static void accumulate(int32_t* first, int size) {
-    rules::step<Team>(1, [&](int) {
-      first[0] = 0;
-      for (int i = 0; i < size; ++i) {
-        first[i + 1] += first[i];
+ private:
+  LOTCAST_SHARED bool is_dense(int j) const {
+    return this->column_first[j + 1] - this->column_first[j] >= dense_size_;
+  }
+
+  LOTCAST_SHARED static void clear(double* values, int64_t size) {
+    rules::step<Team>(size, [values](int64_t i) { values[i] = 0; });
+  }
+
+  // Solves with one M, or with its transpose.
+  LOTCAST_SHARED void sweep(double* y, const double* left, const double* right, int first,
+                            int direction) const {
+    rules::step<Team>(1, [&, m = this->m](int) {
+      double sum = 0;
+      for (int i = first; i >= 0 && i < m; i += direction) {
+        y[i] -= left[i] * sum;
+        sum += right[i] * y[i];
       }
     });
   }
 
-  template <class Use>
-  LOTCAST_SHARED void each_row_in_turn(const Use& use) const {
-    for (int i = 0; i < m; ++i) {
-      rules::step<Team>(row_first[i + 1] - row_first[i],
-                        [&](int32_t k) { use(i, by_row[row_first[i] + k]); });
+  LOTCAST_SHARED void forward(double* y, int dense_columns) const {
+    factoriser_.forward(factors, y);
+    for (int dense = 0; dense < dense_columns; ++dense) {
+      sweep(y, p + dense * factors.stride, beta + dense * factors.stride, 0, 1);
     }
   }
 
+  LOTCAST_SHARED void add_column(int j, int place, double weight, double least_pivot) const {
+    double* column = p + place * factors.stride;
+    const int32_t first = this->column_first[j];
+    clear(column, factors.stride);
+    rules::step<Team>(this->column_first[j + 1] - first, [&](int32_t k) {
+      const SparseMatrix::Entry entry = this->by_column[first + k];
+      column[entry.other] = entry.value;
+      diagonal[entry.other] += weight * entry.value * entry.value;
+    });
+    forward(column, place);
+    rules::step<Team>(1, [&](int) {
+      for (int i = 0; i < this->m; ++i) {
+        const double before = factors.inverse[i] > 0 ? 1 / factors.inverse[i] : 0;
+        const double pivot = before + weight * column[i] * column[i];
+        const double inverse = factors.inverse[i] =
+            pivot > least_pivot * diagonal[i] ? 1 / pivot : 0;
+        beta[place * factors.stride + i] = weight * column[i] * inverse;
+        weight *= inverse > 0 ? before * inverse : 1;
+      }
+    });
+  }
+
   Factoriser factoriser_;
+  int dense_size_ = 0;  // A column with so many entries is dense.
+  int dense_count_ = 0;
 };
 
 }  // namespace lotcast::solve

@@ -15,7 +15,7 @@ class DraftTree {
       check::fail("verify", "drafts must have shape ", shape,
                   ", one fewer than the logits' nodes, but has ", drafts.tokens.shape);
     }
-    check::require_readable("verify", "drafts", drafts.tokens.location.gpu, gpu);
+    check::require_readable("verify", "drafts", drafts.tokens, gpu);
     tokens_ = check::Matrix(drafts.tokens);
     parents_ = check::per_row_lists("verify", "parents", drafts.parents, rows, gpu);
     if (!chain_ && parents_.columns != size()) {

@@ -96,8 +96,7 @@ LOTCAST_SHARED void write_kept_set(Row& row, const select::Plan& plan, int32_t v
   if constexpr (kMask) {
     row.write_kept(sieve.floor, reinterpret_cast<uint32_t*>(to));
   } else {
-    const auto kept = select::distribution(row, LogprobsMode::processed, plan, sieve);
-    row.write_probabilities(kept.scale, kept.floor, kept.share(), to);
+    row.write_distribution(plan, sieve, to);
   }
   const int64_t filled = values_for<T>(vocab);
   rules::share_out<Team>(width - filled, [&](int64_t i) { to[filled + i] = 0; });

@@ -13,6 +13,7 @@ lotcast_test(lotcast_test
   random_request_test.cpp
   rules_test.cpp
   sampler_test.cpp
+  threads_test.cpp
 )
 target_compile_definitions(lotcast_test PRIVATE
                            LOTCAST_GOLDEN="${PROJECT_SOURCE_DIR}/tests/golden/vectors.txt")
@@ -29,9 +30,9 @@ if(TARGET lotcast_libllama)
 endif()
 
 # Run by tests/python/test_transports.py, under mpirun.
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX)
-if(NOT LOTCAST_SANITIZE)
+if(LOTCAST_PYTHON)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI REQUIRED COMPONENTS CXX)
   lotcast_test(mpi_test mpi_test.cpp)
   target_link_libraries(mpi_test PRIVATE MPI::MPI_CXX)
 endif()

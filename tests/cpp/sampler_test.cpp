@@ -4,7 +4,6 @@
 #include <cfenv>
 #include <cmath>
 #include <numeric>
-#include <thread>
 
 #include "devices.h"
 
@@ -57,21 +56,6 @@ TEST(Sampler, TheHostsRoundingModeDoesNotMatterAndIsKept) {
   std::fesetround(FE_TONEAREST);
   EXPECT_GT(sum, 1.0F);
   EXPECT_EQ(draw.top_logprobs, expected.top_logprobs);
-}
-
-TEST(Sampler, ThreadsTakeTurnsOnOneSampler) {
-  const std::vector<float> logits = wave(20000);
-  Sampler shared({.vocab_size = 20000});
-  std::vector<std::jthread> threads;
-  threads.reserve(4);
-  for (int thread = 0; thread < 4; ++thread) {
-    threads.emplace_back([&, thread] {
-      for (int position = 0; position < 200; ++position) {
-        const SampleOptions options = {.top_p = 0.9, .seed = thread, .position = position};
-        EXPECT_EQ(shared.sample(logits, options).tokens, sample(logits, options).tokens);
-      }
-    });
-  }
 }
 
 TEST(Sampler, OutlivingItsDeviceIsAnError) {

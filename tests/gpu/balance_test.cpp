@@ -6,7 +6,8 @@ namespace {
 
 struct Layer {
   explicit Layer(int seed)
-      : random(seed), ranks(seed % 10 == 0 ? 32 : 1 + static_cast<int>(random() % 7)) {
+      : random(seed),
+        ranks(seed % 10 == 0 ? 32 + seed % 20 * 5 : 1 + static_cast<int>(random() % 7)) {
     placement.resize(ranks * (1 + random() % 9));
     experts = seed % 10 == 0 ? std::ssize(placement) * 8 / 9
                              : static_cast<int64_t>(1 + random() % placement.size());
@@ -206,7 +207,9 @@ TEST(GpuBalancer, BadValuesRouteToNoSlotAndCheckRaisesOnce) {
   const std::vector<float> shares = {1, 0, 1, 0, -1, 0};
   dispatch_probability(gpu.in(ids), gpu.in(View(shares.data(), {3, 2})),
                        {balancer.replicas().data(), {3, 2}}, {}, out);
-  expect_fault({0, -1, -1, -1, -1, -1});
+  gpu.fetch();
+  EXPECT_EQ(slots, (std::vector<int64_t>{0, -1, -1, -1, -1, -1}));
+  EXPECT_THROW(Balancer(std::vector{0}, 1).check(), std::domain_error);
 }
 
 }  // namespace

@@ -54,7 +54,8 @@ TEST(GpuShards, EveryRankOfAGroupGetsTheUnshardedBits) {
     const Draw verified = verify(nodes, drafts, host);
     const bool sized = seed % 3 == 0;
     const int64_t chunk = (width + 2) / 3;
-    const int64_t cuts[] = {0, sized ? chunk : width / 7, std::min(2 * chunk, width), width};
+    const int64_t cuts[] = {0, seed % 2 == 0 ? chunk : width / 7, std::min(2 * chunk, width),
+                            width};
     run_ranks(first.location.gpu, 3, [&](Mirror& gpu, ThreadRank& group) {
       const int64_t begin = cuts[group.rank()];
       const int64_t columns = cuts[group.rank() + 1] - begin;
@@ -105,6 +106,24 @@ TEST(GpuShards, TheHostPicksFewAndSmallRounds) {
     draws[0].check();
     expect_same(draws[0], draws[1]);
   }
+}
+
+TEST(GpuShards, ASliceThatOutgrowsASamplersMessageIsAStatusOnEveryRank) {
+  run_ranks(0, 2, [&](Mirror& gpu, ThreadRank& group) {
+    Sampler sampler({.vocab_size = 2000});
+    const auto status = [&](int64_t cut) {
+      const View mine = gpu.in(std::vector<float>(group.rank() == 0 ? cut : 2000 - cut));
+      const SampleOptions options = {
+          .top_k = 100, .top_p = 0.9, .group = &group, .vocab_offset = group.rank() * cut};
+      return gpu
+          .draw({mine.shape, {}, false}, [&](auto out) { sampler.sample(mine, options, out); })
+          .status[0];
+    };
+    EXPECT_EQ(status(1200), Status::ok);
+    EXPECT_EQ(status(1300), Status::ranks_disagree);
+    sampler.release();
+    EXPECT_EQ(status(1300), Status::ok);
+  });
 }
 
 TEST(GpuShards, RanksThatDisagreeAllGetAStatus) {

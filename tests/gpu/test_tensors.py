@@ -90,6 +90,13 @@ def test_every_call_takes_lists_or_tensors_and_writes_to_out(gpu):
     assert lc.sample(gpu.put(z)[:, 0], out=out, **tensors) is out
     assert_same(out, expected)
     probs = z.softmax(-1)
+    mask, ids, amounts = torch.tensor([2**32 - 2]), torch.tensor([3]), torch.tensor([9]).half()
+    assert_same(
+        lc.kept(
+            gpu.put(z[0]), top_k=2, allowed=gpu.put(mask), bias=(gpu.put(ids), gpu.put(amounts))
+        ),
+        lc.kept(z[0], top_k=2, allowed=mask, bias=(ids, amounts)),
+    )
     both(gpu, lc.sample_from_probs, probs[0], nextn=True, **NOISE)
     both(gpu, lc.verify, z, [[1, 2], [3, -1]], parents=[0, 0], **NOISE)
     assert_same(
@@ -176,6 +183,17 @@ def test_balancing_gives_the_cpus_results(gpu):
     assert there.route(gpu.put([16, -1])).tolist() == [-1, -1]
     with pytest.raises(ValueError, match="an id was not an expert"):
         there.check()
+
+
+def test_a_graph_that_reads_an_outgrown_table_fails(gpu):
+    balancer = lc.Balancer(gpu.put([0, 0, 1, 1]), 2)
+    given = gpu.put([1]), gpu.put(torch.ones(2, 2)), balancer.replicas
+    slots, replay = gpu.capture(lambda: lc.dispatch_probability(*given))
+    balancer.update([0, 1, 1, 1])
+    replay()
+    assert slots.tolist() == [-1]
+    with pytest.raises(ValueError, match="dispatch_probability gave -1"):
+        balancer.check()
 
 
 def test_an_opened_gpu_is_described(gpu):

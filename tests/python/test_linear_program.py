@@ -59,3 +59,15 @@ def test_a_batch_and_the_iteration_limit():
     assert np.isnan(stopped.objective)
     with pytest.raises(ValueError, match="b must be finite"):
         lc.solve_lp(a, [np.inf], c)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_large_sparse_programs_with_dense_columns_reach_highs_optimum(seed):
+    rng = np.random.default_rng(seed)
+    loads = rng.lognormal(0, 0.8, 384)
+    balancer = lc.Balancer(lc.plan_placement(loads, 480, 96), 96)
+    a, b, c = balancer.linear_program(rng.multinomial([0, 1, 32768][seed % 3], loads / loads.sum()))
+    if seed % 2:
+        a, b = np.r_[a, a[:1] + a[-1:]], np.r_[b, b[0] + b[-1]]
+        assert lc.solve_lp(a, np.r_[b[:-1], b[-1] + 1], c).status == lc.LpStatus.INFEASIBLE
+    assert lc.solve_lp(a, b, c).objective == pytest.approx(linprog(c, A_eq=a, b_eq=b).fun, abs=1e-7)

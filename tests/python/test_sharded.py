@@ -160,3 +160,12 @@ def test_a_rank_with_unreadable_logits_does_not_leave_the_others_waiting():
     first, second = threads_as_ranks.run(2, rank)[0]
     assert "rank 1 was given a bad argument" in str(first)
     assert isinstance(second, TypeError)
+
+
+def test_a_mask_with_an_entry_for_each_token_is_refused_on_every_rank():
+    def rank(group):
+        options = {"allowed": np.ones(20, np.int32), "vocab_offset": 10 * group.rank}
+        with pytest.raises(ValueError, match="must pack 32 tokens into a word"):
+            lc.sample(np.zeros(10, np.float32), group=group, **options)
+
+    assert threads_as_ranks.run(2, rank)[0] == [None] * 2

@@ -1,0 +1,250 @@
+#include "values.h"
+
+#include <algorithm>
+
+#include "check/arrays.h"
+
+namespace lotcast::python {
+namespace {
+
+Py_ssize_t length(nb::handle list) {
+  return PySequence_Fast_GET_SIZE(list.ptr());
+}
+
+// Checked each time: converting one item can run Python code that shortens the list.
+nb::object item(nb::handle list, Py_ssize_t index) {
+  if (index >= length(list)) {
+    throw std::runtime_error("a list changed size while lotcast read it");
+  }
+  return nb::borrow(PySequence_Fast_GET_ITEM(list.ptr(), index));
+}
+
+bool is_index(nb::handle value) {
+  return PyIndex_Check(value.ptr()) != 0 && !PyBool_Check(value.ptr());
+}
+
+nb::object as_int(const Arrays& arrays, const char* name, nb::handle value) {
+  PyObject* number = is_index(value) ? PyNumber_Index(value.ptr()) : nullptr;
+  if (number == nullptr) {
+    PyErr_Clear();
+    check::fail<TypeError>(arrays.operation(), name, " must be an integer, but is ",
+                           nb::repr(value).c_str());
+  }
+  return nb::steal(number);
+}
+
+// Signed or not, as 64 bits.
+uint64_t read_bits(const Arrays& arrays, const char* name, nb::handle value) {
+  const nb::object number = as_int(arrays, name, value);
+  int64_t negative = 0;
+  uint64_t positive = 0;
+  if (nb::try_cast(number, negative, false)) {
+    return static_cast<uint64_t>(negative);
+  }
+  if (!nb::try_cast(number, positive, false)) {
+    check::fail(arrays.operation(), name, " must fit in 64 bits, but is ", nb::repr(value).c_str());
+  }
+  return positive;
+}
+
+MutableView padded_ids(Arrays& arrays, const Dims& shape) {
+  const MutableView ids = arrays.temporary(DType::int64, shape);
+  std::fill_n(static_cast<int64_t*>(ids.data), shape.product(), -1);
+  return ids;
+}
+
+void copy_bias(const Arrays& arrays, nb::handle dict, int64_t width, int64_t* ids, double* values) {
+  int64_t i = 0;
+  for (const auto [id, value] : nb::borrow<nb::dict>(dict)) {
+    if (i == width) {
+      throw std::runtime_error("a dict changed size while lotcast read it");
+    }
+    ids[i] = read_integer(arrays, "each id in bias", id);
+    if (ids[i] < 0) {
+      check::fail(arrays.operation(), "bias must have ids of at least 0, but has ", ids[i]);
+    }
+    if (!nb::try_cast(value, values[i++])) {
+      check::fail<TypeError>(arrays.operation(), "bias must have numbers as values, but has ",
+                             nb::repr(value).c_str());
+    }
+  }
+}
+
+// Integers and 16-bit floats, as float64.
+View read_amounts(Arrays& arrays, nb::handle value) {
+  const View given = arrays.read("bias values", value);
+  if (!given.present || given.shape.count > 2 || given.dtype == DType::float32 ||
+      given.dtype == DType::float64) {
+    return given;
+  }
+  if (given.location.on_gpu()) {
+    return arrays.read("bias values", arrays.keep(value.attr("double")()));
+  }
+  check::require_sound(arrays.operation(), "bias", given);
+  const check::Matrix from(given);
+  const MutableView reals = arrays.temporary(DType::float64, given.shape);
+  for (int64_t i = 0; i < given.shape.product(); ++i) {
+    static_cast<double*>(reals.data)[i] = from.real(i / from.columns, i % from.columns);
+  }
+  return reals;
+}
+
+}  // namespace
+
+int64_t read_integer(const Arrays& arrays, const char* name, nb::handle value) {
+  int overflow = 0;
+  const int64_t number = PyLong_AsLongLongAndOverflow(as_int(arrays, name, value).ptr(), &overflow);
+  if (overflow != 0) {
+    check::fail(arrays.operation(), name, " must fit in int64, but is ", nb::repr(value).c_str());
+  }
+  return number;
+}
+
+int read_choice(const Arrays& arrays, const char* name, nb::handle value,
+                std::initializer_list<const char*> choices) {
+  const auto matches = [&](const char* choice) {
+    return PyUnicode_Check(value.ptr()) &&
+           PyUnicode_CompareWithASCIIString(value.ptr(), choice) == 0;
+  };
+  const auto* found = std::find_if(choices.begin(), choices.end(), matches);
+  if (found == choices.end()) {
+    std::string names;
+    for (const char* choice : choices) {
+      names += check::text(names.empty() ? "'" : ", '", choice, "'");
+    }
+    check::fail(arrays.operation(), name, " must be one of ", names, ", but is ",
+                nb::repr(value).c_str());
+  }
+  return static_cast<int>(found - choices.begin());
+}
+
+bool read_flag(const Arrays& arrays, const char* name, nb::handle value) {
+  const int truth = PyNumber_Check(value.ptr()) != 0 ? PyObject_IsTrue(value.ptr()) : -1;
+  if (truth < 0) {
+    PyErr_Clear();
+    check::fail<TypeError>(arrays.operation(), name, " must be True or False, but is ",
+                           nb::repr(value).c_str());
+  }
+  return truth != 0;
+}
+
+PerRow read_per_row(Arrays& arrays, const char* name, nb::handle value) {
+  if (PyFloat_Check(value.ptr())) {
+    return PyFloat_AS_DOUBLE(value.ptr());
+  }
+  if (PyLong_Check(value.ptr())) {
+    return read_integer(arrays, name, value);
+  }
+  return arrays.read(name, value);
+}
+
+View read_ids(Arrays& arrays, const char* name, nb::handle value) {
+  if (!is_list(value)) {
+    return arrays.read(name, value);
+  }
+  if (length(value) > 0 && nb::hasattr(item(value, 0), "tolist")) {
+    nb::list lists;
+    for (const nb::handle row : value) {
+      lists.append(nb::hasattr(row, "tolist") ? row.attr("tolist")() : nb::borrow(row));
+    }
+    return read_ids(arrays, name, lists);
+  }
+  const bool nested = length(value) > 0 && is_list(item(value, 0));
+  const nb::object rows = nested ? nb::borrow(value) : nb::make_tuple(value);
+  int64_t width = 0;
+  for (Py_ssize_t row = 0; row < length(rows); ++row) {
+    if (!is_list(item(rows, row))) {
+      check::fail<TypeError>(arrays.operation(), name, " must be a list in every row, but row ",
+                             row, " is ", class_name(item(rows, row)));
+    }
+    width = std::max(width, length(item(rows, row)));
+  }
+  const MutableView ids = padded_ids(arrays, nested ? Dims{length(rows), width} : Dims{width});
+  for (Py_ssize_t row = 0; row < (nested ? ids.shape[0] : 1); ++row) {
+    const nb::object list = item(rows, row);
+    for (Py_ssize_t i = 0; is_list(list) && i < std::min(length(list), width); ++i) {
+      static_cast<int64_t*>(ids.data)[row * width + i] = read_integer(arrays, name, item(list, i));
+    }
+  }
+  return ids;
+}
+
+PerRow torch_entropy(Arrays& arrays) {
+  static PyObject* entropy = nullptr;
+  return arrays.read("entropy", arrays.keep(import_attribute(entropy, "lotcast._torch",
+                                                             "entropy")(arrays.first())));
+}
+
+PerRow read_seed(Arrays& arrays, const char* name, nb::handle value) {
+  if (PyLong_Check(value.ptr())) {
+    return read_bits(arrays, name, value);
+  }
+  if (!is_list(value)) {
+    return read_per_row(arrays, name, value);
+  }
+  // NumPy would round a mix of negative and huge seeds to floats.
+  const MutableView seeds = arrays.temporary(DType::uint64, {length(value)});
+  for (Py_ssize_t row = 0; row < seeds.shape[0]; ++row) {
+    const nb::object seed = item(value, row);
+    const bool column = is_list(seed) && length(seed) == 1;
+    static_cast<uint64_t*>(seeds.data)[row] =
+        read_bits(arrays, name, column ? item(seed, 0) : seed);
+  }
+  return View(seeds);
+}
+
+// Lists and 64-bit arrays hold the same 32-bit words, signed or not.
+View read_mask(Arrays& arrays, nb::handle value) {
+  const View given = arrays.read_rows("allowed", value);
+  if (given.dtype != DType::int64 && given.dtype != DType::uint64) {
+    return given;
+  }
+  if (given.location.on_gpu()) {
+    return arrays.read_rows("allowed", arrays.keep(value.attr("int")()));
+  }
+  const MutableView words = arrays.temporary(DType::uint32, given.shape);
+  auto* to = static_cast<uint32_t*>(words.data);
+  for (int64_t index = 0; index < (given.shape.count == 3 ? given.shape[0] : 1); ++index) {
+    const check::Matrix from = check::matrix_at(given, index);
+    for (int64_t i = 0; i < from.rows * from.columns; ++i) {
+      const int64_t word = from.integer(i / from.columns, i % from.columns);
+      if (word < INT32_MIN || word > UINT32_MAX) {
+        check::fail(arrays.operation(), "allowed must hold words of 32 bits, but has ", word);
+      }
+      *to++ = static_cast<uint32_t>(word);
+    }
+  }
+  return words;
+}
+
+Bias read_bias(Arrays& arrays, nb::handle value) {
+  const bool single = PyDict_Check(value.ptr());
+  const nb::object dicts = single ? nb::make_tuple(value) : nb::borrow(value);
+  bool all_dicts = is_list(dicts);
+  int64_t width = 0;
+  for (Py_ssize_t row = 0; all_dicts && row < length(dicts); ++row) {
+    const nb::object dict = item(dicts, row);
+    all_dicts = dict.is_none() || PyDict_Check(dict.ptr());
+    width = all_dicts && !dict.is_none() ? std::max(width, PyDict_Size(dict.ptr())) : width;
+  }
+  if (!all_dicts) {
+    if (!is_list(value) || length(value) != 2) {
+      check::fail<TypeError>(arrays.operation(), "bias must be a dict, a list of dicts, or a pair ",
+                             "of arrays (ids, values), but is ", class_name(value));
+    }
+    return {read_ids(arrays, "bias ids", item(value, 0)), read_amounts(arrays, item(value, 1))};
+  }
+  const Dims shape = single ? Dims{width} : Dims{length(dicts), width};
+  const MutableView ids = padded_ids(arrays, shape);
+  const MutableView values = arrays.temporary(DType::float64, shape);
+  std::fill_n(static_cast<double*>(values.data), shape.product(), 0.0);
+  for (Py_ssize_t row = 0; row < (single ? 1 : shape[0]); ++row) {
+    if (const nb::object dict = item(dicts, row); PyDict_Check(dict.ptr())) {
+      copy_bias(arrays, dict, width, static_cast<int64_t*>(ids.data) + row * width,
+                static_cast<double*>(values.data) + row * width);
+    }
+  }
+  return {ids, values};
+}
+
+}  // namespace lotcast::python

@@ -1,0 +1,24 @@
+// Python's numbers, lists and dicts, as the values that the library takes.
+#pragma once
+
+#include "arrays.h"
+#include "lotcast/options.h"
+
+namespace lotcast::python {
+
+// A number, or a list or array with one per row.
+PerRow read_per_row(Arrays& arrays, const char* name, nb::handle value);
+// An array of ids, or lists of them, which are padded with -1 to one length.
+View read_ids(Arrays& arrays, const char* name, nb::handle value);
+int64_t read_integer(const Arrays& arrays, const char* name, nb::handle value);
+// The index of a string among the choices.
+int read_choice(const Arrays& arrays, const char* name, nb::handle value,
+                std::initializer_list<const char*> choices);
+bool read_flag(const Arrays& arrays, const char* name, nb::handle value);
+// A seed for a call on torch input that has none, from torch's generator for its device.
+PerRow torch_entropy(Arrays& arrays);
+PerRow read_seed(Arrays& arrays, const char* name, nb::handle value);
+View read_mask(Arrays& arrays, nb::handle value);
+Bias read_bias(Arrays& arrays, nb::handle value);
+
+}  // namespace lotcast::python

@@ -1,0 +1,83 @@
+// Many threads on the same objects. The `threads` preset runs these under ThreadSanitizer.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <thread>
+
+#include "random_request.h"
+
+namespace lotcast {
+namespace {
+
+template <class Body>
+void on_threads(const Body& body) {
+  std::vector<std::jthread> threads(4);
+  for (int thread = 0; thread < std::ssize(threads); ++thread) {
+    threads[thread] = std::jthread(body, thread);
+  }
+}
+
+TEST(Threads, TakeTurnsOnOneSamplerAndShareNothingInTheFreeFunctions) {
+  const std::vector<float> logits(20000);
+  Sampler shared({.vocab_size = 20000});
+  on_threads([&](int thread) {
+    for (int position = 0; position < 100; ++position) {
+      const SampleOptions options = {.top_p = 0.9, .seed = thread, .position = position};
+      EXPECT_EQ(shared.sample(logits, options).tokens, sample(logits, options).tokens);
+      position % 10 == thread ? shared.release() : void(shared.held_bytes());
+    }
+  });
+}
+
+TEST(Threads, TheLibrarysOwnGiveOneThreadsBits) {
+  std::vector<float> logits(1 << 20);
+  std::generate(logits.begin(), logits.end(), [n = 0]() mutable { return std::sin(n++); });
+  const Device one = open_device({{.threads = 1}});
+  const Device three = open_device({{.threads = 3}});
+  const Layout layout({16, 1 << 16}, Mesh({4}), {Shard(1)});
+  const DistributedArray<float> sharded = distribute(logits, layout);
+  on_threads([&](int thread) {
+    const Logits given =
+        thread == 0 ? Logits(sharded)
+                    : Logits(logits.data(), {1 << (2 * thread - 2), 1 << (22 - 2 * thread)});
+    SampleOptions options = {.top_p = 0.9, .seed = 1, .position = 0, .logprobs = 2, .device = &one};
+    const Draw expected = sample(given, options);
+    options.device = &three;
+    EXPECT_TRUE(same_bits(sample(given, options).logprobs, expected.logprobs));
+  });
+}
+
+TEST(Threads, ACallOnAClosingDeviceWorksOrIsRefused) {
+  Device device = open_device();
+  std::atomic<int> calls = 0;
+  on_threads([&](int thread) {
+    const auto call = [&] {
+      while (true) {
+        EXPECT_EQ(sample(std::vector{0.0F, 1.0F}, {.temperature = 0, .device = &device}).tokens[0],
+                  1);
+        if (++calls > 100 && thread < 2) {
+          device.close();
+        }
+      }
+    };
+    EXPECT_THROW(call(), std::runtime_error);
+  });
+}
+
+TEST(Threads, ARouteSeesOnePlacementOrTheOther) {
+  const std::vector<int32_t> placements[] = {{0, 1, 2, 0}, {1, 0, 0, 2}};
+  const std::vector<int32_t> ids = {1, 2, 1, 2};
+  Balancer balancer(placements[0], 2);
+  on_threads([&](int thread) {
+    for (int turn = 0; turn < 500; ++turn) {
+      std::vector<int32_t> slots(ids.size());
+      thread == 0 ? balancer.update(placements[turn % 2]) : balancer.route(ids, {}, slots);
+      EXPECT_TRUE(thread == 0 || slots == std::vector({1, 2, 1, 2}) ||
+                  slots == std::vector({0, 3, 0, 3}));
+      EXPECT_EQ(balancer.solve(std::vector{4, 2, 2}).peak, 4);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace lotcast
