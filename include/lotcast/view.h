@@ -75,8 +75,9 @@ struct Dims {
   /// The largest int64_t if it overflows.
   int64_t product() const {
     int64_t total = 1;
-    for (int axis = 0; axis < count; ++axis) {
-      total = __builtin_mul_overflow(total, values[axis], &total) ? INT64_MAX : total;
+    for (int axis = 0; axis < 3; ++axis) {
+      total = __builtin_mul_overflow(total, axis < count ? values[axis] : 1, &total) ? INT64_MAX
+                                                                                     : total;
     }
     return total;
   }
@@ -105,11 +106,15 @@ struct BasicView {
 
   BasicView() = default;
   BasicView(Void* data, DType dtype, Dims shape, Dims strides)
-      : data(data), shape(shape), strides(strides), dtype(dtype), present(true) {}
+      : data(data), shape(shape), strides(strides), dtype(dtype), present(true) {
+    if (data == nullptr) {
+      this->strides.values = {};  // An empty array has no rows to step between.
+    }
+  }
   /// Row-major, with no gaps.
   BasicView(Void* data, DType dtype, Dims shape) : BasicView(data, dtype, shape, shape) {
     uint64_t step = 1;  // It may wrap for a shape that every call refuses.
-    for (int axis = shape.count - 1; axis >= 0; --axis) {
+    for (int axis = shape.count - 1; axis >= 0 && data != nullptr; --axis) {
       strides.values[axis] = static_cast<int64_t>(step);
       step *= static_cast<uint64_t>(shape[axis]);
     }

@@ -166,7 +166,7 @@ class Ids {
   template <class Run>
   void for_each_run(const View& other, const Run& run) const {
     const auto packed = [&](const View& v) { return v.strides[0] == columns() * v.strides.back(); };
-    const int64_t runs = packed(view_) && packed(other) ? 1 : valid_rows_;
+    const int64_t runs = (packed(view_) && packed(other)) || columns() == 0 ? 1 : valid_rows_;
     for (int64_t i = 0; i < runs; ++i) {
       const int64_t size = valid_rows_ * columns() / runs;
       run({static_cast<const char*>(view_.data) + i * view_.strides[0] * size_of(view_.dtype),

@@ -134,6 +134,7 @@ void route_on_gpu(State& state, const View& ids, const balance::Ids& checked,
     queue.stage("counts", sources.counts);
   } else {
     sources.counts = check::Matrix(View(nullptr, DType::int64, {experts}));
+    sources.counts.column_stride = 1;
   }
   state.gpu.launch(queue,
                    cuda::Route{work, cuda::IdArray(ids), cuda::IdArray(out), valid_rows,

@@ -51,8 +51,9 @@ class Arguments {
     }
     std::vector<std::byte>& memory = held_.emplace_back(span * size_of(dtype));
     fill(memory, dtype, low, high);
-    view.data = rarely() && rarely() ? nullptr : memory.data() + first * size_of(dtype);
-    return view;
+    const bool null = view.shape.product() == 0 ? often() : rarely() && rarely();
+    return {null ? nullptr : memory.data() + first * size_of(dtype), dtype, view.shape,
+            view.strides};
   }
 
   View reals(const Dims& shape, double low, double high) {
