@@ -68,12 +68,19 @@ TEST(Threads, ARouteSeesOnePlacementOrTheOther) {
   const std::vector<int32_t> placements[] = {{0, 1, 2, 0}, {1, 0, 0, 2}};
   const std::vector<int32_t> ids = {1, 2, 1, 2};
   Balancer balancer(placements[0], 2);
-  on_threads([&](int thread) {
-    for (int turn = 0; turn < 500; ++turn) {
+  std::atomic<int> updates = 0;
+  const std::jthread updater([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      balancer.update(placements[updates.fetch_add(1, std::memory_order_relaxed) % 2]);
+    }
+  });
+  on_threads([&](int) {
+    // Relaxed, so that the count itself orders nothing that the sanitizer should see.
+    for (int turn = 0; turn < 200 || updates.load(std::memory_order_relaxed) < 200; ++turn) {
       std::vector<int32_t> slots(ids.size());
-      thread == 0 ? balancer.update(placements[turn % 2]) : balancer.route(ids, {}, slots);
-      EXPECT_TRUE(thread == 0 || slots == std::vector({1, 2, 1, 2}) ||
-                  slots == std::vector({0, 3, 0, 3}));
+      balancer.route(ids, {}, slots);
+      EXPECT_TRUE(slots == std::vector({1, 2, 1, 2}) || slots == std::vector({0, 3, 0, 3}));
+      std::this_thread::yield();
       EXPECT_EQ(balancer.solve(std::vector{4, 2, 2}).peak, 4);
     }
   });
