@@ -12,7 +12,6 @@ struct Solo {
   LOTCAST_SHARED static constexpr int count() { return 1; }
   // Each worker then sees what the others wrote before it.
   LOTCAST_SHARED static void sync() {}
-  LOTCAST_SHARED static bool any(bool mine) { return mine; }
   template <class T>
   LOTCAST_SHARED static T sum(T mine) {
     return mine;

@@ -13,9 +13,11 @@ GpuJob::GpuJob(Job& job, int64_t top_width)
   steps::Request& request = work_.request;
   if (group_ != nullptr && job.call.config().vocab_size != 0) {
     job.set_total_columns(job.call.config().vocab_size);
+  } else if (group_ != nullptr) {
+    job.request.vocab = job.batch.vocab();  // Only a bound, from valid_vocab_size.
+    check_ids(job.operation(), job.request);
   }
-  request.vocab = job.request.vocab = job.batch.vocab();
-  check_ids(job.operation(), request);
+  request.vocab = job.request.vocab;
   if (request.logprobs.gpu() != kHost) {
     job.top_n = top_width;
   }

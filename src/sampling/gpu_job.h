@@ -24,7 +24,6 @@ class GpuJob {
   // `top_width` top tokens.
   GpuJob(Job& job, int64_t top_width);
 
-  cuda::Queue& queue() { return queue_; }
   const cuda::RowWork& work() const { return work_; }
   // Whether the rows exist only as their parts' messages.
   bool is_merged() const { return merged_; }
