@@ -16,7 +16,7 @@ lotcast_test(lotcast_test
   threads_test.cpp
 )
 target_compile_definitions(lotcast_test PRIVATE
-                           LOTCAST_GOLDEN="${PROJECT_SOURCE_DIR}/tests/golden/vectors.txt")
+                           LOTCAST_GOLDEN="${PROJECT_SOURCE_DIR}/tests/golden")
 add_test(NAME lotcast_test COMMAND lotcast_test)
 
 # It replaces operator new, which would blind the sanitizers in any program that it joined.

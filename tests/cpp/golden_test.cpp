@@ -12,6 +12,10 @@ struct OnDevice {
     options.device = &device;
     return lotcast::sample(row, options);
   }
+  Draw verify(const View& nodes, const Drafts& drafts, SampleOptions options) const {
+    options.device = &device;
+    return lotcast::verify(nodes, drafts, options);
+  }
   Draw sample_from_probs(const View& row, ProbsOptions options) const {
     options.device = &device;
     return lotcast::sample_from_probs(row, options);

@@ -36,11 +36,18 @@ class RandomRequest {
       std::generate(mask_.begin(), mask_.end(), std::ref(random_));
       history_.resize(pick({1, 700}));
       std::generate(history_.begin(), history_.end(), [&] { return random_() % (width + 1) - 1; });
-      bias_.assign(history_.size(), 0.25F);
+      // Ids repeat, and amounts of many sizes round differently in each order.
+      bias_.resize(history_.size());
+      std::generate(bias_.begin(), bias_.end(), [&] {
+        return pick({0.01F, 1.0F, 3.0F}) * std::normal_distribution<float>()(random_);
+      });
       options.allowed = mask_;
       options.bias = {history_, bias_};
       options.history = history_;
+      options.prompt_length = random_() % (history_.size() + 1);
       options.repetition_penalty = 1.2;
+      options.frequency_penalty = pick({0.0, 0.3});
+      options.presence_penalty = pick({0.0, -0.6});
     }
   }
 
@@ -61,6 +68,19 @@ class RandomRequest {
   std::vector<int64_t> history_;
   std::vector<float> bias_;
 };
+
+// A row of 100 tokens in which each is less likely and luckier than the last, at seed 1 and
+// position 0. All of them are contenders under top-p, which is more than a shard's summary holds.
+inline std::vector<float> row_of_contenders() {
+  std::vector<float> left(100);
+  std::vector<float> row(left.size());
+  for (size_t luck = 0; luck < row.size(); ++luck) {
+    const int32_t luckiest = sample(left, {.seed = 1, .position = 0}).tokens[0];
+    left[luckiest] = -INFINITY;
+    row[luckiest] = 1e-9F * static_cast<float>(luck);
+  }
+  return row;
+}
 
 template <class T>
 bool same_bits(const std::vector<T>& a, const std::vector<T>& b) {

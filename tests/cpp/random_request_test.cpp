@@ -58,6 +58,14 @@ TEST(RandomRequests, AnyMeshGivesTheUnshardedBits) {
   }
 }
 
+TEST(Shards, ARowWithTooManyContendersIsGatheredWhole) {
+  std::vector<float> row = row_of_contenders();
+  row.resize(200, -INFINITY);
+  const SampleOptions options = {.top_p = 0.9, .seed = 1, .position = 0};
+  EXPECT_EQ(sample(distribute(row, Layout({200}, Mesh({2}), {Shard(0)})), options).tokens,
+            sample(row, options).tokens);
+}
+
 TEST(RandomRequests, VerifyAcceptsItsOwnDraws) {
   for (int seed = 0; seed < 150; ++seed) {
     SCOPED_TRACE(seed);

@@ -15,12 +15,23 @@ Draw sample_from_probs_on(Mirror& gpu, const View& probs, const ProbsOptions& op
                   [&](const DrawView& out) { sample_from_probs(gpu.in(probs), options, out); });
 }
 
+Draw verify_on(Mirror& gpu, const View& logits, const Drafts& drafts,
+               const SampleOptions& options) {
+  const Drafts there = {gpu.in(drafts.tokens), drafts.parents, gpu.in(drafts.probs)};
+  return gpu.draw({logits.shape, options.logprobs, true},
+                  [&](const DrawView& out) { verify(gpu.in(logits), there, options, out); });
+}
+
 struct OnGpu {
   int turn = 0;
 
   Draw sample(const View& row, const SampleOptions& options) {
     Mirror gpu(gpus()[turn++ / 3 % gpus().size()]);
     return sample_on(gpu, row, options);
+  }
+  Draw verify(const View& nodes, const Drafts& drafts, const SampleOptions& options) {
+    Mirror gpu(gpus()[turn++ % gpus().size()]);
+    return verify_on(gpu, nodes, drafts, options);
   }
   Draw sample_from_probs(const View& row, const ProbsOptions& options) {
     Mirror gpu(gpus()[turn++ % gpus().size()]);
@@ -96,7 +107,7 @@ TEST(Gpu, LongRowsOfEveryShapeGiveTheCpusBits) {
 TEST(Gpu, VerifyGivesTheCpusBits) {
   for_each_seed(120, [](Mirror& gpu, int seed) {
     RandomRequest request(seed);
-    request.options.frequency_penalty = 0.5;
+    request.options.frequency_penalty = 0.5;  // With no history too, since drafts count.
     const View logits(request.floats.data(), {1, 3, request.width});
     std::vector<int32_t> tokens = {-1, -1};
     Drafts drafts = {.tokens = {tokens.data(), {1, 2}}};
@@ -111,11 +122,8 @@ TEST(Gpu, VerifyGivesTheCpusBits) {
     } else if (seed % 5 == 0) {
       drafts.parents = siblings;
     }
-    const Drafts there = {gpu.in(drafts.tokens), drafts.parents, gpu.in(drafts.probs)};
-    expect_same(
-        gpu.draw({logits.shape, request.options.logprobs, true},
-                 [&](auto out) { verify(gpu.in(logits), there, gpu.in(request.options), out); }),
-        verify(logits, drafts, request.options));
+    expect_same(verify_on(gpu, logits, drafts, gpu.in(request.options)),
+                verify(logits, drafts, request.options));
   });
 }
 

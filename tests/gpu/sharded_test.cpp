@@ -126,6 +126,24 @@ TEST(GpuShards, ASliceThatOutgrowsASamplersMessageIsAStatusOnEveryRank) {
   });
 }
 
+TEST(GpuShards, TooManyContendersOnOneShardAreAStatusOnEveryRank) {
+  const std::vector<float> slices[] = {row_of_contenders(), std::vector<float>(100)};
+  run_ranks(0, 2, [&](Mirror& gpu, ThreadRank& group) {
+    const View mine = gpu.in(slices[group.rank()]);
+    for (const int seed : {1, 2}) {
+      const SampleOptions options = {.top_p = 0.9,
+                                     .seed = seed,
+                                     .position = 0,
+                                     .group = &group,
+                                     .vocab_offset = 100 * group.rank()};
+      const Draw draw =
+          gpu.draw({mine.shape, {}, false}, [&](auto out) { sample(mine, options, out); });
+      EXPECT_EQ(draw.status[0], seed == 1 ? Status::front_overflow : Status::ok);
+      EXPECT_EQ(draw.tokens[0] < 0, seed == 1);
+    }
+  });
+}
+
 TEST(GpuShards, RanksThatDisagreeAllGetAStatus) {
   run_ranks(0, 2, [&](Mirror& gpu, ThreadRank& group) {
     const std::vector<int64_t> seeds = {1, group.rank()};

@@ -10,6 +10,6 @@ add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
 
 add_executable(results ../cpp/balance_test.cpp ../cpp/golden_test.cpp ../cpp/random_request_test.cpp)
 target_compile_definitions(results PRIVATE
-                           LOTCAST_GOLDEN="${PROJECT_SOURCE_DIR}/../golden/vectors.txt")
+                           LOTCAST_GOLDEN="${PROJECT_SOURCE_DIR}/../golden")
 target_link_libraries(results PRIVATE lotcast gtest_main)
 add_test(NAME results COMMAND results)
