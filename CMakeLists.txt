@@ -36,7 +36,9 @@ add_library(lotcast STATIC
   src/cpu/row.cpp
   src/cuda/queue.cpp
   src/device/config.cpp
+  src/device/cores.cpp
   src/device/device.cpp
+  src/device/fork.cpp
   src/device/threads.cpp
   src/mesh/layout.cpp
   src/sampling/batch.cpp

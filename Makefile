@@ -32,6 +32,7 @@ platform-check:
 
 bench: dev
 	.venv/bin/python bench/sampling.py
+	.venv/bin/python bench/threads.py
 	.venv/bin/python bench/sharded.py
 	.venv/bin/python bench/balancing.py
 	.venv/bin/python bench/sweep.py

@@ -73,6 +73,8 @@ class Balancer {
   int64_t slots() const;
   int64_t ranks() const;
   int64_t max_copies() const;
+  /// How many updates there have been.
+  uint64_t updates() const;
   /// `[experts, max_copies]`: each expert's slots in order, with -1 to pad.
   std::vector<int32_t> replicas() const;
 

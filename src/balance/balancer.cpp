@@ -76,14 +76,16 @@ Balancer::~Balancer() = default;
 void Balancer::update(const View& placement) {
   balance::require_shape("update", "placement", placement, {slots()}, placement.location.gpu);
   balance::Solver solver = place_any("update", placement, ranks(), experts(), state_->fixed_width);
-  const std::lock_guard turn(state_->turn);
+  const std::lock_guard turn(state_->turn());
   state_->gpu.update(solver);
+  const std::lock_guard gate(device::fork_gate());
   state_->max_copies = solver.max_copies;
-  state_->solver = std::move(solver);
+  std::swap(state_->solver, solver);
+  ++state_->updates;
 }
 
 void Balancer::check() {
-  const std::lock_guard turn(state_->turn);
+  const std::lock_guard turn(state_->turn());
   state_->gpu.check();
 }
 
@@ -92,10 +94,11 @@ int64_t Balancer::experts() const { return state_->experts; }
 int64_t Balancer::slots() const { return state_->slots; }
 int64_t Balancer::ranks() const { return state_->ranks; }
 int64_t Balancer::max_copies() const { return state_->max_copies; }
+uint64_t Balancer::updates() const { return state_->updates; }
 // clang-format on
 
 std::vector<int32_t> Balancer::replicas() const {
-  const std::lock_guard turn(state_->turn);
+  const std::lock_guard turn(state_->turn());
   std::vector<int32_t> table(experts() * max_copies(), -1);
   for (int expert = 0; expert < experts(); ++expert) {
     const std::span<const int32_t> slots = state_->solver.slots_of(expert);
@@ -105,7 +108,7 @@ std::vector<int32_t> Balancer::replicas() const {
 }
 
 void Balancer::solve(const View& counts, Objective objective, const SplitView& out) {
-  const std::lock_guard turn(state_->turn);
+  const std::lock_guard turn(state_->turn());
   const balance::Solver& solver = state_->solver;
   const int gpu = counts.location.gpu;
   balance::require_shape("solve", "counts", counts, {experts()}, gpu);
@@ -122,17 +125,21 @@ void Balancer::solve(const View& counts, Objective objective, const SplitView& o
 }
 
 Split Balancer::solve(const View& counts, Objective objective) {
-  const Dims table = {experts(), max_copies()};
-  Split split = {std::vector<int64_t>(slots()), std::vector<int64_t>(ranks()), 0,
-                 std::vector<float>(table.product())};
-  solve(
-      counts, objective,
-      {split.quotas, split.rank_loads, {&split.peak, Dims()}, {split.probabilities.data(), table}});
-  return split;
+  return balance::on_one_placement(*this, [&] {
+    const Dims table = {experts(), max_copies()};
+    Split split = {std::vector<int64_t>(slots()), std::vector<int64_t>(ranks()), 0,
+                   std::vector<float>(table.product())};
+    solve(counts, objective,
+          {split.quotas,
+           split.rank_loads,
+           {&split.peak, Dims()},
+           {split.probabilities.data(), table}});
+    return split;
+  });
 }
 
 Dims Balancer::program_shape() const {
-  const std::lock_guard turn(state_->turn);
+  const std::lock_guard turn(state_->turn());
   const int m = solve::program_rows(state_->solver.graph());
   const int n = solve::program_columns(state_->solver.graph());
   if (m > solve::kMostRows || n > solve::kMostColumns) {
@@ -143,16 +150,18 @@ Dims Balancer::program_shape() const {
 }
 
 LinearProgram Balancer::linear_program(const View& counts) const {
-  const Dims shape = program_shape();
-  LinearProgram program = {std::vector<double>(shape.product()), std::vector<double>(shape[0]),
-                           std::vector<double>(shape[1])};
-  linear_program(counts, {{program.a.data(), shape}, program.b, program.c});
-  return program;
+  return balance::on_one_placement(*this, [&] {
+    const Dims shape = program_shape();
+    LinearProgram program = {std::vector<double>(shape.product()), std::vector<double>(shape[0]),
+                             std::vector<double>(shape[1])};
+    linear_program(counts, {{program.a.data(), shape}, program.b, program.c});
+    return program;
+  });
 }
 
 void Balancer::linear_program(const View& counts, const ProgramView& out) const {
   constexpr const char* kOperation = "linear_program";
-  const std::lock_guard turn(state_->turn);
+  const std::lock_guard turn(state_->turn());
   const device::IeeeMode mode;
   const balance::Solver& solver = state_->solver;
   const int gpu = counts.location.gpu;
@@ -170,7 +179,7 @@ void Balancer::linear_program(const View& counts, const ProgramView& out) const 
 
 void Balancer::probabilities_from(const View& x, const View& counts, const MutableView& out) const {
   constexpr const char* kOperation = "probabilities_from";
-  const std::lock_guard turn(state_->turn);
+  const std::lock_guard turn(state_->turn());
   const device::IeeeMode mode;
   const balance::Solver& solver = state_->solver;
   const int gpu = x.location.gpu;

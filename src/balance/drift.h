@@ -3,6 +3,7 @@
 
 #include "balance/packing.h"
 #include "balance/solver.h"
+#include "device/fork.h"
 #include "rules/noise.h"
 
 namespace lotcast::balance {
@@ -77,7 +78,7 @@ class Drift {
 
   // Log-normal with sigma 0.27: mild drift, and the sampling noise of a batch.
   static const std::vector<float>& factors() {
-    static const std::vector<float> table = [] {
+    return device::once([] {
       std::vector<float> values(kFactors + kMaxSlots);
       for (uint32_t i = 0; i < kFactors; ++i) {
         double normal = -3;  // Six uniforms have variance 1/2.
@@ -90,8 +91,7 @@ class Drift {
         values[i] = values[i - kFactors];
       }
       return values;
-    }();
-    return table;
+    });
   }
 
   Solver solver_for(const Packing& packing) const {

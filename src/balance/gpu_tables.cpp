@@ -52,7 +52,7 @@ uint32_t take_faults(cuda::Gpu& gpu, uint32_t* word) {
 }
 
 std::set<cuda::Gpu*> dispatchers;
-std::mutex dispatchers_turn;
+device::ForkSafe<std::mutex> dispatchers_turn;
 
 }  // namespace
 
@@ -81,14 +81,14 @@ void GpuTables::update(const Solver& solver) {
 }
 
 uint32_t* dispatch_faults(cuda::Gpu& gpu) {
-  const std::lock_guard lock(dispatchers_turn);
+  const std::lock_guard lock(dispatchers_turn.get());
   dispatchers.insert(&gpu);
   return &gpu.counters()->dispatch_faults;
 }
 
 void GpuTables::check() {
   uint32_t faults = gpu_ != nullptr ? take_faults(*gpu_, tables_.faults) : 0;
-  const std::lock_guard lock(dispatchers_turn);
+  const std::lock_guard lock(dispatchers_turn.get());
   for (cuda::Gpu* gpu : dispatchers) {
     faults |= take_faults(*gpu, &gpu->counters()->dispatch_faults);
   }

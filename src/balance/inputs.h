@@ -11,6 +11,22 @@
 
 namespace lotcast::balance {
 
+// For a call that sizes its own results, and then fills them. If another thread's update comes in
+// between, they may no longer fit, and it starts again.
+template <class Call>
+auto on_one_placement(const Balancer& balancer, const Call& call) {
+  while (true) {
+    const uint64_t updates = balancer.updates();
+    try {
+      return call();
+    } catch (const std::invalid_argument&) {
+      if (balancer.updates() == updates) {
+        throw;
+      }
+    }
+  }
+}
+
 // For an input of a call that runs on this GPU, or on the host.
 inline void require_shape(const char* operation, const char* name, const View& view,
                           const Dims& shape, int gpu) {

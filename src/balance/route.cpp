@@ -145,7 +145,7 @@ void route_on_gpu(State& state, const View& ids, const balance::Ids& checked,
 }  // namespace
 
 void Balancer::count(const View& ids, const PerRow& valid_rows, const MutableView& out) {
-  const std::lock_guard turn(state_->turn);
+  const std::lock_guard turn(state_->turn());
   const check::Output<int64_t> counts("count", "out", out, {experts()}, 1, ids.location.gpu);
   const balance::Ids checked("count", ids, valid_rows, experts());
   if (ids.location.on_gpu()) {
@@ -174,7 +174,7 @@ void Balancer::refuse(Group& group) noexcept {
 
 void Balancer::route(const View& ids, const RouteOptions& options, const MutableView& out) {
   State& state = *state_;
-  const std::lock_guard turn(state.turn);
+  const std::lock_guard turn(state.turn());
   std::optional<balance::Ids> checked;
   try {
     checked.emplace("route", ids, options.valid_rows, experts());

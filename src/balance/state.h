@@ -6,6 +6,7 @@
 
 #include "balance/gpu_tables.h"
 #include "balance/solver.h"
+#include "device/fork.h"
 #include "lotcast/balance.h"
 #include "mesh/exchange.h"
 #include "solve/deal.h"
@@ -34,9 +35,10 @@ struct State {
     return solved;
   }
 
-  // These four are read without taking a turn, while another thread may replace the solver.
+  // These five are read without taking a turn, while another thread may replace the solver.
   const int experts, slots, ranks;
   std::atomic<int> max_copies;
+  std::atomic<uint64_t> updates = 0;
   Solver solver;
   std::optional<int64_t> fixed_width;
   std::vector<int64_t> counts, active;
@@ -46,7 +48,15 @@ struct State {
   std::vector<solve::Hand> hands;
   GpuTables gpu;
   mesh::Exchange exchange;
-  std::mutex turn;
+
+  // A call that a fork cut short may have left the exchange half resized, so the child forgets it.
+  // The other arrays keep their sizes, and `update` holds off a fork.
+  std::mutex& turn() {
+    return turn_.get([this] { std::construct_at(&exchange); });
+  }
+
+ private:
+  device::ForkSafe<std::mutex> turn_;
 };
 
 }  // namespace lotcast::balance

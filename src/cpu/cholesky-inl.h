@@ -61,6 +61,7 @@ void factor_cholesky(const Cholesky& given, double least_pivot) {
     f.inverse[j] = least_pivot * f.lower[j * f.stride + j];  // Until its own turn.
   }
   for (int j = 0; j < f.size; ++j) {
+    device::Interruptible::checkpoint(int64_t{j} * (f.size - j));
     const int first = j / kPanel * kPanel;
     const bool in_panel = first + kPanel <= f.size;
     if (in_panel && j == first) {

@@ -9,6 +9,8 @@
 
 #include "check/arrays.h"
 #include "cpu/kernels.h"
+#include "device/fork.h"
+#include "device/interrupt.h"
 #include "select/cdf.h"
 #include "select/distribution.h"
 
@@ -86,7 +88,7 @@ HWY_EXPORT(kernel_table);
 
 // Highway's own choice of target is global to the process; ours belongs to a device.
 const std::vector<const Kernels*>& supported_kernels() {
-  static const auto supported = [] {
+  return device::once([] {
     std::vector<const Kernels*> tables;
 #if (HWY_TARGETS & (HWY_TARGETS - 1)) != 0
     const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS & ~HWY_EMU128;
@@ -98,8 +100,7 @@ const std::vector<const Kernels*>& supported_kernels() {
 #endif
     tables.push_back(N_EMU128::kernel_table());
     return tables;
-  }();
-  return supported;
+  });
 }
 
 }  // namespace lotcast::cpu

@@ -91,9 +91,7 @@ Device open_device(const DeviceConfig& config, const WarningHandler& warn) {
 }
 
 const Device& default_device() {
-  // Never destroyed, so that threads which outlive main can still use it.
-  static const Device* const device = new Device(open(DeviceConfig::from_env(), {}, false));
-  return *device;
+  return device::once([] { return open(DeviceConfig::from_env(), {}, false); });
 }
 
 cuda::Gpu& device::gpu_for(const char* operation, const State& state, int index) {
@@ -160,7 +158,7 @@ DeviceDescription Device::describe() const {
 void Device::close() noexcept {
   if (state_ && state_->closable) {
     state_->closed = true;  // First, so that a stream of new calls cannot starve the wait.
-    const std::unique_lock wait(state_->calls);
+    const std::unique_lock wait(state_->calls.get());
     try {
       if (const auto gpu = std::exchange(state_->gpu, nullptr)) {
         gpu->finish();

@@ -7,6 +7,8 @@
 #include "check/fail.h"
 #include "cpu/kernels.h"
 #include "cuda/gpu.h"
+#include "device/cores.h"
+#include "device/fork.h"
 #include "device/threads.h"
 #include "lotcast/device.h"
 
@@ -20,7 +22,7 @@ struct State {
   std::shared_ptr<cuda::Gpu> gpu;
   bool closable = true;  // The default device is not, so its calls take no lock.
   std::atomic<bool> closed = false;
-  std::shared_mutex calls;
+  ForkSafe<std::shared_mutex> calls;
 
   int threads() const {
     return opened.threads != 0 ? static_cast<int>(opened.threads) : default_threads();
@@ -41,7 +43,7 @@ inline cuda::Gpu& default_gpu(const char* operation, int index) {
 // Closing the device waits for this to end.
 class Use {
  public:
-  Use(const char* operation, State& state) : lock_(state.calls, std::defer_lock) {
+  Use(const char* operation, State& state) : lock_(state.calls.get(), std::defer_lock) {
     if (state.closable) {
       lock_.lock();
     }

@@ -1,20 +1,23 @@
 // The library's one parallel loop.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
 namespace lotcast::device {
 
 inline constexpr int kMaxThreadsPerRow = 16;
 
-// OpenMP's current setting for this thread, which torch.set_num_threads also changes.
-int default_threads();
+// How long a worker looks for another loop before it sleeps. It spans the gap between calls in a
+// row.
+inline constexpr std::chrono::microseconds kPatience{50};
 
 using LoopBody = void (*)(const void* closure, int thread, int64_t index);
 void run_in_parallel(int threads, int64_t count, LoopBody body, const void* closure);
 
-// Calls body(thread, index) for each index below `count`, with `thread` below `threads`. The body
-// must not throw. Other threads run it in IEEE mode; the caller sets its own.
+// Calls body(thread, index) for each index below `count`, with `thread` below `threads`. An error
+// in one body ends the loop, and is thrown here. Other threads run it in IEEE mode; the caller sets
+// its own.
 template <class Body>
 void parallel_for(int threads, int64_t count, const Body& body) {
   if (threads <= 1 || count <= 1) {

@@ -17,7 +17,17 @@ struct Context {
   std::shared_ptr<device::State> device;  // Null for the default one.
   device::Workspace workspace;
   ShardState shards;
-  std::mutex turn;
+
+  // A call that a fork cut short may have left the memory half freed, so the child forgets it.
+  std::mutex& turn() {
+    return turn_.get([this] {
+      std::construct_at(&workspace, config.buffer);
+      std::construct_at(&shards);
+    });
+  }
+
+ private:
+  device::ForkSafe<std::mutex> turn_;
 };
 
 class Call {
@@ -25,7 +35,7 @@ class Call {
   Call(const char* operation, Context& context, const Device* device)
       : operation_(operation),
         context_(context),
-        turn_(context.turn),
+        turn_(context.turn()),
         device_(device != nullptr ? *device->state()
                 : context.device  ? *context.device
                                   : *default_device().state()),
@@ -54,21 +64,29 @@ class Call {
         body(worker, row);
       }
     });
+    if (split.divisible) {
+      last_divisible_ = std::chrono::steady_clock::now();
+    }
   }
 
  private:
   struct Split {
     int across_rows = 1;
     int within_row = 1;
+    bool divisible = true;  // There is work for two threads that are awake.
   };
 
-  // A thread needs a few microseconds of work to repay its start. Only a row's passes are shared,
-  // so a row is split only where that puts many more threads to use.
+  // A thread needs a few microseconds of work to repay its start, and a hundred to repay waking it
+  // for one call. Only a row's passes are shared, so a row is split only where that puts many more
+  // threads to use.
   Split choose_split(int64_t rows, int64_t width) const {
     constexpr int64_t kLogitsPerThread = 96 << 10;
     constexpr int64_t kRowOverhead = 8 << 10;
     const int64_t worthwhile = rows * (width + kRowOverhead) / kLogitsPerThread;
     if (worthwhile < 2) {
+      return {.divisible = false};
+    }
+    if (worthwhile < 8 && std::chrono::steady_clock::now() - last_divisible_ > device::kPatience) {
       return {};
     }
     const int64_t threads = std::min<int64_t>(device_.threads(), worthwhile);
@@ -80,6 +98,7 @@ class Call {
     return {static_cast<int>(std::min(threads, rows)), 1};
   }
 
+  static inline thread_local std::chrono::steady_clock::time_point last_divisible_;
   const char* operation_;
   Context& context_;
   std::lock_guard<std::mutex> turn_;

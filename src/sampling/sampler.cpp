@@ -39,13 +39,13 @@ Sampler& Sampler::for_this_thread() {
 }
 
 void Sampler::release() {
-  const std::lock_guard turn(context_->turn);
+  const std::lock_guard turn(context_->turn());
   context_->workspace.release();
   context_->shards = {};
 }
 
 size_t Sampler::held_bytes() const {
-  const std::lock_guard turn(context_->turn);
+  const std::lock_guard turn(context_->turn());
   return context_->workspace.owned_bytes() + context_->shards.held_bytes();
 }
 

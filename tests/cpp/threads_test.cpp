@@ -2,8 +2,11 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <fstream>
 #include <thread>
 
+#include "device/cores.h"
+#include "device/threads.h"
 #include "random_request.h"
 
 namespace lotcast {
@@ -45,6 +48,54 @@ TEST(Threads, TheLibrarysOwnGiveOneThreadsBits) {
     options.device = &three;
     EXPECT_TRUE(same_bits(sample(given, options).logprobs, expected.logprobs));
   });
+}
+
+TEST(Threads, ALoopRunsEachIndexOnceWhoeverJoins) {
+  for (int turn = 0; turn < 2000; ++turn) {
+    const int threads = 2 + turn % 7;
+    std::vector<int> runs(turn % 300);
+    std::vector<int> per_thread(threads);  // Unguarded, so that the sanitizer sees a shared seat.
+    device::parallel_for(threads, std::ssize(runs), [&](int thread, int64_t index) {
+      ++runs[index];
+      ++per_thread.at(thread);
+    });
+    ASSERT_EQ(runs, std::vector(runs.size(), 1));
+  }
+}
+
+TEST(Threads, WorkersJoinALongLoopAndTheirErrorReachesTheCaller) {
+  std::jthread([] {  // A new caller, which has no losses to repay.
+    std::atomic<bool> joined = false;
+    const auto body = [&](int thread, int64_t) {
+      if (thread != 0) {
+        joined = true;
+        throw std::length_error("from a worker");
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(joined ? 0 : 10));
+    };
+    EXPECT_THROW(device::parallel_for(2, 2000, body), std::length_error);
+  })
+      .join();
+}
+
+TEST(Threads, TheQuotaIsTheTightestOfAnyGroupAboveThisOne) {
+  const std::filesystem::path root = testing::TempDir() + "lotcast" + std::to_string(getpid());
+  const auto write = [&](const char* name, const char* text) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  };
+  const auto quota = [&](const char* memberships) {
+    write("memberships", memberships);
+    return device::cpu_quota(root / "memberships", root);
+  };
+  write("pod/cpu.max", "250000 100000\n");
+  write("pod/task/cpu.max", "max 100000\n");
+  write("cpu/cpu.cfs_quota_us", "50000\n");
+  write("cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(quota("0::/pod/task\n"), 2.5);
+  EXPECT_EQ(quota("3:cpuset:/pod\n0::/\n"), std::nullopt);
+  EXPECT_EQ(quota("2:cpu,cpuacct:/seen/from/the/host\n0::/\n"), 0.5);
+  std::filesystem::remove_all(root);
 }
 
 TEST(Threads, ACallOnAClosingDeviceWorksOrIsRefused) {

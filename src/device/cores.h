@@ -1,0 +1,28 @@
+// How many cores the library may use, and which.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace lotcast::device {
+
+// OpenMP's current setting for this thread, which torch.set_num_threads also changes, but no more
+// than the process's CPU quota pays for.
+int default_threads();
+
+// The tightest quota, in cores, of the control groups that `memberships` lists and of those above
+// them. `mounts` is where their hierarchies are.
+std::optional<double> cpu_quota(const std::filesystem::path& memberships = "/proc/self/cgroup",
+                                const std::filesystem::path& mounts = "/sys/fs/cgroup");
+
+// A new thread inherits its parent's cores, and OMP_PROC_BIND leaves the parent only one. This
+// gives the calling thread all of OpenMP's.
+void use_all_cores();
+
+// The core that this thread is on now, or -1.
+int current_core();
+
+// Moves this thread to another of its cores. Returns false if it has none.
+bool leave_core(int core);
+
+}  // namespace lotcast::device
