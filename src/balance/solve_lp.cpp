@@ -3,6 +3,7 @@
 #include "cuda/balancing_kernels.h"
 #include "cuda/queue.h"
 #include "device/float_mode.h"
+#include "device/interrupt.h"
 #include "device/workspace.h"
 #include "lotcast/options.h"
 
@@ -15,6 +16,7 @@ constexpr const char* kOperation = "solve_lp";
 int64_t require_finite(const char* name, const check::Matrix& matrix) {
   int64_t nonzeros = 0;
   for (int64_t row = 0; row < matrix.rows && matrix.gpu == kHost; ++row) {
+    device::Interruptible::checkpoint(matrix.columns);
     solve::LpBatch::each_nonzero(matrix, row, [&](int column, double value) {
       ++nonzeros;
       if (!rules::is_finite(value)) {
@@ -25,6 +27,10 @@ int64_t require_finite(const char* name, const check::Matrix& matrix) {
   }
   return nonzeros;
 }
+
+struct InterruptibleSolo : rules::Solo {
+  static void checkpoint(int64_t work) { device::Interruptible::checkpoint(work); }
+};
 
 struct Factoriser {
   const cpu::Kernels& kernels = device::default_kernels();
@@ -50,8 +56,8 @@ void solve_on_cpu(const solve::LpBatch& batch) {
   std::byte* memory = workspace.reserve(kOperation, sizes.bytes() * threads);
   device::parallel_for(threads, batch.size, [&](int thread, int64_t index) {
     rules::Arena arena(memory + sizes.bytes() * thread, kAlignment);
-    batch.solve<rules::Solo>(index, true, {batch.m(), batch.n(), nonzeros, arena, arena},
-                             Factoriser());
+    batch.solve<InterruptibleSolo>(index, true, {batch.m(), batch.n(), nonzeros, arena, arena},
+                                   Factoriser());
   });
 }
 

@@ -23,6 +23,14 @@ struct Solo {
   }
 };
 
+// Long loops report their work here. A team that can be interrupted may throw.
+template <class Team>
+LOTCAST_SHARED void checkpoint([[maybe_unused]] int64_t work) {
+  if constexpr (requires { Team::checkpoint(work); }) {
+    Team::checkpoint(work);
+  }
+}
+
 // Calls body(i) once for each i below `size`, on some worker.
 template <class Team, class Size, class Body>
 LOTCAST_SHARED void share_out(Size size, const Body& body) {

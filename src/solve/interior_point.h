@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "lotcast/balance.h"
+#include "solve/certificate.h"
 #include "solve/normal_equations.h"
 
 namespace lotcast::solve {
@@ -58,6 +59,7 @@ class InteriorPoint : LpArrays {
       return LpStatus::infeasible;
     }
     for (;; --iterations) {
+      rules::checkpoint<Team>(100 * (a_.m + a_.n + int64_t{a_.row_first[a_.m]}));
       const LpStatus status = judge();
       if (status != LpStatus::limit_reached || iterations == 0) {
         return status;
@@ -121,6 +123,8 @@ class InteriorPoint : LpArrays {
       x_scale[j] *= b_size;
       c[j] /= c_size;
     });
+    least_b_ = smallest_size(b, a_.m);
+    least_c_ = smallest_size(c, a_.n);
   }
 
   // The steps leave out dependent rows, so they would never notice one that contradicts the rest.
@@ -137,14 +141,37 @@ class InteriorPoint : LpArrays {
       missed[i] = b[i] - a_.times(i, x);
       y[i] = 0;
     });
-    if (largest(missed, a_.m) <= kTolerance * (1 + largest(x, a_.n))) {
+    if (largest(missed, a_.m) <= kTolerance * least_b_) {
       return false;
     }
     each_column([&](int j) { x[j] = -a_.transposed_times(j, missed); });
     solve_reduced(x, y);
     each_row([&](int i) { y[i] += missed[i]; });
-    each_column([&](int j) { x[j] = a_.transposed_times(j, y); });
-    return largest(x, a_.n) < kTolerance * dot(b, y, a_.m);
+    return proves_infeasible(y);
+  }
+
+  // These two use `step` as scratch.
+  LOTCAST_SHARED bool proves_infeasible(const double* y) {
+    each_row([&](int i) { step.y[i] = y[i]; });
+    return proves<Team>(step.y, b, 1, columns_of(a_), rows_of(a_), false, step.x);
+  }
+  LOTCAST_SHARED bool proves_unbounded(const double* x) {
+    each_column([&](int j) { step.x[j] = x[j]; });
+    return proves<Team>(step.x, c, -1, rows_of(a_), columns_of(a_), true, step.y);
+  }
+
+  // Whether each line's miss(i) is small beside its own right-hand side, or beside `least` where
+  // that is 0, or else is only the rounding of its terms.
+  template <class Miss>
+  LOTCAST_SHARED bool all_met(const Lines& lines, const double* by, const double* sides,
+                              double least, const Miss& miss) const {
+    for (int i = 0; i < lines.count; ++i) {
+      const double excess = miss(i) - 100 * kTolerance * at.tau * (std::abs(sides[i]) + least);
+      if (!(excess <= 0 || excess <= kCancellation * lines.times(i, by).size)) {
+        return false;
+      }
+    }
+    return true;
   }
 
   // Computes the residuals, and gives a status only on the evidence of this very point.
@@ -155,10 +182,10 @@ class InteriorPoint : LpArrays {
     each_column([&](int j) { dual[j] = at.z[j] + a_.transposed_times(j, at.y); });
     const double cost = dot(c, at.x, n);
     const double bound = dot(b, at.y, m);
-    if (largest(dual, n) < kTolerance * bound && bound > kTolerance * largest(at.y, m)) {
+    if (largest(dual, n) < kTolerance * bound && proves_infeasible(at.y)) {
       return LpStatus::infeasible;
     }
-    if (largest(primal, m) < kTolerance * -cost && -cost > kTolerance * largest(at.x, n)) {
+    if (largest(primal, m) < kTolerance * -cost && proves_unbounded(at.x)) {
       return LpStatus::unbounded;
     }
     each_row([&](int i) { primal[i] += b[i] * at.tau; });
@@ -168,7 +195,12 @@ class InteriorPoint : LpArrays {
     const double doubt = (std::abs(dot(primal, at.y, m)) + std::abs(dot(dual, at.x, n))) / at.tau;
     const bool solved =
         largest(primal, m) <= kTolerance * at.tau && largest(dual, n) <= kTolerance * at.tau &&
-        std::abs(cost - bound) + doubt <= 10 * kTolerance * (std::abs(cost) + 1e-4 * at.tau);
+        std::abs(cost - bound) + doubt <=
+            10 * kTolerance *
+                (std::abs(cost) + rules::smaller(least_b_ * least_c_ * 10, 1e-4) * at.tau) &&
+        all_met(rows_of(a_), at.x, b, least_b_, [&](int i) { return std::abs(primal[i]); }) &&
+        all_met(columns_of(a_), at.y, c, least_c_,
+                [&](int j) { return a_.transposed_times(j, at.y) - c[j] * at.tau; });
     return solved ? LpStatus::optimal : LpStatus::limit_reached;
   }
 
@@ -243,6 +275,7 @@ class InteriorPoint : LpArrays {
 
   NormalEquations<Team, Factoriser> a_;
   double gap_ = 0;
+  double least_b_ = 1, least_c_ = 1;  // The smallest entries that are not 0.
   bool refines_ = true;  // Only near the end is the matrix ill enough to need a second solve.
 };
 

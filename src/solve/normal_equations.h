@@ -57,6 +57,7 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
     clear(factors.lower, factors.stride * a.m);
     rules::step<Team>(a.m, [&](int i) {
       double* to = factors.lower + i * factors.stride;
+      rules::checkpoint<Team>(int64_t{a.m} * (a.row_first[i + 1] - a.row_first[i]));
       for (int32_t at = a.row_first[i]; at < a.row_first[i + 1]; ++at) {
         const SparseMatrix::Entry entry = a.by_row[at];
         const double scaled = entry.value * d[entry.other];

@@ -40,12 +40,14 @@ class TeamMatrix : public SparseMatrix {
   LOTCAST_SHARED void read(const Nonzeros& each_nonzero) const {
     rules::step<Team>(n + 2, [&](int j) { column_first[j] = 0; });
     rules::share_out<Team>(m, [&](int i) {
+      rules::checkpoint<Team>(n);
       int32_t count = 0;
       each_nonzero(i, [&](int, double) { ++count; });
       row_first[i + 1] = count;
     });
     accumulate(row_first, m);
     rules::step<Team>(m, [&](int i) {
+      rules::checkpoint<Team>(n);
       Entry* entry = by_row + row_first[i];
       each_nonzero(i, [&](int column, double value) { *entry++ = {value, column, 0}; });
     });
@@ -61,6 +63,7 @@ class TeamMatrix : public SparseMatrix {
   // The largest size in each row and in each column.
   LOTCAST_SHARED void find_largest(double* of_rows, double* of_columns) const {
     const auto largest = [](const Entry* entry, const Entry* end) {
+      rules::checkpoint<Team>(end - entry);
       double most = 0;
       for (; entry != end; ++entry) {
         most = rules::larger(most, rules::larger(entry->value, -entry->value));
@@ -76,6 +79,7 @@ class TeamMatrix : public SparseMatrix {
 
   LOTCAST_SHARED void scale(const double* of_rows, const double* of_columns) const {
     rules::step<Team>(m, [&](int i) {
+      rules::checkpoint<Team>(row_first[i + 1] - row_first[i]);
       for (Entry* entry = by_row + row_first[i]; entry != by_row + row_first[i + 1]; ++entry) {
         by_column[entry->twin].value = entry->value *= of_rows[i] * of_columns[entry->other];
       }
@@ -111,6 +115,7 @@ class TeamMatrix : public SparseMatrix {
   template <class Use>
   LOTCAST_SHARED void each_row_in_turn(const Use& use) const {
     for (int i = 0; i < m; ++i) {
+      rules::checkpoint<Team>(row_first[i + 1] - row_first[i]);
       rules::step<Team>(row_first[i + 1] - row_first[i],
                         [&](int32_t k) { use(i, by_row[row_first[i] + k]); });
     }

@@ -1,4 +1,5 @@
 import balance_oracle as oracle
+import lp_oracle
 import numpy as np
 import pytest
 from scipy.optimize import linprog
@@ -47,6 +48,34 @@ def test_any_program_gets_highs_status_and_objective():
         else:
             assert np.isnan(solution.x).all()
     assert np.bincount(seen).min() > 100
+
+
+@pytest.mark.parametrize(
+    ("program", "status", "objective"),
+    [
+        (([[1, 0], [0, 1]], [-1, 1e10], [0, 1]), lc.LpStatus.INFEASIBLE, np.nan),
+        (([[1, 1, 1]], [1], [1, 2, 1e12]), lc.LpStatus.OPTIMAL, 1),
+        (([[1, -1, 1]], [1], [-1, 0, 1e15]), lc.LpStatus.UNBOUNDED, np.nan),
+        ((np.eye(11) - 10 * np.eye(11, k=-1), np.eye(11)[0], np.ones(11)), 0, 11_111_111_111),
+    ],
+)
+def test_one_huge_entry_hides_no_small_one(program, status, objective):
+    solution = lc.solve_lp(*program)
+    if solution.status != lc.LpStatus.LIMIT_REACHED:
+        assert solution.status == status
+        assert solution.objective == pytest.approx(objective, nan_ok=True)
+
+
+def test_a_badly_scaled_program_gets_the_exact_status_or_none():
+    rng, given_up = np.random.default_rng(0), 0
+    for trial in range(600):
+        a, b, c = lp_oracle.badly_scaled(rng)
+        solution, (status, objective) = lc.solve_lp(a, b, c), lp_oracle.solve(a, b, c)
+        given_up += solution.status == lc.LpStatus.LIMIT_REACHED
+        assert solution.status in (status, lc.LpStatus.LIMIT_REACHED), trial
+        if solution.status == lc.LpStatus.OPTIMAL and objective != 0:
+            assert solution.objective == pytest.approx(objective, rel=1e-6), trial
+    assert given_up < 12
 
 
 def test_a_batch_and_the_iteration_limit():
