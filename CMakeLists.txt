@@ -30,6 +30,8 @@ add_library(lotcast STATIC
   src/balance/dispatch.cpp
   src/balance/gpu_tables.cpp
   src/balance/placement.cpp
+  src/balance/plan_layer.cpp
+  src/balance/revise_layer.cpp
   src/balance/route.cpp
   src/balance/solve_lp.cpp
   src/cpu/kernels.cpp

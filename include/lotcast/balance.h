@@ -139,8 +139,10 @@ void solve_lp(const View& a, const View& b, const View& c, const LpView& out,
               int64_t max_iterations = 100);
 
 enum class PlacementPolicy : uint8_t {
-  connected,  ///< For the exact solver: ranks share experts, and none holds one twice.
-  eplb,       ///< DeepSeek's greedy packing, for engines that split each expert evenly.
+  /// Split evenly it is as good as EPLB's, and ranks share experts so that the exact solver can do
+  /// better. No rank holds an expert twice.
+  connected,
+  eplb,  ///< DeepSeek's greedy packing.
 };
 
 struct PlacementOptions {

@@ -14,24 +14,42 @@ inline void match_runs(Packing& packing, const Packing& previous, int experts, i
       was_in[expert].push_back(rank / width);
     }
   }
-  Loads common(size_t{1} * count * count);
-  for (int rank = 0; rank < count * width; ++rank) {
-    for (const int32_t expert : packing.held[first + rank]) {
-      for (const int run : was_in[expert]) {
-        common[size_t{1} * (rank / width) * count + run] += 1;
+  // Each run names the few earlier ones that are most like it.
+  std::vector<std::pair<int, int>> pairs;
+  Loads common;
+  for (int from = 0; from < count; ++from) {
+    Loads with(count);
+    for (int rank = from * width; rank < (from + 1) * width; ++rank) {
+      for (const int32_t expert : packing.held[first + rank]) {
+        device::Interruptible::checkpoint(count);
+        for (const int run : was_in[expert]) {
+          with[run] += 1;
+        }
       }
+    }
+    std::rotate(with.begin(), with.begin() + from, with.end());  // So that ties spread out.
+    for (int choice = 0; choice < std::min(count, 16); ++choice) {
+      const auto best = std::max_element(with.begin(), with.end());
+      pairs.emplace_back(from, (best - with.begin() + from) % count);
+      common.push_back(std::exchange(*best, -1));
     }
   }
   const auto held = packing.held;
   std::vector<bool> moved(count);
   std::vector<bool> taken(count);
-  for (const int pair : heaviest_first(common)) {
-    const int from = pair / count;
-    const int to = pair % count;
+  const auto move = [&](int from, int to) {
     if (!moved[from] && !taken[to]) {
       moved[from] = taken[to] = true;
       std::copy_n(held.begin() + first + from * width, width,
                   packing.held.begin() + first + to * width);
+    }
+  };
+  for (const int pair : heaviest_first(common)) {
+    move(pairs[pair].first, pairs[pair].second);
+  }
+  for (int from = 0, to = 0; from < count; ++from) {
+    for (; !moved[from]; ++to) {
+      move(from, to);
     }
   }
 }
@@ -42,14 +60,27 @@ inline void align(Packing& packing, const Packing& previous, int experts, int no
   for (int node = 0; node < nodes; ++node) {
     match_runs(packing, previous, experts, node * per_node, per_node, 1);
   }
+  // On each rank, an expert that stays keeps its slot, and the newcomers take the others.
+  std::vector<int> unplaced(experts);
   for (int rank = 0; rank < packing.bins(); ++rank) {
-    auto& held = packing.held[rank];
-    for (size_t slot = 0; slot < held.size(); ++slot) {
-      const auto found = std::find(held.begin(), held.end(), previous.held[rank][slot]);
-      if (found != held.end()) {
-        std::swap(*found, held[slot]);
+    std::vector<int32_t> slots = previous.held[rank];
+    for (const int32_t expert : packing.held[rank]) {
+      ++unplaced[expert];
+    }
+    for (int32_t& expert : slots) {
+      if (unplaced[expert] > 0) {
+        --unplaced[expert];
+      } else {
+        expert = -1;
       }
     }
+    auto slot = slots.begin();
+    for (const int32_t expert : packing.held[rank]) {
+      for (; unplaced[expert] > 0; --unplaced[expert]) {
+        *(slot = std::find(slot, slots.end(), -1)) = expert;
+      }
+    }
+    packing.held[rank] = slots;
   }
 }
 

@@ -1,4 +1,4 @@
-// Judges and tunes a packing against drifted copies of the load, with the exact solver.
+// Judges a packing on drifted copies of the load, split evenly and by the exact solver.
 #pragma once
 
 #include "balance/packing.h"
@@ -8,75 +8,40 @@
 
 namespace lotcast::balance {
 
+// The sigma of each expert's log-normal factor: mild drift, and the sampling noise of a batch.
+inline constexpr double kDrift = 0.27;
+// The same for traffic much like that which was recorded.
+inline constexpr double kSimilar = 0.07;
+
+// The busiest rank over the mean.
+struct Peaks {
+  double even = 0;
+  double exact = 0;
+};
+
+// A packing's peaks on the load itself, and their means on loads that are further from it.
+struct Scores {
+  Peaks planned, similar, drifted;
+};
+
 class Drift {
  public:
-  // The loads sum to about 1.
-  explicit Drift(const Loads& loads) : loads_(loads), counts_(loads.size()) {}
+  // The loads are normalised.
+  explicit Drift(const Loads& loads)
+      : loads_(loads), counts_(loads.size()), shares_(loads.size()) {}
 
-  // The mean of the peak over the mean rank load. Every packing meets the same batches.
-  double score(const Packing& packing, int batches) {
-    Solver solver = solver_for(packing);
-    double sum = 0;
-    for (int batch = 0; batch < batches; ++batch) {
-      const double total = draw(batch);
-      sum += static_cast<double>(solver.solve(counts_.data())) * packing.bins() / total;
-    }
-    return sum / batches;
-  }
-
-  // The same for the load itself, with each expert split evenly over its replicas.
-  double even_score(const Packing& packing) const {
-    const Solver solver = solver_for(packing);
-    Loads sums(packing.bins());
-    for (int slot = 0; slot < solver.slots; ++slot) {
-      const int expert = solver.expert_of[slot];
-      sums[solver.rank_of[slot]] += loads_[expert] / std::ssize(solver.slots_of(expert));
-    }
-    return *std::max_element(sums.begin(), sums.end()) * packing.bins();
-  }
-
-  // Moves unshared experts off the ranks that most often set the peak, within each node. The peak
-  // is convex in the ranks' unshared loads, so stochastic gradient steps find how much to move.
-  void tune(Packing& packing, int nodes, double worthwhile) {
-    const int batches = 800;
-    Solver solver = solver_for(packing);
-    const int ranks = packing.bins();
-    const int per_node = ranks / nodes;
-    const double step = 0.05;          // Of a mean rank load.
-    const double most = 0.15 / ranks;  // More would spoil an even split.
-    Loads shift(ranks);
-    Loads average(ranks);
-    std::vector<int64_t> own(ranks);
-    for (int batch = 0; batch < batches; ++batch) {
-      std::transform(shift.begin(), shift.end(), own.begin(),
-                     [](double share) { return static_cast<int64_t>(share * kTokens); });
-      draw(kFirstTuningBatch + batch);
-      solver.solve(counts_.data(), own.data());
-      for (int i = 0; i < solver.bottleneck_size; ++i) {
-        shift[solver.bottleneck[i]] -= step / ranks / solver.bottleneck_size;
-      }
-      for (auto node = shift.begin(); node != shift.end(); node += per_node) {
-        const double mean = std::accumulate(node, node + per_node, 0.0) / per_node;
-        std::for_each(node, node + per_node,
-                      [&](double& value) { value = std::clamp(value - mean, -most, most); });
-      }
-      for (int rank = 0; rank < ranks && 2 * batch >= batches; ++rank) {
-        average[rank] += shift[rank] * 2 / batches;
-      }
-    }
-    std::transform(average.begin(), average.end(), packing.sums.begin(), std::negate<>());
-    const auto unshared = [&](int expert) { return solver.slots_of(expert).size() == 1; };
-    for (int first = 0; first < ranks; first += per_node) {
-      packing.even_out(loads_, unshared, first, first + per_node, worthwhile / ranks);
-    }
+  // Every packing meets the same batches.
+  Scores score(const Packing& packing, int batches) {
+    Solver solver(packing.flat(), packing.bins(), static_cast<int>(loads_.size()));
+    return {peaks(solver, 0, 1), peaks(solver, kSimilar, batches / 4),
+            peaks(solver, kDrift, batches)};
   }
 
  private:
-  static constexpr double kTokens = 0x1p24;
-  static constexpr int kFirstTuningBatch = 1 << 12;
+  static constexpr double kTokens = 0x1p40;
   static constexpr size_t kFactors = size_t{1} << 14;
 
-  // Log-normal with sigma 0.27: mild drift, and the sampling noise of a batch.
+  // Log-normal, with sigma kDrift.
   static const std::vector<float>& factors() {
     return device::once([] {
       std::vector<float> values(kFactors + kMaxSlots);
@@ -85,7 +50,7 @@ class Drift {
         for (uint32_t term = 0; term < 6; ++term) {
           normal += rules::uniform({i, 0, 0}, term);
         }
-        values[i] = rules::power_of_two<0>(static_cast<float>(normal * 0.27 * M_SQRT2 * M_LOG2E));
+        values[i] = rules::power_of_two<0>(static_cast<float>(normal * kDrift * M_SQRT2 * M_LOG2E));
       }
       for (size_t i = kFactors; i < values.size(); ++i) {
         values[i] = values[i - kFactors];
@@ -94,22 +59,42 @@ class Drift {
     });
   }
 
-  Solver solver_for(const Packing& packing) const {
-    return {packing.flat(), packing.bins(), static_cast<int>(loads_.size())};
+  Peaks peaks(Solver& solver, double sigma, int batches) {
+    Loads per_copy(loads_.size());
+    for (int expert = 0; expert < solver.experts; ++expert) {
+      per_copy[expert] = 1.0 / static_cast<double>(solver.slots_of(expert).size());
+    }
+    Peaks mean;
+    for (int batch = 0; batch < batches; ++batch) {
+      device::Interruptible::checkpoint(int64_t{solver.slots} * (16 + solver.ranks / 16));
+      const float* factor = factors().data() + static_cast<size_t>(batch) * 6151 % kFactors;
+      int64_t total = 0;
+      for (int expert = 0; expert < solver.experts; ++expert) {
+        const double count =
+            loads_[expert] * kTokens * (1 + (factor[expert] - 1) * (sigma / kDrift));
+        total += counts_[expert] = static_cast<int64_t>(count);
+        shares_[expert] = count * per_copy[expert];
+      }
+      const double weight = solver.ranks / static_cast<double>(total) / batches;
+      mean.even += even_peak(solver) * weight;
+      mean.exact += static_cast<double>(solver.solve(counts_.data())) * weight;
+    }
+    return mean;
   }
 
-  // Fills the counts, and returns their sum.
-  double draw(int batch) {
-    const float* factor = factors().data() + static_cast<size_t>(batch) * 6151 % kFactors;
-    int64_t total = 0;
-    for (size_t expert = 0; expert < loads_.size(); ++expert) {
-      total += counts_[expert] = static_cast<int32_t>(loads_[expert] * factor[expert] * kTokens);
+  double even_peak(const Solver& solver) const {
+    const int room = solver.slots / solver.ranks;
+    double peak = 0;
+    for (auto rank = solver.expert_of.begin(); rank != solver.expert_of.end(); rank += room) {
+      const auto add = [&](double sum, int32_t expert) { return sum + shares_[expert]; };
+      peak = std::max(peak, std::accumulate(rank, rank + room, 0.0, add));
     }
-    return static_cast<double>(std::max<int64_t>(total, 1));
+    return peak;
   }
 
   const Loads& loads_;
   std::vector<int64_t> counts_;
+  Loads shares_;
 };
 
 }  // namespace lotcast::balance

@@ -4,7 +4,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <queue>
 #include <vector>
+
+#include "device/interrupt.h"
 
 namespace lotcast::balance {
 
@@ -21,24 +24,41 @@ inline std::vector<int> heaviest_first(const Loads& values) {
 // Gives each spare slot to the expert with the most load / copies^power, up to `most` copies.
 inline std::vector<int> count_copies(const Loads& loads, int slots, int most, double power) {
   std::vector<int> copies(loads.size(), 1);
-  Loads claims = loads;
+  std::priority_queue<std::pair<double, int>>
+      claims;  // With the id negated, so the lowest wins ties.
+  for (int expert = 0; expert < std::ssize(loads); ++expert) {
+    claims.emplace(loads[expert], -expert);
+  }
   for (int spare = slots - static_cast<int>(loads.size()); spare > 0; --spare) {
-    const auto expert = std::max_element(claims.begin(), claims.end()) - claims.begin();
-    ++copies[expert];
-    claims[expert] = copies[expert] < most ? loads[expert] / std::pow(copies[expert], power) : -1;
+    const int expert = -claims.top().second;
+    claims.pop();
+    if (++copies[expert] < most) {
+      claims.emplace(loads[expert] / std::pow(copies[expert], power), -expert);
+    }
   }
   return copies;
 }
 
+// For each item: how many copies it has, and the load of one when it is split evenly.
+struct Copies {
+  std::vector<int> counts;
+  Loads sizes;
+
+  Copies(Loads loads, std::vector<int> per_item)
+      : counts(std::move(per_item)), sizes(std::move(loads)) {
+    std::transform(sizes.begin(), sizes.end(), counts.begin(), sizes.begin(), std::divides<>());
+  }
+};
+
 struct Packing {
-  size_t room;
+  int room;
   std::vector<std::vector<int32_t>> held;
   Loads sums;
 
   Packing(int bins, int items) : room(items / bins), held(bins), sums(bins) {}
 
   int bins() const { return static_cast<int>(held.size()); }
-  bool has_room(int bin) const { return held[bin].size() < room; }
+  bool has_room(int bin) const { return std::ssize(held[bin]) < room; }
   bool holds(int bin, int item) const {
     return std::find(held[bin].begin(), held[bin].end(), item) != held[bin].end();
   }
@@ -58,6 +78,7 @@ struct Packing {
         best = bin;
       }
     }
+    device::Interruptible::checkpoint(bins());
     return best;
   }
 
@@ -65,24 +86,55 @@ struct Packing {
     put(cheapest([&](int bin) { return sums[bin]; }), item, load);
   }
 
-  // Swaps movable items between the bins [first, end), each time the pair that best evens out a
-  // bin with another, until no swap narrows a gap by `worthwhile`.
-  template <class Movable>
-  void even_out(const Loads& loads, const Movable& movable, int first, int end, double worthwhile) {
-    for (int pass = 0, swaps = 1; swaps > 0 && pass < 8; ++pass) {
-      swaps = 0;
-      Loads part(sums.begin() + first, sums.begin() + end);
-      const std::vector<int> order = heaviest_first(part);
-      for (size_t i = 0; i < order.size() / 2; ++i) {
-        // A few partners from the far end, which keeps a pass linear in the bins.
-        for (size_t j = 0; j < 4 && i + j + 1 < order.size() - i; ++j) {
-          const int heavy = first + order[i];
-          const int light = first + order[order.size() - 1 - i - j];
-          swaps += swap_best(loads, movable, heavy, light, worthwhile) ? 1 : 0;
-        }
+  // Onto the cheapest bin that lacks the item, whose copies must be put one after another. If every
+  // bin with room has it, a full one passes them an item that they lack. Returns the bin.
+  template <class Cost>
+  int put_apart(int item, const Copies& copies, const Cost& cost) {
+    const auto has_it = [&](int bin) { return !held[bin].empty() && held[bin].back() == item; };
+    int bin = cheapest([&](int other) { return has_it(other) ? INFINITY : cost(other); });
+    if (bin < 0) {
+      const int roomy = cheapest([&](int other) { return sums[other]; });
+      for (bin = 0; has_it(bin);) {
+        ++bin;
       }
+      std::vector<bool> there(copies.counts.size());
+      for (const int32_t other : held[roomy]) {
+        there[other] = true;
+      }
+      const auto moved = std::ranges::find_if(held[bin], [&](int other) { return !there[other]; });
+      put(roomy, *moved, copies.sizes[*moved]);
+      std::iter_swap(held[roomy].rbegin(), held[roomy].rbegin() + 1);
+      sums[bin] -= copies.sizes[*moved];
+      held[bin].erase(moved);
     }
+    put(bin, item, copies.sizes[item]);
+    return bin;
   }
+
+  // Counts the copies, and sets the sums to those of an even split.
+  Copies weigh(const Loads& loads) {
+    std::vector<int> counts(loads.size());
+    for (const int32_t item : flat()) {
+      ++counts[item];
+    }
+    Copies copies(loads, std::move(counts));
+    const auto add = [&](double sum, int32_t item) { return sum + copies.sizes[item]; };
+    for (int bin = 0; bin < bins(); ++bin) {
+      sums[bin] = std::accumulate(held[bin].begin(), held[bin].end(), 0.0, add);
+    }
+    return copies;
+  }
+
+  // Whether some bin has an item twice.
+  bool has_twins() const {
+    return std::ranges::any_of(held, [](std::vector<int32_t> items) {
+      std::ranges::sort(items);
+      return std::ranges::adjacent_find(items) != items.end();
+    });
+  }
+
+  double mean() const { return std::accumulate(sums.begin(), sums.end(), 0.0) / bins(); }
+  double peak() const { return *std::max_element(sums.begin(), sums.end()); }
 
   std::vector<int32_t> flat() const {
     std::vector<int32_t> items;
@@ -91,40 +143,21 @@ struct Packing {
     }
     return items;
   }
-
- private:
-  template <class Movable>
-  bool swap_best(const Loads& loads, const Movable& movable, int a, int b, double worthwhile) {
-    const double gap = sums[a] - sums[b];
-    double best = std::abs(gap) - worthwhile;
-    std::pair<int32_t*, int32_t*> chosen{};
-    for (int32_t& mine : held[a]) {
-      for (size_t i = 0; best > 0 && movable(mine) && i < held[b].size(); ++i) {
-        const double left = std::abs(gap - 2 * (loads[mine] - loads[held[b][i]]));
-        if (left < best && movable(held[b][i])) {
-          best = left;
-          chosen = {&mine, &held[b][i]};
-        }
-      }
-    }
-    if (chosen.first == nullptr) {
-      return false;
-    }
-    const double moved = loads[*chosen.first] - loads[*chosen.second];
-    sums[a] -= moved;
-    sums[b] += moved;
-    std::swap(*chosen.first, *chosen.second);
-    return true;
-  }
 };
 
-// Each copy, heaviest first, onto the lightest bin with room. This is EPLB's packing.
-inline Packing pack_greedily(Loads loads, const std::vector<int>& copies, int bins) {
-  Packing packing(bins, std::accumulate(copies.begin(), copies.end(), 0));
-  std::transform(loads.begin(), loads.end(), copies.begin(), loads.begin(), std::divides<>());
-  for (const int item : heaviest_first(loads)) {
-    for (int copy = 0; copy < copies[item]; ++copy) {
-      packing.put_on_lightest(item, loads[item]);
+// Each copy, heaviest first, onto the lightest bin with room. This is EPLB's packing. With `apart`,
+// no bin gets an item twice.
+inline Packing pack_greedily(const Loads& loads, const std::vector<int>& counts, int bins,
+                             bool apart = false) {
+  Packing packing(bins, std::accumulate(counts.begin(), counts.end(), 0));
+  const Copies copies(loads, counts);
+  for (const int item : heaviest_first(copies.sizes)) {
+    for (int copy = 0; copy < counts[item]; ++copy) {
+      if (apart) {
+        packing.put_apart(item, copies, [&](int bin) { return packing.sums[bin]; });
+      } else {
+        packing.put_on_lightest(item, copies.sizes[item]);
+      }
     }
   }
   return packing;

@@ -1,137 +1,16 @@
-// plan_placement: groups onto nodes, then each node's experts onto its ranks.
-#include <atomic>
-#include <set>
-
-#include "balance/align.h"
-#include "balance/connect.h"
-#include "balance/drift.h"
+// plan_placement's arguments and results.
 #include "balance/inputs.h"
+#include "balance/planner.h"
 #include "device/float_mode.h"
-#include "lotcast/balance.h"
 
 namespace lotcast {
 namespace {
 
 using balance::Loads;
 using balance::Packing;
+using balance::Sizes;
 
 constexpr const char* kOperation = "plan_placement";
-
-struct Sizes {
-  int experts, slots, ranks, nodes, groups;
-};
-
-// With a sum of 1. No load at all is planned as an even one.
-Loads normalised(Loads loads) {
-  const double most = *std::max_element(loads.begin(), loads.end());
-  double total = 0;
-  for (double& load : loads) {
-    total += load = most > 0 ? load / most : 1;
-  }
-  std::transform(loads.begin(), loads.end(), loads.begin(), [&](double x) { return x / total; });
-  return loads;
-}
-
-// The best of a few shapes of tree, tuned.
-Packing pack_connected(const Loads& loads, int slots, int ranks) {
-  balance::Drift drift(loads);
-  const bool one_tree = slots - std::ssize(loads) + 1 >= ranks;
-  std::optional<Packing> best;
-  double lowest = INFINITY;
-  for (const double copy_power : {0.8, 1.1, 1.6}) {
-    for (const double most_shared : {0.75, 0.95, 1.25}) {
-      for (int forest = 0; forest < (one_tree ? 1 : 2); ++forest) {
-        const Packing packing =
-            balance::Connector(loads, slots, ranks, {copy_power, most_shared, forest == 1}).pack();
-        // The even split counts a little, so that an engine without the solver loses little.
-        const double score = 0.9 * drift.score(packing, 64) + 0.1 * drift.even_score(packing);
-        if (score < lowest) {
-          lowest = score;
-          best = packing;
-        }
-      }
-    }
-  }
-  drift.tune(*best, 1, 0.002);
-  return *best;
-}
-
-Packing plan_layer(const Loads& loads, const Sizes& sizes, PlacementPolicy policy) {
-  const int group_size = sizes.experts / sizes.groups;
-  Loads group_loads(sizes.groups);
-  for (int expert = 0; expert < sizes.experts; ++expert) {
-    group_loads[expert / group_size] += loads[expert];
-  }
-  Packing nodes = balance::pack_greedily(group_loads, std::vector(sizes.groups, 1), sizes.nodes);
-  if (policy == PlacementPolicy::connected) {
-    nodes.even_out(
-        group_loads, [](int) { return true; }, 0, sizes.nodes, 1e-9);
-  }
-  const int slots = sizes.slots / sizes.nodes;
-  const int ranks = sizes.ranks / sizes.nodes;
-  Packing layer(sizes.ranks, sizes.slots);
-  for (int node = 0; node < sizes.nodes; ++node) {
-    const auto expert_at = [&](int i) {
-      return nodes.held[node][i / group_size] * group_size + i % group_size;
-    };
-    Loads here(sizes.experts / sizes.nodes);
-    for (int i = 0; i < std::ssize(here); ++i) {
-      here[i] = loads[expert_at(i)];
-    }
-    const Packing packing =
-        policy == PlacementPolicy::connected
-            ? pack_connected(normalised(here), slots, ranks)
-            : balance::pack_greedily(here, balance::count_copies(here, slots, slots, 1), ranks);
-    for (int rank = 0; rank < ranks; ++rank) {
-      for (const int32_t i : packing.held[rank]) {
-        layer.put(node * ranks + rank, expert_at(i), 0);
-      }
-    }
-  }
-  return layer;
-}
-
-// Whether every expert has a slot, none is twice on a rank, and each group is on one node.
-bool keeps_the_rules(const Packing& packing, const Sizes& sizes) {
-  std::set<int> experts;
-  std::set<std::pair<int, int>> on_ranks;
-  std::set<std::pair<int, int>> on_nodes;
-  for (int rank = 0; rank < sizes.ranks; ++rank) {
-    for (const int32_t expert : packing.held[rank]) {
-      experts.insert(expert);
-      on_ranks.emplace(rank, expert);
-      on_nodes.emplace(rank / (sizes.ranks / sizes.nodes), expert / (sizes.experts / sizes.groups));
-    }
-  }
-  return std::ssize(experts) == sizes.experts && std::ssize(on_ranks) == sizes.slots &&
-         std::ssize(on_nodes) == sizes.groups;
-}
-
-// The best of the previous placement, that with some unshared experts swapped, and the new plan
-// renumbered. A change must lower the peak by 0.5%, and by 3% more for the share of slots it moves.
-Packing move_little(Packing fresh, const Packing& previous, const Loads& loads,
-                    const Sizes& sizes) {
-  balance::align(fresh, previous, sizes.experts, sizes.nodes);
-  if (!keeps_the_rules(previous, sizes)) {
-    return fresh;
-  }
-  balance::Drift drift(loads);
-  std::vector<Packing> choices = {previous, fresh};
-  Packing swapped = previous;
-  for (int round = 0; round < 3; ++round) {
-    drift.tune(swapped, sizes.nodes, 0.03);
-    choices.push_back(swapped);
-  }
-  const std::vector<int32_t> before = previous.flat();
-  Loads costs;
-  for (const Packing& choice : choices) {
-    const double moved = std::inner_product(before.begin(), before.end(), choice.flat().begin(),
-                                            0.0, std::plus<>(), std::not_equal_to<>());
-    const double toll = moved > 0 ? 0.005 + 0.03 * moved / sizes.slots : 0;
-    costs.push_back(drift.score(choice, 128) * (1 + toll));
-  }
-  return choices[std::min_element(costs.begin(), costs.end()) - costs.begin()];
-}
 
 struct Layer {
   Loads loads;
@@ -139,7 +18,7 @@ struct Layer {
 };
 
 Packing plan(const Layer& layer, const Sizes& sizes, PlacementPolicy policy) {
-  const Loads loads = normalised(layer.loads);
+  const Loads loads = balance::normalised(layer.loads);
   if (layer.previous.empty()) {
     return plan_layer(loads, sizes, policy);
   }
@@ -148,9 +27,7 @@ Packing plan(const Layer& layer, const Sizes& sizes, PlacementPolicy policy) {
     previous.put(slot / (sizes.slots / sizes.ranks), layer.previous[slot], 0);
   }
   const bool idle = *std::max_element(layer.loads.begin(), layer.loads.end()) == 0;
-  return idle && keeps_the_rules(previous, sizes)
-             ? previous
-             : move_little(plan_layer(loads, sizes, policy), previous, loads, sizes);
+  return revise_layer(previous, loads, idle, sizes, policy);
 }
 
 Sizes check_sizes(const View& loads, const PlacementOptions& options) {
@@ -202,6 +79,7 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
   for (int64_t layer = 0; layer < layers; ++layer) {
     Loads& mean = given[layer].loads;
     for (int64_t step = 0; step < steps; ++step) {
+      device::Interruptible::checkpoint(sizes.experts);
       const check::Matrix table = check::matrix_at(loads, step);
       for (int expert = 0; expert < sizes.experts; ++expert) {
         mean[expert] += balance::read_load(kOperation, "loads", table, layer, expert) / steps;
@@ -213,18 +91,10 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
     }
   }
   std::vector<int32_t> placement(layers * sizes.slots);
-  std::atomic<bool> exhausted = false;
   device::parallel_for(default_device().state()->threads(), layers, [&](int, int64_t layer) {
-    try {
-      std::ranges::copy(plan(given[layer], sizes, options.policy).flat(),
-                        placement.begin() + layer * sizes.slots);
-    } catch (const std::bad_alloc&) {
-      exhausted = true;
-    }
+    std::ranges::copy(plan(given[layer], sizes, options.policy).flat(),
+                      placement.begin() + layer * sizes.slots);
   });
-  if (exhausted) {
-    throw std::bad_alloc();
-  }
   return placement;
 }
 

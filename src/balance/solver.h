@@ -17,10 +17,9 @@ struct Solver {
   int experts, slots, ranks;
   int max_copies = 0;
   std::vector<int32_t> expert_of, rank_of, expert_first, expert_slots, shared, rank_first,
-      rank_slots, queue, bottleneck;
+      rank_slots, queue;
   std::vector<int64_t> quotas, loads;
   std::vector<MinPeak::Step> steps;
-  int bottleneck_size = 0;
 
   // The placement's ids are below `experts`, and the ranks divide its size.
   Solver(std::vector<int32_t> placement, int ranks, int experts)
@@ -33,7 +32,6 @@ struct Solver {
         expert_slots(slots),
         rank_first(ranks + 1),
         queue(ranks),
-        bottleneck(ranks),
         quotas(slots),
         loads(ranks),
         steps(ranks) {
@@ -77,21 +75,10 @@ struct Solver {
             rank_slots.data()};
   }
 
-  // `own_loads`, if given, are added to the ranks.
-  MinPeak start(const int64_t* own_loads = nullptr) {
-    for (int rank = 0; rank < ranks; ++rank) {
-      loads[rank] = own_loads != nullptr ? own_loads[rank] : 0;
-    }
-    return {graph(), quotas.data(), loads.data(), steps.data(), queue.data(), bottleneck.data()};
-  }
+  MinPeak start() { return {graph(), quotas.data(), loads.data(), steps.data(), queue.data()}; }
 
   // Returns the peak.
-  int64_t solve(const int64_t* counts, const int64_t* own_loads = nullptr) {
-    MinPeak solver = start(own_loads);
-    const int64_t peak = solver.solve<rules::Solo>(counts);
-    bottleneck_size = solver.bottleneck_size;
-    return peak;
-  }
+  int64_t solve(const int64_t* counts) { return start().solve<rules::Solo>(counts); }
 };
 
 }  // namespace lotcast::balance

@@ -50,7 +50,7 @@ struct Tables {
 
 // One block's working arrays for a placement.
 struct BalanceScratch {
-  int32_t *tables, *queue, *bottleneck;
+  int32_t *tables, *queue;
   int64_t *counts, *active, *mine, *before, *quotas, *loads;
   solve::MinPeak::Step* steps;
   solve::Hand* hands;
@@ -61,7 +61,7 @@ struct BalanceScratch {
   LOTCAST_SHARED BalanceScratch(const Tables& placed, int warps, std::byte* memory) {
     rules::Arena arena(memory);
     arena.take(tables, placed.size());
-    arena.take_each(placed.ranks, queue, bottleneck, loads, steps);
+    arena.take_each(placed.ranks, queue, loads, steps);
     arena.take_each(placed.experts, counts, active, mine, before);
     arena.take(quotas, placed.slots);
     arena.take(hands, warps > 0 ? 2 * placed.slots + placed.experts : 0);

@@ -18,9 +18,7 @@ struct Placement : BalanceScratch {
   }
 
   LOTCAST_DEVICE int max_copies() const { return tables[1]; }
-  LOTCAST_DEVICE solve::MinPeak solver() const {
-    return {graph, quotas, loads, steps, queue, bottleneck};
-  }
+  LOTCAST_DEVICE solve::MinPeak solver() const { return {graph, quotas, loads, steps, queue}; }
 
   // Returns whether any thread found the fault. It is also a barrier.
   LOTCAST_DEVICE bool report(Fault fault, bool found) const {

@@ -21,11 +21,9 @@ struct MinPeak {
 
   Graph graph;
   int64_t* quotas;  // Per slot.
-  int64_t* loads;   // Per rank. It holds any load of the rank's own when solve begins.
+  int64_t* loads;   // Per rank.
   Step* steps;
-  int32_t* queue;       // Per rank.
-  int32_t* bottleneck;  // The ranks that set the peak; none if that is just the mean.
-  int bottleneck_size = 0;
+  int32_t* queue;  // Per rank.
   int64_t target = 0;
   uint32_t search = 0;
 
@@ -64,7 +62,7 @@ struct MinPeak {
  private:
   LOTCAST_SHARED void place_unshared(int rank, const int64_t* counts) {
     const int per_rank = graph.slots / graph.ranks;
-    int64_t load = loads[rank];
+    int64_t load = 0;
     for (int slot = rank * per_rank; slot < (rank + 1) * per_rank; ++slot) {
       load += quotas[slot] = counts[graph.expert_of[slot]];
     }
@@ -87,8 +85,6 @@ struct MinPeak {
     }
     const int64_t mean = (total + graph.ranks - 1) / graph.ranks;
     target = rules::larger(mean, loads[fullest]);
-    bottleneck[0] = fullest;
-    bottleneck_size = target > mean ? 1 : 0;
   }
 
   // Fills the expert's ranks to the target from the last, and leaves the rest on the first.
@@ -129,8 +125,8 @@ struct MinPeak {
       }
     }
     int64_t total = 0;
-    for (bottleneck_size = 0; bottleneck_size < size; ++bottleneck_size) {
-      total += loads[bottleneck[bottleneck_size] = queue[bottleneck_size]];
+    for (int i = 0; i < size; ++i) {
+      total += loads[queue[i]];
     }
     target = (total + size - 1) / size;
   }

@@ -19,7 +19,72 @@ def test_under_drift_the_excess_is_at_most_half_of_eplbs(experts, ranks):
     assert np.array_equal(lc.plan_placement(loads, experts + ranks, ranks, policy="eplb"), eplb)
     ours = lc.plan_placement(loads, experts + ranks, ranks)
     assert excess(ours, ranks, batches) <= 0.5 * excess(eplb, ranks, batches)
-    assert oracle.even_peak(ours, ranks, batches) <= 1.12 * oracle.even_peak(eplb, ranks, batches)
+    assert oracle.even_peak(ours, ranks, batches) <= 1.01 * oracle.even_peak(eplb, ranks, batches)
+
+
+def peaks(layer, ranks, loads):
+    """The mean peaks over loads [n, experts], split evenly and by the exact solver."""
+    counts = np.round(loads * 2.0**30).astype(np.int64)
+    exact = np.mean([lc.Balancer(layer, ranks).solve(row).peak for row in counts])
+    return np.array([oracle.even_peak([layer], ranks, counts[None]), exact])
+
+
+def has_twins(layer, ranks):
+    return any(len(set(rank)) < len(rank) for rank in layer.reshape(ranks, -1))
+
+
+@pytest.mark.parametrize("sigma", [0.3, 0.8, 1.6])
+@pytest.mark.parametrize(
+    ("experts", "slots", "ranks", "nodes"),
+    [(256, 288, 32, 1), (256, 288, 32, 4), (256, 256, 32, 1), (256, 288, 72, 1), (256, 288, 144, 1),
+     (256, 384, 128, 1), (256, 512, 256, 1), (32, 40, 8, 2), (8, 16, 4, 1), (64, 128, 128, 1)],
+)  # fmt: skip
+def test_the_default_does_no_harm_beside_eplb(experts, slots, ranks, nodes, sigma):
+    rng = np.random.default_rng(slots + ranks)
+    loads, sizes = rng.lognormal(0, sigma, (8, experts)), {"nodes": nodes, "groups": 8}
+    ours = lc.plan_placement(loads, slots, ranks, **sizes)
+    eplb = lc.plan_placement(loads, slots, ranks, policy="eplb", **sizes)
+    later = []
+    for load, mine, theirs in zip(loads, ours, eplb, strict=True):
+        assert not has_twins(mine, ranks)
+        even, exact = peaks(mine, ranks, load[None]) / peaks(theirs, ranks, load[None])
+        assert even <= 1 + 1e-7 or has_twins(theirs, ranks)
+        assert exact <= 1.01
+        drifted = load * rng.lognormal(0, [[[0.05]], [[0.1]], [[0.25]]], (3, 60, experts))
+        later.append([peaks(mine, ranks, x) / peaks(theirs, ranks, x) for x in drifted])
+    even, exact = np.mean(later, 0).T
+    assert even[:2].max() <= 1.01
+    assert exact.max() <= 1.01
+
+
+@pytest.mark.parametrize("policy", ["connected", "eplb"])
+@pytest.mark.parametrize("sizes", [(288, 32), (288, 72), (512, 256)])
+def test_a_plan_for_the_same_load_moves_nothing(policy, sizes):
+    loads = np.random.default_rng(5).lognormal(0, 0.8, (4, 256))
+    first = lc.plan_placement(loads, *sizes, policy=policy)
+    assert np.array_equal(lc.plan_placement(loads, *sizes, policy=policy, previous=first), first)
+
+
+@pytest.mark.parametrize("drift", [0, 0.1, 0.3, 1])
+@pytest.mark.parametrize("earlier", ["connected", "eplb"])
+@pytest.mark.parametrize("policy", ["connected", "eplb"])
+def test_a_revised_plan_is_no_worse_than_the_previous_one_split_either_way(policy, earlier, drift):
+    rng = np.random.default_rng(6)
+    for slots, ranks in [(72, 8), (80, 20), (128, 64)]:
+        before = rng.lognormal(0, 1, (6, 64))
+        loads = before * rng.lognormal(0, drift, before.shape)
+        previous = lc.plan_placement(before, slots, ranks, policy=earlier)
+        revised = lc.plan_placement(loads, slots, ranks, policy=policy, previous=previous)
+        for load, new, old in zip(loads[:, None], revised, previous, strict=True):
+            assert (peaks(new, ranks, load) <= peaks(old, ranks, load) * (1 + 1e-7)).all()
+            assert drift < 1 or peaks(new, ranks, load)[0] < peaks(old, ranks, load)[0]
+
+
+def test_two_ranks_can_hold_every_one_of_many_experts():
+    loads = np.random.default_rng(7).lognormal(0, 1, 4096)
+    first = lc.plan_placement(loads, 8192, 2)
+    assert (np.sort(first.reshape(2, -1)) == np.arange(4096)).all()
+    assert np.array_equal(lc.plan_placement(loads[::-1], 8192, 2, previous=first), first)
 
 
 @pytest.mark.parametrize("slots", [32, 40, 64, 128])
