@@ -34,6 +34,7 @@ add_library(lotcast STATIC
   src/balance/revise_layer.cpp
   src/balance/route.cpp
   src/balance/solve_lp.cpp
+  src/check/overlap.cpp
   src/cpu/kernels.cpp
   src/cpu/row.cpp
   src/cuda/queue.cpp
@@ -48,6 +49,7 @@ add_library(lotcast STATIC
   src/sampling/gpu_job.cpp
   src/sampling/job.cpp
   src/sampling/kept_set.cpp
+  src/sampling/mask.cpp
   src/sampling/request.cpp
   src/sampling/results.cpp
   src/sampling/rounds.cpp

@@ -104,7 +104,7 @@ class Balancer {
 };
 
 struct DispatchOptions {
-  View random_vals{};  ///< In [0, 1], shaped like the ids. Otherwise they come from Philox:
+  View random_vals{};  ///< In [0, 1], shaped like the ids or flat. Otherwise Philox makes them:
   PerRow seed{};       ///< one seed, with one position, or else fresh noise.
   PerRow position{};
   PerRow stream{};  ///< Ranks that share a seed should each have their own.

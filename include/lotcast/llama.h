@@ -17,6 +17,7 @@ struct State {
   int64_t first_position = 0;
   std::vector<int32_t> history{};
   std::vector<float> logits{};
+  std::vector<float> probabilities{};
   Draw draw{};
 };
 
@@ -26,7 +27,7 @@ inline State& state_of(const llama_sampler* sampler) {
 
 inline void apply(llama_sampler* sampler, llama_token_data_array* candidates) {
   State& state = state_of(sampler);
-  const std::span<const llama_token_data> given(candidates->data, candidates->size);
+  const std::span<llama_token_data> given(candidates->data, candidates->size);
   // Earlier links of a chain may have dropped or reordered candidates, and noise goes by id.
   state.logits.assign(state.logits.size(), -std::numeric_limits<float>::infinity());
   for (const llama_token_data& candidate : given) {
@@ -38,6 +39,12 @@ inline void apply(llama_sampler* sampler, llama_token_data_array* candidates) {
   const View logits(state.logits);
   sample(logits, options, state.draw.resize({logits.shape, options.logprobs, false}));
   state.draw.check();
+  // As llama.cpp's own last link does, for its speculation and its reported probabilities.
+  probabilities(logits, options, {.values = state.probabilities});
+  for (llama_token_data& candidate : given) {
+    candidate.p = state.probabilities[candidate.id];
+  }
+  candidates->sorted = false;  // Bias and penalties may have changed the order.
   const int32_t token = state.draw.tokens[0];
   const auto is_drawn = [&](const llama_token_data& candidate) { return candidate.id == token; };
   const bool in_place = static_cast<size_t>(token) < given.size() && is_drawn(given[token]);
@@ -63,10 +70,11 @@ inline llama_sampler* wrap(const State& state) {
 
 }  // namespace llama_adapter
 
-/// A sampler that selects a token, to be used alone or as the last link of a chain, and freed with
-/// llama_sampler_free. Each accepted token joins the history and moves the position on by one from
-/// `first_position`, so leave those two options out. Arrays in `options` must outlive the sampler.
-/// Set `filter_order` to FilterOrder::llama_cpp for the kept set of llama.cpp's default chain.
+/// A sampler that selects a token and sets each candidate's `p`, to be used alone or as the last
+/// link of a chain, and freed with llama_sampler_free. Each accepted token joins the history and
+/// moves the position on by one from `first_position`, so leave those two options out. Arrays in
+/// `options` must outlive the sampler. Set `filter_order` to FilterOrder::llama_cpp for the kept
+/// set of llama.cpp's default chain.
 inline llama_sampler* make_llama_sampler(int32_t vocab_size, const SampleOptions& options,
                                          int64_t first_position = 0) {
   if (vocab_size < 1 || options.position.present() || options.history.present) {
@@ -75,8 +83,10 @@ inline llama_sampler* make_llama_sampler(int32_t vocab_size, const SampleOptions
   }
   llama_adapter::State state = {options, first_position};
   state.logits.resize(static_cast<size_t>(vocab_size));
+  state.probabilities.resize(state.logits.size());
   SampleOptions trial = options;  // So that a bad option throws here, and not inside llama.cpp.
   trial.position = first_position;
+  trial.history = state.history;
   sample(state.logits, trial);
   return llama_adapter::wrap(state);
 }

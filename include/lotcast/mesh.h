@@ -130,21 +130,24 @@ struct Logits : View {
   Logits(const MutableView& view) : View(view) {}
   Logits(const Layout& layout, std::span<const View> shards);
   template <class T>
-  Logits(const DistributedArray<T>& array) : Logits(array.layout, views_of(array)) {}
+  Logits(const DistributedArray<T>& array) {
+    assign(array);
+  }
+
+  /// Becomes a view of this array, and keeps the capacity of `pieces`.
+  template <class T>
+  const Logits& assign(const DistributedArray<T>& array) {
+    pieces.clear();
+    for (size_t device = 0; device < array.layout.boxes.size(); ++device) {
+      add(array.layout, device,
+          View(array.data(device), dims_of(array.layout.boxes[device].shape)));
+    }
+    return *this;
+  }
 
  private:
-  template <class T>
-  static std::vector<View> views_of(const DistributedArray<T>& array) {
-    std::vector<View> views;
-    for (const Box& box : array.layout.boxes) {
-      Dims shape;
-      for (const int64_t extent : box.shape) {
-        shape.push_back(extent);
-      }
-      views.emplace_back(array.data(views.size()), shape);
-    }
-    return views;
-  }
+  static Dims dims_of(const Extents& extents);
+  void add(const Layout& layout, size_t device, const View& shard);
 };
 
 }  // namespace lotcast

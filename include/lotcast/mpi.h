@@ -15,6 +15,11 @@ namespace lotcast {
 class MpiGroup final : public Group {
  public:
   explicit MpiGroup(MPI_Comm communicator) : communicator_(communicator) {
+    int is_inter = 0;
+    check(MPI_Comm_test_inter(communicator, &is_inter));
+    if (is_inter != 0) {
+      throw std::invalid_argument("group must be an intracommunicator; use MPI_Intercomm_merge");
+    }
     check(MPI_Comm_rank(communicator, &rank_));
     check(MPI_Comm_size(communicator, &size_));
   }

@@ -51,11 +51,13 @@ struct SampleOptions {
   PerRow position{};
   PerRow stream{};
   PerRow logprobs{};  ///< How many top tokens to report; -1 for no logprobs at all.
-  LogprobsMode logprobs_mode = LogprobsMode::raw;
-  /// 32-bit words, `[B, words]` or `[words]`; for verify also `[B, nodes, words]`.
+  /// Raw by default, but score needs to be told if it is given options that raw mode passes over.
+  std::optional<LogprobsMode> logprobs_mode{};
+  /// A bool for each token, or 32-bit words of 32 tokens each: `[B, n]`, or `[n]` for every row.
+  /// For verify also `[B, nodes, n]`.
   View allowed{};
   Bias bias{};
-  View history{};  ///< Token ids, `[B, n]` or `[n]`. Id -1 pads.
+  View history{};  ///< Token ids, `[B, n]` or `[n]`. Id -1 pads. A penalty needs it.
   PerRow prompt_length{};
   PerRow repetition_penalty{};
   PerRow frequency_penalty{};
@@ -71,6 +73,8 @@ struct SampleOptions {
   /// masks over the whole vocabulary, and all get the same results.
   Group* group = nullptr;
   std::optional<int64_t> vocab_offset{};  ///< With a group, the id of this rank's first column.
+  /// Only these ids may be drawn. It has the shapes of `allowed`, and both apply. Id -1 pads.
+  View allowed_ids{};
 };
 
 /// The options of sample_from_probs, with the meanings above.

@@ -21,7 +21,8 @@ struct SamplerConfig {
   int64_t max_batch_size = kMaxBatchSize;
   std::optional<int64_t> max_top_k{};  ///< A larger k is an error, never a silent cap.
   const Device* device = nullptr;
-  /// Work in this memory, which must outlive the sampler, and not in its own.
+  /// Work in this memory, which must outlive the sampler, and not in its own. Only the messages
+  /// between a group's ranks are kept elsewhere.
   std::span<std::byte> buffer{};
 };
 
@@ -63,6 +64,23 @@ class Sampler {
   Values<int32_t> kept(const Logits& logits, const SampleOptions& options = {});
   void kept(const Logits& logits, const SampleOptions& options, const ValuesView& out);
 
+  /// The same calls on a DistributedArray, whose conversion to Logits would otherwise allocate.
+  template <class T>
+  void sample(const DistributedArray<T>& logits, const SampleOptions& options,
+              const DrawView& out) {
+    sample(spare_logits().assign(logits), options, out);
+  }
+  template <class T>
+  void verify(const DistributedArray<T>& logits, const Drafts& drafts, const SampleOptions& options,
+              const DrawView& out) {
+    verify(spare_logits().assign(logits), drafts, options, out);
+  }
+  template <class T>
+  void score(const DistributedArray<T>& logits, const View& tokens, const SampleOptions& options,
+             const ValuesView& out) {
+    score(spare_logits().assign(logits), tokens, options, out);
+  }
+
   /// Frees the buffers. The next call makes them again.
   void release();
   /// How much memory the sampler owns now.
@@ -76,6 +94,7 @@ class Sampler {
 
  private:
   Sampler();
+  static Logits& spare_logits();  // One for each thread.
 
   std::unique_ptr<sampling::Context> context_;
 };

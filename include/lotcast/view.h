@@ -15,7 +15,18 @@ struct TypeError : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
-enum class DType : uint8_t { float32, bfloat16, float16, float64, int32, int64, uint32, uint64 };
+/// Only a mask may be boolean, which takes one byte.
+enum class DType : uint8_t {
+  float32,
+  bfloat16,
+  float16,
+  float64,
+  int32,
+  int64,
+  uint32,
+  uint64,
+  boolean
+};
 
 struct BFloat16 {
   uint16_t bits;
@@ -33,9 +44,11 @@ constexpr DType dtype_of() {
     return DType::bfloat16;
   } else if constexpr (std::is_same_v<Plain, Float16>) {
     return DType::float16;
+  } else if constexpr (std::is_same_v<Plain, bool>) {
+    return DType::boolean;
   } else {
     static_assert(std::is_arithmetic_v<Plain> && (sizeof(T) == 4 || sizeof(T) == 8),
-                  "lotcast reads 16-bit floats, and numbers of 32 or 64 bits");
+                  "lotcast reads bool, 16-bit floats, and numbers of 32 or 64 bits");
     if (std::is_floating_point_v<Plain>) {
       return sizeof(T) == 4 ? DType::float32 : DType::float64;
     }
@@ -47,10 +60,7 @@ constexpr DType dtype_of() {
 }
 
 constexpr int64_t size_of(DType dtype) {
-  if (dtype == DType::bfloat16 || dtype == DType::float16) {
-    return 2;
-  }
-  return dtype == DType::float64 || dtype == DType::int64 || dtype == DType::uint64 ? 8 : 4;
+  return 0x1'8484'8224 >> 4 * static_cast<int>(dtype) & 0xF;  // A digit for each, from the right.
 }
 
 /// Up to three extents or strides.

@@ -113,6 +113,11 @@ void Balancer::solve(const View& counts, Objective objective, const SplitView& o
   const int gpu = counts.location.gpu;
   balance::require_shape("solve", "counts", counts, {experts()}, gpu);
   const solve::SplitWriter writer(out, solver.graph(), solver.max_copies, gpu);
+  check::Outputs("solve", {{"out.quotas", out.quotas},
+                           {"out.rank_loads", out.rank_loads},
+                           {"out.peak", out.peak},
+                           {"out.probabilities", out.probabilities}})
+      .require_apart("counts", counts);
   if (gpu != kHost) {
     cuda::Queue queue = state_->gpu.open("solve", solver, counts.location);
     state_->gpu.launch(
@@ -167,6 +172,8 @@ void Balancer::linear_program(const View& counts, const ProgramView& out) const 
   const int gpu = counts.location.gpu;
   const check::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
   const solve::ProgramWriter writer(out, solver.graph(), gpu);
+  check::Outputs(kOperation, {{"out.a", out.a}, {"out.b", out.b}, {"out.c", out.c}})
+      .require_apart("counts", counts);
   if (gpu != kHost) {
     cuda::Queue queue = state_->gpu.open(kOperation, solver, counts.location);
     state_->gpu.launch(queue, cuda::WriteProgram{{state_->gpu.tables()}, loads, writer});
@@ -187,6 +194,9 @@ void Balancer::probabilities_from(const View& x, const View& counts, const Mutab
   balance::require_shape(kOperation, "x", x, {solve::program_columns(solver.graph())}, gpu);
   const check::Matrix solution(x);
   const solve::ShareWriter writer(kOperation, "out", out, solver.experts, solver.max_copies, gpu);
+  const check::Outputs outputs(kOperation, {{"out", out}});
+  outputs.require_apart("x", x);
+  outputs.require_apart("counts", counts);
   if (gpu != kHost) {
     cuda::Queue queue = state_->gpu.open(kOperation, solver, x.location);
     queue.stage("counts", loads);

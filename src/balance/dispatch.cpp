@@ -57,6 +57,15 @@ class Table {
   std::vector<int32_t> slots_;
 };
 
+// One value for each id may also come as a flat array.
+View shaped_like(const View& ids, View values) {
+  if (ids.shape.count == 2 && values.shape == Dims{ids.shape.product()}) {
+    values.strides = {values.strides[0] * ids.shape[1], values.strides[0]};
+    values.shape = ids.shape;
+  }
+  return values;
+}
+
 // The random values as packed float32: the caller's own memory, if it is already that.
 const float* given_uniforms(const View& given, std::vector<float>& copy) {
   const int64_t size = given.shape.product();
@@ -124,16 +133,25 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
   check::require_ids(kOperation, "replicas", given.slots, balance::kMaxSlots);
   const balance::Ids checked(kOperation, ids, {}, replicas.shape[0]);
   const check::Seeds seeds(kOperation, options, 1, gpu);
-  if (options.random_vals.present) {
-    balance::require_shape(kOperation, "random_vals", options.random_vals, ids.shape, gpu);
-    if (options.seed.present()) {
-      check::fail(kOperation, "random_vals takes the place of a seed, so give only one");
+  const View random_vals = shaped_like(ids, options.random_vals);
+  if (random_vals.present) {
+    balance::require_shape(kOperation, "random_vals", random_vals, ids.shape, gpu);
+    if (options.seed.present() || options.position.present() || options.stream.present()) {
+      check::fail(kOperation, "random_vals takes the place of seed, position and stream, so they ",
+                  "must be absent");
     }
   }
-  checked.require_output(out);
+  const check::Outputs outputs = checked.require_output(out);
+  const auto apart = [&](const char* name, const auto& input) {
+    outputs.require_apart(name, input);
+  };
+  apart("probabilities", probabilities);
+  apart("replicas", replicas);
+  apart("random_vals", random_vals);
+  seeds.each_array(apart);
   if (gpu != kHost) {
     const check::Matrix uniforms =
-        options.random_vals.present ? check::Matrix(options.random_vals) : check::Matrix();
+        random_vals.present ? check::Matrix(random_vals) : check::Matrix();
     if (checked.size() > 0) {
       dispatch_on_gpu(ids.location,
                       {cuda::IdArray(ids), cuda::IdArray(out), given, uniforms, seeds, nullptr});
@@ -143,9 +161,8 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
   thread_local Table table;
   thread_local std::vector<float> memory;
   const cpu::ReplicaTable filled = table.fill(given);
-  const float* uniforms = options.random_vals.present
-                              ? given_uniforms(options.random_vals, memory)
-                              : drawn_uniforms(seeds, checked.size(), memory);
+  const float* uniforms = random_vals.present ? given_uniforms(random_vals, memory)
+                                              : drawn_uniforms(seeds, checked.size(), memory);
   checked.write_runs(out, [&](const cpu::Numbers& run, int64_t place, void* slots) {
     device::default_kernels().draw_replicas(filled, run, uniforms + place, slots,
                                             out.strides.back());

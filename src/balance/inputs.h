@@ -6,6 +6,7 @@
 
 #include "balance/solver.h"
 #include "check/output.h"
+#include "check/overlap.h"
 #include "check/per_row.h"
 #include "device/state.h"
 
@@ -94,11 +95,12 @@ inline std::vector<int32_t> read_placement(const char* operation, const char* na
 }
 
 inline void require_ids_shape(const char* operation, const View& ids) {
-  check::require_sound(operation, "ids", ids);
+  check::require_sound(operation, "topk_ids", ids);
   if ((ids.shape.count != 1 && ids.shape.count != 2) || ids.shape.product() > int64_t{1} << 30) {
-    check::fail(operation,
-                "ids must have shape [tokens, k] or [tokens], with at most 2^30 entries, but has ",
-                ids.shape);
+    check::fail(
+        operation,
+        "topk_ids must have shape [tokens, k] or [tokens], with at most 2^30 entries, but has ",
+        ids.shape);
   }
 }
 
@@ -109,7 +111,7 @@ class Ids {
       : operation_(operation), view_(ids) {
     require_ids_shape(operation, ids);
     if (ids.dtype != DType::int32 && ids.dtype != DType::int64) {
-      check::fail<TypeError>(operation, "ids must be int32 or int64, but is ", ids.dtype);
+      check::fail<TypeError>(operation, "topk_ids must be int32 or int64, but is ", ids.dtype);
     }
     check::PerRowChecker(operation, 1, ids.location.gpu)
         .integers("valid_rows", valid_rows, "", [](int64_t) { return true; });
@@ -125,7 +127,7 @@ class Ids {
       if (!device::default_kernels().ids_within(run, experts)) {
         View valid = view_;
         valid.shape.values[0] = valid_rows_;
-        check::require_ids(operation, "ids", check::Matrix(valid), experts);
+        check::require_ids(operation, "topk_ids", check::Matrix(valid), experts);
       }
     });
   }
@@ -145,10 +147,14 @@ class Ids {
     });
   }
 
-  void require_output(const MutableView& out) const {
+  // The result may replace the ids exactly in place.
+  check::Outputs require_output(const MutableView& out) const {
     typed([&]<class Id>(const Id*) {
       check::Output<Id>(operation_, "out", out, view_.shape, 1, view_.location.gpu);
     });
+    const check::Outputs outputs(operation_, {{"out", out}});
+    outputs.require_apart_or_same("topk_ids", view_);
+    return outputs;
   }
 
   // Calls write(run of valid ids, its place in row-major order, its outputs) for each run, in

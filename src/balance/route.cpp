@@ -148,6 +148,9 @@ void Balancer::count(const View& ids, const PerRow& valid_rows, const MutableVie
   const std::lock_guard turn(state_->turn());
   const check::Output<int64_t> counts("count", "out", out, {experts()}, 1, ids.location.gpu);
   const balance::Ids checked("count", ids, valid_rows, experts());
+  const check::Outputs outputs("count", {{"out", out}});
+  outputs.require_apart("topk_ids", ids);
+  outputs.require_apart("valid_rows", valid_rows);
   if (ids.location.on_gpu()) {
     cuda::Queue queue = state_->gpu.open("count", state_->solver, ids.location);
     PerRow rows = valid_rows;
@@ -178,8 +181,10 @@ void Balancer::route(const View& ids, const RouteOptions& options, const Mutable
   std::optional<balance::Ids> checked;
   try {
     checked.emplace("route", ids, options.valid_rows, experts());
-    checked->require_output(out);
+    const check::Outputs outputs = checked->require_output(out);
     check_sources(options, state.solver, ids.location.gpu);
+    outputs.require_apart("counts", options.counts);
+    outputs.require_apart("valid_rows", options.valid_rows);
   } catch (const std::invalid_argument&) {
     if (options.group != nullptr && !ids.location.on_gpu()) {
       refuse(*options.group);

@@ -116,6 +116,11 @@ void solve_lp(const View& a, const View& b, const View& c, const LpView& out,
       {kOperation, "out.x", out.x, shape, batch.count, gpu},
       {kOperation, "out.objective", out.objective, batch, batch.count, gpu},
       {kOperation, "out.status", out.status, batch, batch.count, gpu}};
+  const check::Outputs outputs(
+      kOperation, {{"out.x", out.x}, {"out.objective", out.objective}, {"out.status", out.status}});
+  outputs.require_apart("A", a);
+  outputs.require_apart("b", b);
+  outputs.require_apart("c", c);
   require_finite("b", programs.b);
   require_finite("c", programs.c);
   if (programs.size > 0) {

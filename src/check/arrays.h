@@ -9,12 +9,18 @@
 namespace lotcast::check {
 
 inline bool is_integer(DType dtype) {
-  return dtype >= DType::int32;
+  return dtype >= DType::int32 && dtype <= DType::uint64;
 }
 
 inline void require_integers(const char* operation, const char* name, DType dtype) {
   if (!is_integer(dtype)) {
     fail<TypeError>(operation, name, " must be of an integer type, but is ", dtype);
+  }
+}
+
+inline void require_numbers(const char* operation, const char* name, DType dtype) {
+  if (dtype == DType::boolean) {
+    fail<TypeError>(operation, name, " must hold numbers, but is bool");
   }
 }
 
@@ -34,9 +40,10 @@ inline void require_readable(const char* operation, const char* name, int actual
   require_at(operation, name, actual == kHost ? gpu : actual, gpu);
 }
 
-// What holds of every array. No axis is so long that a count along it overflows 31 bits.
+// What holds of every array of numbers. No axis is so long that a count along it overflows 31 bits.
 inline void require_sound(const char* operation, const char* name, const View& view) {
   constexpr int64_t kLongest = int64_t{1} << 30;
+  require_numbers(operation, name, view.dtype);
   const Dims& shape = view.shape;
   if (static_cast<uint64_t>(shape[0] | shape[1] | shape[2]) >= kLongest) {
     fail(operation, name, " must have extents in [0, 2^30), but has shape ", shape);
@@ -51,7 +58,7 @@ inline void require_readable(const char* operation, const char* name, const View
   require_readable(operation, name, view.location.gpu, gpu);
 }
 
-// Takes `[rows, n]`, or `[n]` or `[1, n]` for every row. An absent view has no columns.
+// Takes `[rows, n]`, or `[n]` for every row. An absent view has no columns.
 inline Matrix per_row_lists(const char* operation, const char* name, const View& view, int64_t rows,
                             int gpu) {
   if (!view.present) {
@@ -59,8 +66,9 @@ inline Matrix per_row_lists(const char* operation, const char* name, const View&
   }
   require_readable(operation, name, view, gpu);
   const Dims& shape = view.shape;
-  if (shape.count != 1 && (shape.count != 2 || (shape[0] != rows && shape[0] != 1))) {
-    fail(operation, name, " must have shape [", rows, ", n] or [n], but has ", shape);
+  if (shape.count != 1 && (shape.count != 2 || shape[0] != rows)) {
+    fail(operation, name, " must have shape [", rows, ", n], or [n] for every row, but has ",
+         shape);
   }
   return Matrix(view);
 }

@@ -10,8 +10,8 @@
 namespace lotcast {
 
 inline std::ostream& operator<<(std::ostream& out, DType dtype) {
-  constexpr const char* kNames[] = {"float32", "bfloat16", "float16", "float64",
-                                    "int32",   "int64",    "uint32",  "uint64"};
+  constexpr const char* kNames[] = {"float32", "bfloat16", "float16", "float64", "int32",
+                                    "int64",   "uint32",   "uint64",  "bool"};
   return out << kNames[static_cast<int>(dtype)];
 }
 

@@ -59,6 +59,10 @@ struct Matrix {
         column_stride(view.shape.count > 0 ? view.strides.back() : 1),
         gpu(view.location.gpu) {}
 
+  View view() const {
+    return View(data, dtype, {rows, columns}, {row_stride, column_stride}).at({gpu});
+  }
+
   LOTCAST_SHARED const void* address(int64_t row, int64_t column = 0) const {
     return data + (row * row_stride + column * column_stride) * size_of(dtype);
   }

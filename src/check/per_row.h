@@ -67,6 +67,7 @@ class PerRowChecker {
       return 0;
     }
     require_readable(operation_, name, values.gpu(), gpu_);
+    require_numbers(operation_, name, values.dtype());
     if (values.size() != rows_ && values.size() != PerRow::kScalar) {
       fail(operation_, name, " must be a scalar or have shape [", rows_, "] or [", rows_,
            ", 1], but has ",

@@ -48,6 +48,14 @@ struct Seeds {
                      [](int64_t value) { return value >= 0 && value >> 32 == 0; });
   }
 
+  template <class Visit>
+  void each_array(const Visit& visit) const {
+    visit("seed", seed);
+    visit("position", position);
+    visit("stream", stream);
+    visit("entropy", entropy);
+  }
+
   bool on_gpu() const { return std::max({seed.gpu(), position.gpu(), stream.gpu()}) != kHost; }
 
   void draw_entropy() {
@@ -63,8 +71,10 @@ struct Seeds {
 
   LOTCAST_SHARED rules::Noise noise(int64_t row, int64_t depth = 0) const {
     const int64_t default_stream = seed.size() == PerRow::kScalar ? row : 0;
+    // With no seed, rows must differ even if their streams are equal. No sequence is 2^40 long.
+    const int64_t apart = !seeded() && stream.present() ? row << 40 : 0;
     return {seeded() ? read_bits(seed.address(row), seed.dtype()) : entropy_bits(),
-            static_cast<uint64_t>(integer_at(position, row, 0)) + depth,
+            static_cast<uint64_t>(integer_at(position, row, 0)) + depth + apart,
             static_cast<uint32_t>(integer_at(stream, row, default_stream))};
   }
 };

@@ -11,18 +11,53 @@ void mark_ids(const RowView row, const Numbers ids) {
   }
 }
 
+// Returns how many blocks it filled: all those that the bools cover whole.
+int pack_bools(const RowView row, const Edits& edits) {
+  constexpr hn::CappedTag<uint8_t, kBlockSize> kBytes;
+  constexpr int kStep = static_cast<int>(hn::MaxLanes(kBytes));
+  const auto whole =
+      std::clamp<int64_t>((edits.mask_size - row.origin) / kBlockSize, 0, row.blocks);
+  for (int block = 0; block < whole; ++block) {
+    const uint8_t* bools = static_cast<const uint8_t*>(edits.mask) + row.first_id(block);
+    uint8_t bits[2 * sizeof(uint64_t)];  // Each store may need eight bytes of room.
+    for (int i = 0; i < kBlockSize; i += kStep) {
+      hn::StoreMaskBits(kBytes, hn::LoadU(kBytes, bools + i) != hn::Zero(kBytes), bits + i / 8);
+    }
+    std::memcpy(row.shown + block, bits, sizeof(uint64_t));
+  }
+  return static_cast<int>(whole);
+}
+
+void mark_allowed(const RowView row, const Edits edits) {
+  const auto bytes = static_cast<size_t>(row.blocks) * sizeof(uint64_t);
+  std::memset(row.shown, edits.masked || edits.listed ? 0 : 0xFF, bytes);
+  if (edits.listed) {
+    for (int64_t i = 0; i < edits.allowed_ids.size; ++i) {
+      if (const int32_t id = edits.allowed_ids.id(i);
+          row.slice.holds(id) && edits.mask_allows(id)) {
+        row.shown[row.block_of(id)] |= slot_bit(id);
+      }
+    }
+  } else if (edits.mask_is_bool) {
+    if (const int last = pack_bools(row, edits); last < row.blocks) {
+      const int32_t id = row.first_id(last);
+      row.shown[last] = edits.mask_word(id) | uint64_t{edits.mask_word(id + 32)} << 32;
+    }
+  } else if (const int64_t first_word = row.origin / 32; edits.mask_size > first_word) {
+    const auto given = static_cast<size_t>(edits.mask_size - first_word) * sizeof(uint32_t);
+    std::memcpy(row.shown, static_cast<const uint32_t*>(edits.mask) + first_word,
+                std::min(bytes, given));
+  }
+}
+
 void mark_edits(const RowView& view, const Edits& edits) {
   const RowView row = view;
   const auto bytes = static_cast<size_t>(row.blocks) * sizeof(uint64_t);
-  std::memset(row.shown, edits.masked ? 0 : 0xFF, bytes);
-  const int64_t first_word = row.origin / 32;
-  if (edits.masked && edits.allowed_words > first_word) {
-    const auto given = static_cast<size_t>(edits.allowed_words - first_word) * sizeof(uint32_t);
-    std::memcpy(row.shown, edits.allowed + first_word, std::min(bytes, given));
-  }
+  mark_allowed(row, edits);
   if (row.patches.bits == nullptr) {
     return;
   }
+  std::memcpy(row.patches.allowed, row.shown, bytes);
   std::memset(row.patches.bits, 0, bytes);
   mark_ids(row, edits.bias_ids);
   mark_ids(row, edits.history);
@@ -61,8 +96,9 @@ float apply_patches(const RowView& view, const Edits& given) {
   note_ids(row, edits.drafts, 0, 1);
 
   for (uint32_t i = 0; i < size; ++i) {
-    const float either[] = {-kInfinity, row.slice.at(patches.ids[i])};  // No branch on the mask.
-    patches.values[i] = either[edits.allows(patches.ids[i]) ? 1 : 0];
+    const int32_t id = patches.ids[i];
+    const float either[] = {-kInfinity, row.slice.at(id)};  // No branch on the mask.
+    patches.values[i] = either[(patches.allowed[row.block_of(id)] & slot_bit(id)) != 0 ? 1 : 0];
   }
   std::fill_n(patches.values + size, kLanes, -kInfinity);
   for (int64_t i = 0; i < edits.bias_ids.size; ++i) {

@@ -22,8 +22,9 @@ inline int padded_blocks(int blocks) {
 
 // The tokens that bias or a penalty changes, in id order.
 struct Patches {
-  uint64_t* bits = nullptr;   // Per block, which slots are patched.
-  uint32_t* first = nullptr;  // Per block, the index of its first patch; then the number of them.
+  uint64_t* bits = nullptr;     // Per block, which slots are patched.
+  uint64_t* allowed = nullptr;  // Per block, the slots that the masks allow.
+  uint32_t* first = nullptr;    // Per block, the index of its first patch; then the number of them.
   float* values = nullptr;
   int32_t* ids = nullptr;
   uint32_t* seen = nullptr;  // Twice the count after the prompt, plus 1 if in the history at all.

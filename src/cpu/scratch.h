@@ -28,6 +28,7 @@ struct Scratch {
   int32_t* narrow_ids = nullptr;
   double* chunk_sums = nullptr;
   float* residual = nullptr;
+  float* joined = nullptr;
   int32_t* path = nullptr;
   size_t bytes = 0;
 
@@ -53,6 +54,7 @@ struct Scratch {
     if (needs.patches > 0) {
       const int64_t count = std::min(needs.patches + needs.drafts, needs.width) + kBlockSize;
       arena.take(patches.bits, blocks);
+      arena.take(patches.allowed, blocks);
       arena.take(patches.first, blocks);
       arena.take(patches.values, count);
       arena.take(patches.ids, count);
@@ -66,6 +68,7 @@ struct Scratch {
       arena.take(narrow_maxima, padded_blocks(narrow_capacity / kBlockSize + 1));
     }
     arena.take(residual, needs.residual ? needs.width : 0);
+    arena.take(joined, needs.joins ? needs.width : 0);
     bytes = arena.bytes();
   }
 };

@@ -49,6 +49,14 @@ LOTCAST_OUT_OF_LINE bool is_admitted(const RowWork& work, int64_t row, int32_t v
   require.integers("", request.top_k, "", [&](int64_t k) { return request.admits_top_k(k); });
   require.integers("", request.logprobs, "",
                    [&](int64_t n) { return n >= -1 && n <= work.top_width; });
+  const check::Matrix lists = check::matrix_at(request.allowed_ids, row);
+  const bool per_node = request.allowed_ids.shape.count == 3;
+  for (int64_t list = 0; request.allowed_ids.present && list < (per_node ? lists.rows : 1);
+       ++list) {
+    require.each(lists.columns, [&](int64_t i) {
+      return check::is_id(lists.integer(per_node ? list : row, i), vocab);
+    });
+  }
   require.ids(request.bias_ids, vocab);
   require.ids(request.history, vocab);
   require.ids(request.scored, vocab);

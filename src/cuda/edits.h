@@ -70,11 +70,17 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   const Scratch& scratch = state().scratch;
   const int words = 2 * view.blocks;
   rules::step<Block>(words, [&](int word) {
-    scratch.shown[word] = edits.allowed_word(view.origin + 32 * word);
+    scratch.shown[word] = edits.listed ? 0 : edits.mask_word(view.origin + 32 * word);
     if (view.patched) {
       scratch.patched[word] = 0;
     }
   });
+  if (edits.listed) {
+    for_each_held(view, edits.allowed_ids, [&](int64_t, int32_t id) {
+      atomic_or(&scratch.shown[view.word_of(id)], edits.mask_allows(id) ? 1U << (id & 31) : 0);
+    });
+    sync_block();
+  }
   if (!view.patched) {
     return;
   }
@@ -90,7 +96,8 @@ LOTCAST_OUT_OF_LINE void build_edits() {
     uint32_t patch = scratch.first_patch[word];
     for (uint32_t bits = scratch.patched[word]; bits != 0; bits &= bits - 1, ++patch) {
       const int32_t id = view.origin + 32 * word + popcount(~bits & (bits - 1));
-      scratch.patch_values[patch] = edits.allows(id) ? view.slice.at(id) : -kInfinity;
+      const bool allowed = (scratch.shown[word] >> (id & 31) & 1) != 0;
+      scratch.patch_values[patch] = allowed ? view.slice.at(id) : -kInfinity;
       scratch.seen[patch] = 0;
     }
   });

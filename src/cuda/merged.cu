@@ -11,7 +11,7 @@ LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
   const int64_t total = messages.total_columns();
   const int64_t nodes = work.request.nodes;
   bool differs = total < work.least_columns || total > work.most_columns;
-  bool refused = false;
+  bool refused = !work.request.mask_fits(total);
   rules::share_out<Block>(messages.parts, [&](int part) {
     differs = differs || messages.header(part).request != messages.header(0).request ||
               messages.header(part).columns > work.widest || messages.passes(part, total) ||

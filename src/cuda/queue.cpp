@@ -38,9 +38,7 @@ void Queue::stage(const char* name, View& view) {
 }
 
 void Queue::stage(const char* name, check::Matrix& matrix) {
-  View view = View(matrix.data, matrix.dtype, {matrix.rows, matrix.columns},
-                   {matrix.row_stride, matrix.column_stride})
-                  .at({matrix.gpu});
+  View view = matrix.view();
   stage(name, view);
   matrix = check::Matrix(view);
 }

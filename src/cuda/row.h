@@ -99,6 +99,7 @@ class Row {
                                          float* out) {
     const auto kept = select::distribution(*this, LogprobsMode::processed, plan, sieve);
     const float share = kept.share();
+    Cluster::sync();  // `out` may be the logits, which a slower block may still be reading.
     rules::share_out<Cluster>(view_->slice.end, [&](int32_t id) {
       out[id] = kept.probability(logit_reaching(kept.floor, id), id, share);
     });

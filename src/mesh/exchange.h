@@ -19,6 +19,12 @@ class Exchange {
     all_.resize(group != nullptr ? mine_.size() * group->size() : 0);
   }
 
+  // Makes sure that later rounds of up to this size allocate nothing.
+  void reserve(Group* group, int local_parts, size_t words) {
+    mine_.reserve(words * local_parts);
+    all_.reserve(group != nullptr ? words * local_parts * group->size() : 0);
+  }
+
   template <class T>
   T* outgoing(int local_part) {
     return reinterpret_cast<T*>(mine_.data() + words_ * local_part);

@@ -82,19 +82,31 @@ int64_t Layout::place_in_whole(const Box& box, int64_t place_in_box) const {
 }
 
 Logits::Logits(const Layout& layout, std::span<const View> shards) {
-  if (layout.shape.empty() || shards.size() != layout.boxes.size()) {
-    check::fail("Logits", "there must be a dimension, and a shard for each of ",
-                layout.boxes.size(), " devices");
+  if (shards.size() != layout.boxes.size()) {
+    check::fail("Logits", "there must be a shard for each of ", layout.boxes.size(), " devices");
   }
-  Dims whole;
-  for (const int64_t extent : layout.shape) {
-    whole.push_back(extent);
-  }
-  View::operator=(View(nullptr, shards[0].dtype, whole).at(shards[0].location));
   for (size_t device = 0; device < shards.size(); ++device) {
-    if (const Box& box = layout.boxes[device]; box.first_copy) {
-      pieces.push_back({shards[device], whole.count > 1 ? box.offset[0] : 0, box.offset.back()});
-    }
+    add(layout, device, shards[device]);
+  }
+}
+
+Dims Logits::dims_of(const Extents& extents) {
+  if (extents.empty()) {
+    check::fail("Logits", "the array must have a dimension");
+  }
+  Dims dims;
+  for (const int64_t extent : extents) {
+    dims.push_back(extent);
+  }
+  return dims;
+}
+
+void Logits::add(const Layout& layout, size_t device, const View& shard) {
+  if (device == 0) {
+    View::operator=(View(nullptr, shard.dtype, dims_of(layout.shape)).at(shard.location));
+  }
+  if (const Box& box = layout.boxes[device]; box.first_copy) {
+    pieces.push_back({shard, shape.count > 1 ? box.offset[0] : 0, box.offset.back()});
   }
 }
 

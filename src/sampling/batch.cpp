@@ -42,7 +42,7 @@ Batch::Batch(const char* operation, const char* name, const View& view, bool has
 }
 
 Batch::Batch(const char* operation, const Logits& logits, const SampleOptions& options,
-             bool has_nodes)
+             bool has_nodes, std::vector<const Logits::Piece*>& room)
     : name_("logits"), view_(logits), sharded_(options.group != nullptr || !logits.pieces.empty()) {
   check_shape(operation, name_, logits.shape, has_nodes);
   if (options.vocab_offset.has_value() != (options.group != nullptr) ||
@@ -50,7 +50,7 @@ Batch::Batch(const char* operation, const Logits& logits, const SampleOptions& o
     check::fail(operation, "group and vocab_offset go together, with this rank's own columns");
   }
   if (!logits.pieces.empty()) {
-    arrange(operation, logits.pieces);
+    arrange(operation, logits.pieces, room);
     return;
   }
   check_memory(operation, name_, logits);
@@ -62,14 +62,17 @@ Batch::Batch(const char* operation, const Logits& logits, const SampleOptions& o
   offset_ = static_cast<int32_t>(offset);
 }
 
-void Batch::arrange(const char* operation, const std::vector<Logits::Piece>& pieces) {
+void Batch::arrange(const char* operation, const std::vector<Logits::Piece>& pieces,
+                    std::vector<const Logits::Piece*>& room) {
+  room.clear();
   for (const Logits::Piece& piece : pieces) {
     check_memory(operation, name_, piece.view);
     check::require_at(operation, "each shard of logits", piece.view.location.gpu, gpu());
     if (piece.view.shape.product() > 0) {
-      pieces_.push_back(&piece);
+      room.push_back(&piece);
     }
   }
+  pieces_ = room;
   std::sort(pieces_.begin(), pieces_.end(), [](auto* a, auto* b) {
     return std::pair(a->first_row, a->first_id) < std::pair(b->first_row, b->first_id);
   });

@@ -16,8 +16,9 @@ class Batch {
   // With `has_nodes` the view is [B, nodes, V], and otherwise [B, V] or [V].
   Batch(const char* operation, const char* name, const View& view, bool has_nodes);
 
-  // Logits that may be in pieces, or one rank's slice.
-  Batch(const char* operation, const Logits& logits, const SampleOptions& options, bool has_nodes);
+  // Logits that may be in pieces, or one rank's slice. Pieces are put in order in `room`.
+  Batch(const char* operation, const Logits& logits, const SampleOptions& options, bool has_nodes,
+        std::vector<const Logits::Piece*>& room);
 
   // Applies the call's valid_vocab_size, and the sampler's limits, to rows of `total` columns.
   void limit(const Call& call, std::optional<int64_t> valid_vocab_size, int64_t total);
@@ -67,6 +68,16 @@ class Batch {
     }
   }
 
+  template <class Use>
+  void each_view(const Use& use) const {
+    if (pieces_.empty()) {
+      use(view_);
+    }
+    for (const Logits::Piece* piece : pieces_) {
+      use(piece->view);
+    }
+  }
+
   // Of logits that are not sharded.
   cuda::Rows whole() const {
     cuda::Rows rows;
@@ -89,7 +100,8 @@ class Batch {
   }
 
  private:
-  void arrange(const char* operation, const std::vector<Logits::Piece>& pieces);
+  void arrange(const char* operation, const std::vector<Logits::Piece>& pieces,
+               std::vector<const Logits::Piece*>& room);
 
   const char* name_;
   View view_;
@@ -98,7 +110,7 @@ class Batch {
   bool sharded_ = false;
   int32_t offset_ = 0;
   int parts_ = 1;
-  std::vector<const Logits::Piece*> pieces_;  // Band by band, each in id order.
+  std::span<const Logits::Piece*> pieces_;  // Band by band, each in id order.
 };
 
 }  // namespace lotcast::sampling

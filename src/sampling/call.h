@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "check/overlap.h"
 #include "cpu/scratch.h"
 #include "device/float_mode.h"
 #include "device/state.h"
@@ -44,6 +45,18 @@ class Call {
   const char* operation() const { return operation_; }
   cuda::Gpu& gpu(int index) const { return device::gpu_for(operation_, device_, index); }
   const SamplerConfig& config() const { return context_.config; }
+
+  // A caller's buffer is one more output. inputs(require) calls require(name, array) for each
+  // input.
+  template <class Inputs>
+  void require_buffer_apart(const check::Outputs& outputs, const Inputs& inputs) const {
+    if (const std::span<std::byte> bytes = config().buffer; !bytes.empty()) {
+      const MutableView buffer(bytes.data(), DType::boolean, {std::ssize(bytes)});
+      outputs.require_apart("the Sampler's buffer", buffer);
+      const check::Outputs scratch(operation_, {{"the Sampler's buffer", buffer}});
+      inputs([&](const char* name, const auto& input) { scratch.require_apart(name, input); });
+    }
+  }
 
   // Calls body(worker, row) for each row. A `cheap` body reads no logits.
   template <class Body>

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "rules/digest.h"
+#include "sampling/mask.h"
 
 namespace lotcast::sampling {
 
@@ -17,8 +18,8 @@ Job::Job(const char* operation, Context& context, const Logits& logits,
     : refusal_(logits.location.on_gpu() ? nullptr : options.group, logits.shape),
       options(options),
       call(operation, context, options.device),
-      batch(operation, logits, options, has_nodes),
-      request(read_request(operation, options, batch.rows(), batch.nodes(), gpu())),
+      batch(operation, logits, options, has_nodes, context.shards.pieces),
+      request(read_request(operation, options, batch.rows(), batch.nodes(), has_nodes, gpu())),
       top_n(largest_top_n(operation, options.logprobs, batch.rows(), gpu())),
       shards(context.shards) {
   request.max_top_k = call.config().max_top_k.value_or(kMaxVocabSize);
@@ -30,15 +31,30 @@ Job::Job(const char* operation, Context& context, const Logits& logits,
 }
 
 void Job::limit(int64_t total) {
-  if (options.allowed.present && options.allowed.shape.back() == total && total > 8) {
-    check::fail(operation(), "allowed must pack 32 tokens into a word, but has an entry for each");
-  }
   batch.limit(call, options.valid_vocab_size, total);
   request.vocab = batch.vocab();
+  check_mask_fits(operation(), request, total);
 }
 
-void Job::start(const steps::Purpose& purpose) {
+void Job::start(const steps::Purpose& purpose, const check::Outputs& outputs) {
   request.purpose = purpose;
+  // A kept set is written after the last read of its row, so it may replace the logits or the mask.
+  const bool in_place = purpose.whole_sets && !purpose.scores;
+  const auto apart = [&](const char* name, const auto& input) {
+    if constexpr (std::is_same_v<decltype(input), const View&>) {
+      if (in_place && &input != &request.allowed_ids) {
+        return outputs.require_apart_or_same(name, input);
+      }
+    }
+    outputs.require_apart(name, input);
+  };
+  const auto inputs_apart = [&](const auto& require) {
+    batch.each_view([&](const View& piece) { require("logits", piece); });
+    request.each_array(require);
+    request.seeds.each_array(require);
+  };
+  inputs_apart(apart);
+  call.require_buffer_apart(outputs, inputs_apart);
   if (!purpose.draws) {
     request.logprobs = {};
     top_n = -1;
@@ -62,7 +78,7 @@ steps::PartHeader Job::header(int local_part) const {
   digest
       .add_each(static_cast<int64_t>(std::strlen(operation())),
                 [&](int64_t i) { return operation()[i]; })
-      .add(batch.rows(), batch.nodes(), batch.dtype(), options.logprobs_mode, options.bad_token)
+      .add(batch.rows(), batch.nodes(), batch.dtype(), request.mode, options.bad_token)
       .add(options.filter_order, options.seed.present(), request.purpose.whole_rows)
       .add(options.valid_vocab_size.value_or(config.valid_vocab_size.value_or(0)))
       .add(config.vocab_size, config.max_top_k.value_or(0), config.max_batch_size);
@@ -77,10 +93,11 @@ steps::ScratchNeeds Job::scratch_needs(int64_t width) const {
       .patches = request.bias_ids.columns + (request.penalised ? request.history.columns + 1 : 0),
       .ranked = top_n,
       .drafts = batch.nodes() - 1,
-      .masks = request.allowed.present,
+      .masks = request.allowed.present || request.allowed_ids.present,
       .cuts = purpose.whole_sets || purpose.whole_rows || processed ||
               may_pass_list(request, cpu::kListLimit),
-      .residual = purpose.whole_rows};
+      .residual = purpose.whole_rows,
+      .joins = joins_shards()};
 }
 
 }  // namespace lotcast::sampling

@@ -6,6 +6,22 @@
 
 namespace lotcast::sampling {
 
+inline check::Outputs outputs_of(const char* operation, const DrawView& out) {
+  return {operation,
+          {{"out.tokens", out.tokens},
+           {"out.status", out.status},
+           {"out.logprobs", out.logprobs},
+           {"out.ranks", out.ranks},
+           {"out.top_tokens", out.top_tokens},
+           {"out.top_logprobs", out.top_logprobs},
+           {"out.accepted", out.accepted},
+           {"out.nodes", out.nodes}}};
+}
+
+inline check::Outputs outputs_of(const char* operation, const ValuesView& out) {
+  return {operation, {{"out", out.values}, {"out.status", out.status}}};
+}
+
 class Job {
   // Takes part in the first round, with a refusal, unless it is disarmed.
   struct Refusal {
@@ -27,11 +43,17 @@ class Job {
   int64_t tasks() const { return batch.rows() * batch.nodes(); }
 
   // The last checks, once the request has any drafts or scored tokens.
-  void start(const steps::Purpose& purpose);
+  void start(const steps::Purpose& purpose, const check::Outputs& outputs);
   // For a rank of a group: the checks that need the number of columns of all ranks.
   void set_total_columns(int64_t total);
   // From here on, the other ranks have heard from this one.
   void join() { refusal_.group = nullptr; }
+
+  // Messages grow with the batch and the mesh, and so cannot be sure of room in a caller's buffer.
+  // With one, the shards of this process are joined there instead, a row at a time.
+  bool joins_shards() const {
+    return batch.sharded() && options.group == nullptr && !call.config().buffer.empty();
+  }
 
   steps::PartHeader header(int local_part) const;
   steps::ScratchNeeds scratch_needs(int64_t width) const;

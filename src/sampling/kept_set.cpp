@@ -15,7 +15,7 @@ void write_rows(sampling::Job& job, const ValuesView& out) {
   const steps::ValuesWriter<T> writer(job.operation(), batch, check::appended(batch, width), out,
                                       job.gpu());
   check::require_adjacent_columns(job.operation(), "out", out.values);
-  job.start({.whole_sets = true});
+  job.start({.whole_sets = true}, sampling::outputs_of(job.operation(), out));
   if (job.gpu() == kHost) {
     sampling::CpuJob cpu(job);
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {

@@ -1,5 +1,7 @@
 #include "sampling/request.h"
 
+#include "sampling/mask.h"
+
 namespace lotcast::sampling {
 namespace {
 
@@ -29,21 +31,6 @@ void read_bias(const char* operation, const Bias& bias, int64_t rows, int gpu, s
   }
 }
 
-void check_mask(const char* operation, const View& allowed, int64_t rows, int64_t nodes, int gpu) {
-  if (allowed.dtype != DType::int32 && allowed.dtype != DType::uint32) {
-    check::fail<TypeError>(operation, "allowed must be int32 words of 32 tokens each, but is ",
-                           allowed.dtype);
-  }
-  check::require_readable(operation, "allowed", allowed, gpu);
-  if (allowed.shape.count != 3) {
-    check::per_row_lists(operation, "allowed", allowed, rows, gpu);
-  } else if (allowed.shape[0] != rows || allowed.shape[1] != nodes) {
-    check::fail(operation, "allowed must have shape [", rows, ", ", nodes, ", words], but has ",
-                allowed.shape);
-  }
-  check::require_adjacent_columns(operation, "allowed", allowed);
-}
-
 }  // namespace
 
 int64_t largest_top_n(const char* operation, const PerRow& logprobs, int64_t rows, int gpu) {
@@ -57,7 +44,7 @@ int64_t largest_top_n(const char* operation, const PerRow& logprobs, int64_t row
 }
 
 steps::Request read_request(const char* operation, const SampleOptions& options, int64_t rows,
-                            int64_t nodes, int gpu) {
+                            int64_t nodes, bool has_drafts, int gpu) {
   steps::Request request = {{operation, options, rows, gpu},
                             options.temperature,
                             options.top_k,
@@ -69,14 +56,16 @@ steps::Request read_request(const char* operation, const SampleOptions& options,
                             options.frequency_penalty,
                             options.presence_penalty,
                             options.allowed,
+                            options.allowed_ids,
                             options.filter_order,
-                            options.logprobs_mode,
+                            options.logprobs_mode.value_or(LogprobsMode::raw),
                             nodes,
                             INT64_MAX};
   request.history = check::per_row_lists(operation, "history", options.history, rows, gpu);
   if (options.history.present) {
     request.longest_prompt = request.history.columns;
   }
+  request.has_history = options.history.present || has_drafts;
   const check::PerRowChecker require(operation, rows, gpu);
   request.each_rule(require);
   if (request.order > FilterOrder::llama_cpp || request.mode > LogprobsMode::processed) {
@@ -88,10 +77,31 @@ steps::Request read_request(const char* operation, const SampleOptions& options,
       check::may_have(options.presence_penalty, subtracts) ||
       check::may_have(options.repetition_penalty, [](float value) { return value != 1; });
   read_bias(operation, options.bias, rows, gpu, request);
-  if (options.allowed.present) {
-    check_mask(operation, options.allowed, rows, nodes, gpu);
-  }
+  check_masks(operation, options, rows, nodes, gpu);
   return request;
+}
+
+void require_mode_for_options(const SampleOptions& options, const steps::Request& request) {
+  if (options.logprobs_mode) {
+    return;
+  }
+  const auto is_not = [](float off) { return [off](float value) { return value != off; }; };
+  const std::pair<const char*, bool> given[] = {
+      {"allowed", options.allowed.present},
+      {"allowed_ids", options.allowed_ids.present},
+      {"bias", request.bias_ids.columns > 0},
+      {"a penalty", request.penalised},
+      {"temperature", check::may_have(options.temperature, is_not(1))},
+      {"top_k", check::may_have(options.top_k, [](float k) { return k > 0; })},
+      {"top_p", check::may_have(options.top_p, is_not(1))},
+      {"min_p", check::may_have(options.min_p, is_not(0))}};
+  for (const auto& [name, is_on] : given) {
+    if (is_on) {
+      check::fail("score", name, " does nothing to raw logprobs, which are the default. Give ",
+                  "logprobs_mode: 'processed' applies every option, 'tempered' all but top_k, ",
+                  "top_p and min_p, and 'raw' none");
+    }
+  }
 }
 
 check::Matrix read_scored(const Dims& batch, const View& tokens, int gpu) {
@@ -111,6 +121,10 @@ check::Matrix read_scored(const Dims& batch, const View& tokens, int gpu) {
 }
 
 void check_ids(const char* operation, const steps::Request& request) {
+  const View& lists = request.allowed_ids;
+  for (int64_t i = 0; lists.present && i < (lists.shape.count == 3 ? lists.shape[0] : 1); ++i) {
+    check::require_ids(operation, "allowed_ids", check::matrix_at(lists, i), request.vocab);
+  }
   check::require_ids(operation, "bias", request.bias_ids, request.vocab);
   check::require_ids(operation, "history", request.history, request.vocab);
   check::require_ids(operation, "tokens", request.scored, request.vocab);

@@ -10,7 +10,10 @@ namespace lotcast::sampling {
 int64_t largest_top_n(const char* operation, const PerRow& logprobs, int64_t rows, int gpu);
 
 steps::Request read_request(const char* operation, const SampleOptions& options, int64_t rows,
-                            int64_t nodes, int gpu);
+                            int64_t nodes, bool has_drafts, int gpu);
+
+// Raw logprobs pass over every filter and edit, which a caller who names no mode may not expect.
+void require_mode_for_options(const SampleOptions& options, const steps::Request& request);
 
 // Score's tokens, with a row for each row of the batch.
 check::Matrix read_scored(const Dims& batch, const View& tokens, int gpu);

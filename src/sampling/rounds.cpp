@@ -34,6 +34,14 @@ void Rounds::send_answers() {
   for (Merged& merged : state_.merged) {
     merged.place = std::exchange(words, words + merged.words);
   }
+  // How many words there are depends on the logits, so there is room for the most that these
+  // options could need.
+  const bool open_p = check::may_have(request_.top_p, [](float p) { return p < 1; });
+  const bool open_k = may_pass_list(request_, select::kSummaryLimit);
+  state_.answers.reserve(
+      group_, batch_.local_parts(),
+      tasks_ * steps::most_words(open_p, open_k, request_.purpose.scores ? 0 : job_.top_n,
+                                 request_.scored.columns));
   state_.answers.open(group_, batch_.local_parts(), words * sizeof(uint64_t));
   if (words == 0) {
     return;
@@ -66,15 +74,23 @@ bool Rounds::send_whole_rows() {
   for (Merged& merged : state_.merged) {
     merged.place = merged.whole ? rows++ * batch_.vocab() * size : merged.place;
   }
-  if (rows == 0) {
-    return false;
-  }
   const auto existing = [&](const PartHeader& part) {
     return std::clamp(batch_.vocab() - part.begin, 0, part.columns) * size;
   };
   size_t widest = 0;
   for (int part = 0; part < state_.messages.parts; ++part) {
     widest = std::max(widest, existing(state_.messages.header(part)));
+  }
+  // A bad row is not gathered, but may be at the next step, which must find the room there.
+  const auto is_bad = [](const Merged& merged) {
+    return !merged.whole && merged.status != Status::ok;
+  };
+  const bool gathers = job_.scratch_needs(0).cuts || may_pass_list(request_, select::kSummaryLimit);
+  const size_t most = rows + (gathers ? std::ranges::count_if(state_.merged, is_bad) : 0);
+  state_.slices.reserve(group_, batch_.local_parts(), (most * widest + 7) / 8);
+  state_.whole_rows.reserve(most * batch_.vocab() * size);
+  if (rows == 0) {
+    return false;
   }
   // Calls copy(task, where its slice lies in a message).
   const auto for_each_whole = [&](const auto& copy) {

@@ -9,7 +9,7 @@ void Sampler::sample(const Logits& logits, const SampleOptions& options, const D
   sampling::Job job("sample", *context_, logits, options, false);
   const steps::DrawWriter writer("sample", {logits.shape, options.logprobs, false}, out,
                                  options.bad_token, job.gpu());
-  job.start({.draws = true});
+  job.start({.draws = true}, sampling::outputs_of("sample", out));
   if (job.gpu() == kHost) {
     sampling::CpuJob cpu(job);
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
@@ -33,6 +33,13 @@ void Sampler::sample_from_probs(const View& probs, const ProbsOptions& options,
   check::Seeds seeds(kOperation, options, batch.rows(), batch.gpu());
   const steps::DrawWriter writer(kOperation, {probs.shape, {}, false}, out, options.bad_token,
                                  batch.gpu());
+  const check::Outputs outputs = sampling::outputs_of(kOperation, out);
+  const auto inputs = [&](const auto& require) {
+    require("probs", probs);
+    seeds.each_array(require);
+  };
+  inputs([&](const char* name, const auto& input) { outputs.require_apart(name, input); });
+  call.require_buffer_apart(outputs, inputs);
   if (batch.gpu() == kHost) {
     seeds.draw_entropy();
     call.for_each_row(
@@ -57,7 +64,9 @@ void Sampler::score(const Logits& logits, const View& tokens, const SampleOption
   const Dims batch = check::leading(logits.shape);
   job.request.scored = sampling::read_scored(batch, tokens, job.gpu());
   const steps::ValuesWriter<float> writer("score", batch, tokens.shape, out, job.gpu());
-  job.start({.scores = true, .whole_sets = options.logprobs_mode == LogprobsMode::processed});
+  sampling::require_mode_for_options(options, job.request);
+  job.start({.scores = true, .whole_sets = job.request.mode == LogprobsMode::processed},
+            sampling::outputs_of("score", out));
   if (job.gpu() == kHost) {
     sampling::CpuJob cpu(job);
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {

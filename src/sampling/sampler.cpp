@@ -38,6 +38,11 @@ Sampler& Sampler::for_this_thread() {
   return sampler;
 }
 
+Logits& Sampler::spare_logits() {
+  thread_local Logits logits;
+  return logits;
+}
+
 void Sampler::release() {
   const std::lock_guard turn(context_->turn());
   context_->workspace.release();
@@ -53,7 +58,7 @@ size_t Sampler::buffer_bytes(const SamplerConfig& config) {
   check_config(config);
   const int64_t width = config.vocab_size;
   constexpr int64_t kDrafts = 4096;
-  const cpu::Scratch largest({width, width, width, kDrafts, 0, true, true, true}, nullptr);
+  const cpu::Scratch largest({width, width, width, kDrafts, 0, true, true, true, true}, nullptr);
   const Device& device = config.device != nullptr ? *config.device : default_device();
   const int64_t threads = std::min<int64_t>(device.state()->threads(), config.max_batch_size);
   return largest.bytes * static_cast<size_t>(threads) + device::Workspace::kAlignment;

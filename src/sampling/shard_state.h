@@ -4,12 +4,14 @@
 #include <map>
 #include <vector>
 
+#include "lotcast/mesh.h"
 #include "mesh/exchange.h"
 #include "steps/messages.h"
 
 namespace lotcast::sampling {
 
 struct ShardState {
+  std::vector<const Logits::Piece*> pieces;
   mesh::Exchange summaries;
   mesh::Exchange answers;
   mesh::Exchange slices;

@@ -53,10 +53,13 @@ void Sampler::verify(const Logits& logits, const Drafts& drafts, const SampleOpt
   job.request.tree = {drafts, job.batch.rows(), job.batch.nodes(), job.gpu()};
   const steps::DrawWriter writer("verify", {logits.shape, options.logprobs, true}, out,
                                  options.bad_token, job.gpu());
+  const check::Outputs outputs = sampling::outputs_of("verify", out);
   if (drafts.probs.present) {
+    check::require_sound("verify", "draft_probs", drafts.probs);
+    outputs.require_apart("draft_probs", drafts.probs);
     check::require_at("verify", "draft_probs", drafts.probs.location.gpu, job.gpu());
   }
-  job.start({.draws = true, .whole_rows = drafts.probs.present});
+  job.start({.draws = true, .whole_rows = drafts.probs.present}, outputs);
   if (job.gpu() == kHost) {
     verify_on_cpu(job, drafts.probs, writer);
   } else if (job.tasks() > 0) {

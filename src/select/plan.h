@@ -32,6 +32,9 @@ struct Plan {
   LOTCAST_SHARED bool top_p_follows_min_p() const { return order == FilterOrder::vllm; }
 
   LOTCAST_SHARED Key min_p_floor(float max) const {
+    if (max == rules::kInfinity) {
+      return rules::floor_at(max);  // No finite logit has any probability.
+    }
     if (min_p == 0.0F) {
       return rules::kEveryToken;
     }

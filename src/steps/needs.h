@@ -14,6 +14,7 @@ struct ScratchNeeds {
   bool masks = false;
   bool cuts = false;
   bool residual = false;  // Rejection sampling needs a whole row of probabilities.
+  bool joins = false;     // A row's shards are copied into one place.
 };
 
 }  // namespace lotcast::steps

@@ -14,6 +14,11 @@ struct Node {
   Numbers path{};
 };
 
+// A node's part of `[n]`, `[B, n]` or `[B, nodes, n]`.
+LOTCAST_SHARED Numbers list_at(const View& lists, const Node& at) {
+  return numbers(check::matrix_at(lists, at.row), lists.shape.count == 3 ? at.node : at.row);
+}
+
 // Everything that a row's result depends on, other than its logits and their edits.
 struct RowTask {
   select::Plan plan;
@@ -38,7 +43,7 @@ struct Request {
   check::Seeds seeds;
   PerRow temperature, top_k, top_p, min_p, logprobs;
   PerRow prompt_length, repetition_penalty, frequency_penalty, presence_penalty;
-  View allowed;
+  View allowed, allowed_ids;
   FilterOrder order;
   LogprobsMode mode;
   int64_t nodes;
@@ -49,28 +54,49 @@ struct Request {
   Purpose purpose{};
   int32_t vocab = kMaxVocabSize;  // Until a shard learns it from the others, an upper bound.
   int64_t max_top_k = kMaxVocabSize;
-  bool penalised = false;  // Some row may have a penalty.
+  bool has_history = false;  // Or drafts, which are one.
+  bool penalised = false;    // Some row may have a penalty.
 
   // The range of each number. The host throws on them, and a GPU marks the row.
   template <class Require>
   LOTCAST_SHARED void each_rule(Require& require) const {
     const auto share = [](float value) { return value >= 0 && value <= 1; };
-    const auto finite = [](float value) { return rules::is_finite(value); };
     require.reals("temperature", temperature, "finite and at least 0",
                   [](float value) { return value >= 0 && value < rules::kInfinity; });
     require.reals("top_p", top_p, "in [0, 1]", share);
     require.reals("min_p", min_p, "in [0, 1]", share);
     require.integers("top_k", top_k, "positive, or 0 or -1 for off",
                      [](int64_t k) { return k >= -1; });
-    require.reals("frequency_penalty", frequency_penalty, "finite", finite);
-    require.reals("presence_penalty", presence_penalty, "finite", finite);
-    require.reals("repetition_penalty", repetition_penalty, "finite and above 0",
-                  [](float value) { return value > 0 && value < rules::kInfinity; });
+    const auto subtracts = [on = has_history](float value) {
+      return on ? rules::is_finite(value) : value == 0;
+    };
+    const char* subtracted = has_history ? "finite" : "0 without a history, which may be empty";
+    require.reals("frequency_penalty", frequency_penalty, subtracted, subtracts);
+    require.reals("presence_penalty", presence_penalty, subtracted, subtracts);
+    require.reals("repetition_penalty", repetition_penalty,
+                  has_history ? "finite and above 0" : "1 without a history, which may be empty",
+                  [on = has_history](float value) {
+                    return on ? value > 0 && value < rules::kInfinity : value == 1;
+                  });
     require.integers(
         "prompt_length", prompt_length, "in [0, the width of history]",
         [most = longest_prompt](int64_t length) { return length >= 0 && length <= most; });
   }
   LOTCAST_SHARED bool admits_top_k(int64_t k) const { return k <= max_top_k || k >= vocab; }
+  // A packed mask is sized for a tokenizer or a padded model, so it may be a little short or long.
+  LOTCAST_SHARED bool mask_fits(int64_t total) const {
+    if (!allowed.present) {
+      return true;
+    }
+    const int64_t size = allowed.shape.back();
+    const int64_t valid = rules::smaller<int64_t>(vocab, total);
+    const int64_t words = (total + 31) / 32;
+    const bool one_each = size == total || size == valid;
+    return allowed.dtype == DType::boolean
+               ? one_each
+               : size == words || size == (valid + 31) / 32 ||
+                     (!one_each && 32 * size >= valid - valid / 4 && size <= words + words / 4 + 8);
+  }
   LOTCAST_SHARED bool admits_bias(int64_t row, int64_t i) const {
     return bias_values.real(row, i) >= -rules::kInfinity || bias_ids.integer(row, i) == -1;
   }
@@ -88,6 +114,7 @@ struct Request {
     visit("frequency_penalty", frequency_penalty);
     visit("presence_penalty", presence_penalty);
     visit("allowed", allowed);
+    visit("allowed_ids", allowed_ids);
     visit("bias", bias_ids);
     visit("bias", bias_values);
     visit("history", history);
@@ -115,12 +142,14 @@ struct Request {
       return edits;
     }
     if (allowed.present) {
-      const bool shared = allowed.shape.count == 1 || allowed.shape[0] == 1;
       edits.masked = true;
-      edits.allowed = static_cast<const uint32_t*>(allowed.data) +
-                      (shared ? 0 : at.row * allowed.strides[0]) +
-                      (allowed.shape.count == 3 ? at.node * allowed.strides[1] : 0);
-      edits.allowed_words = allowed.shape.back();
+      edits.mask_is_bool = allowed.dtype == DType::boolean;
+      edits.mask = list_at(allowed, at).data;
+      edits.mask_size = allowed.shape.back();
+    }
+    if (allowed_ids.present) {
+      edits.listed = true;
+      edits.allowed_ids = list_at(allowed_ids, at);
     }
     if (bias_ids.columns > 0) {
       edits.bias_ids = numbers(bias_ids, at.row);

@@ -14,11 +14,13 @@ LOTCAST_SHARED uint64_t row_digest(const Request& request, const Node& at) {
   digest.add(task.plan.temperature, task.plan.top_k, task.plan.top_p, task.plan.min_p, task.top_n);
   digest.add(request.seeds.seeded() ? task.noise.seed : 0, task.noise.position, task.noise.stream);
   digest.add(edits.penalties.repetition, edits.penalties.frequency, edits.penalties.presence);
-  digest.add(edits.prompt_length, edits.masked);
-  digest.add_each<Team>(edits.allowed_words, [&](int64_t i) { return edits.allowed[i]; });
+  digest.add(edits.prompt_length, edits.masked, edits.listed);
+  digest.add_each<Team>(edits.mask_words(),
+                        [&](int64_t i) { return edits.mask_word(static_cast<int32_t>(32 * i)); });
   const auto add_ids = [&](const Numbers& ids) {
     digest.add_each<Team>(ids.size, [&](int64_t i) { return ids.id(i); });
   };
+  add_ids(edits.allowed_ids);
   add_ids(edits.bias_ids);
   add_ids(edits.history);
   add_ids(at.path);

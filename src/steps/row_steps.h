@@ -87,6 +87,7 @@ template <class T, class Row, class Team>
 LOTCAST_SHARED void write_kept_set(Row& row, const select::Plan& plan, int32_t vocab, int64_t width,
                                    const ValuesWriter<T>& out, Place<Team> place) {
   constexpr bool kMask = !std::is_same_v<T, float>;
+  Team::sync();  // All have read the row and its mask, which the result may replace.
   // For integers that is 0, the empty mask.
   if (!out.begin(place, row.status(), width, std::numeric_limits<T>::quiet_NaN())) {
     return;

@@ -45,8 +45,11 @@ struct Numbers {
 // What a request changes in a row. Ids outside the slice are passed over.
 struct Edits {
   bool masked = false;
-  const uint32_t* allowed = nullptr;
-  int64_t allowed_words = 0;
+  bool mask_is_bool = false;
+  bool listed = false;  // Only `allowed_ids` may be drawn.
+  const void* mask = nullptr;
+  int64_t mask_size = 0;  // In words, or in bools.
+  Numbers allowed_ids;
   Numbers bias_ids;
   Numbers bias_values;
   Numbers history;  // This and `drafts` are empty if no penalty is on.
@@ -54,13 +57,26 @@ struct Edits {
   Numbers drafts;  // They continue the history.
   rules::Penalties penalties;
 
-  // The mask's bits for the 32 ids from a multiple of 32.
-  LOTCAST_SHARED uint32_t allowed_word(int32_t id) const {
-    return !masked ? ~0U : id / 32 < allowed_words ? allowed[id / 32] : 0;
+  LOTCAST_SHARED int64_t mask_words() const {
+    return mask_is_bool ? (mask_size + 31) / 32 : mask_size;
   }
-  LOTCAST_SHARED bool allows(int32_t id) const { return (allowed_word(id) >> (id % 32) & 1) != 0; }
+  // The mask's bits for the 32 ids from a multiple of 32.
+  LOTCAST_SHARED uint32_t mask_word(int32_t id) const {
+    if (!mask_is_bool) {
+      return !masked ? ~0U : id / 32 < mask_size ? static_cast<const uint32_t*>(mask)[id / 32] : 0;
+    }
+    uint32_t word = 0;
+    for (int32_t bit = 0; bit < 32 && id + bit < mask_size; ++bit) {
+      word |= (static_cast<const uint8_t*>(mask)[id + bit] != 0 ? 1U : 0U) << bit;
+    }
+    return word;
+  }
+  LOTCAST_SHARED bool mask_allows(int32_t id) const {
+    return mask_is_bool ? id < mask_size && static_cast<const uint8_t*>(mask)[id] != 0
+                        : (mask_word(id) >> (id % 32) & 1) != 0;
+  }
   LOTCAST_SHARED bool patches() const { return bias_ids.size + history.size + drafts.size > 0; }
-  LOTCAST_SHARED bool any() const { return masked || patches(); }
+  LOTCAST_SHARED bool any() const { return masked || listed || patches(); }
 };
 
 LOTCAST_SHARED Numbers numbers(const check::Matrix& matrix, int64_t row) {

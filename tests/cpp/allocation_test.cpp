@@ -61,6 +61,32 @@ TEST(Allocation, NoneAfterWarmUpWhateverTheLogitsBecome) {
   EXPECT_EQ(allocations, warm);
 }
 
+TEST(Allocation, NoneOnShardsAfterWarmUpOrWithABuffer) {
+  constexpr int64_t kWidth = 3000;
+  const Layout layout({4, kWidth}, Mesh({2, 3}), {Shard(0), Shard(1)});
+  std::vector<float> logits(4 * kWidth, -INFINITY);
+  logits[0] = 0;  // So the warm-up has the least to exchange.
+  DistributedArray<float> sharded = distribute(logits, layout);
+  const std::vector<int32_t> top_k = {0, 1, 50, 900};
+  const SampleOptions options = {.top_k = top_k, .top_p = 0.9, .logprobs = 3};
+  std::vector<std::byte> buffer(Sampler::buffer_bytes({.vocab_size = kWidth}));
+  for (const std::span<std::byte> memory : {std::span<std::byte>(), std::span(buffer)}) {
+    Sampler sampler({.vocab_size = kWidth, .buffer = memory});
+    Draw draw;
+    const DrawView out = draw.resize({{4, kWidth}, options.logprobs, false});
+    sampler.sample(distribute(logits, layout), options, out);
+    const int64_t warm = allocations;
+    for (int step = 1; step < 20; ++step) {
+      for (std::vector<float>& shard : sharded.shards) {
+        std::generate(shard.begin(), shard.end(), [n = step]() mutable { return std::sin(n++); });
+      }
+      sampler.sample(sharded, options, out);
+    }
+    EXPECT_EQ(allocations, warm);
+    EXPECT_EQ(sampler.held_bytes() == 0, !memory.empty());
+  }
+}
+
 TEST(Allocation, NoneInSolveOrRoute) {
   Balancer balancer(std::vector{0, 1, 0, 2}, 2);
   const std::vector<int32_t> ids = {0, 0, 0, 1, -1};

@@ -106,6 +106,22 @@ TEST(Llama, TheAdapterDrawsAsSampleDoesThroughAcceptCloneAndReset) {
   EXPECT_EQ(applied(sampler, rows[0]).selected, history[0]);
 }
 
+TEST(Llama, TheAdapterSetsTheProbabilitiesThatDistDoes) {
+  for (const Row& row : real_rows()) {
+    const Applied theirs =
+        applied(chain_of({llama_sampler_init_top_k(20), llama_sampler_init_temp(0.5F),
+                          llama_sampler_init_dist(1)}),
+                row);
+    const Applied ours = applied(
+        chain_of({llama_sampler_init_top_k(20), make_llama_sampler(kVocab, {.temperature = 0.5})}),
+        row);
+    ASSERT_EQ(ours.kept.size(), theirs.kept.size());
+    for (size_t i = 0; i < ours.kept.size(); ++i) {
+      EXPECT_NEAR(ours.kept[i].p, theirs.kept[i].p, 1e-4 * theirs.kept[i].p);
+    }
+  }
+}
+
 TEST(Llama, TheAdapterEndsAChainThatReordersCandidates) {
   const auto chain =
       chain_of({llama_sampler_init_top_k(20), make_llama_sampler(kVocab, {.seed = 3})});

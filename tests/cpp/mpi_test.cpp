@@ -38,5 +38,14 @@ TEST(Mpi, RanksGetTheUnshardedBitsOrAllGetAnError) {
   EXPECT_THROW(sample(mine, options), std::invalid_argument);
 }
 
+TEST(Mpi, AnIntercommunicatorIsRefused) {
+  const int side = MpiGroup(MPI_COMM_WORLD).rank() % 2;
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm across = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, side, 0, &half);
+  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - side, 0, &across);
+  EXPECT_THROW(MpiGroup{across}, std::invalid_argument);
+}
+
 }  // namespace
 }  // namespace lotcast

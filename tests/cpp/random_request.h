@@ -32,7 +32,7 @@ class RandomRequest {
                .logprobs_mode = static_cast<LogprobsMode>(pick({0, 1, 2})),
                .filter_order = static_cast<FilterOrder>(pick({0, 1, 2, 3}))};
     if (pick({false, true})) {
-      mask_.resize(width / 32 + pick({0, 1, 5}));
+      mask_.resize((width + 31) / 32 + (width > 1000 ? pick({-1, 0, 5}) : 0));
       std::generate(mask_.begin(), mask_.end(), std::ref(random_));
       history_.resize(pick({1, 700}));
       std::generate(history_.begin(), history_.end(), [&] { return random_() % (width + 1) - 1; });
@@ -41,7 +41,10 @@ class RandomRequest {
       std::generate(bias_.begin(), bias_.end(), [&] {
         return pick({0.01F, 1.0F, 3.0F}) * std::normal_distribution<float>()(random_);
       });
-      options.allowed = mask_;
+      bools_.resize(width);
+      std::generate(bools_.begin(), bools_.end(), [&] { return random_() % 3; });
+      options.allowed = pick({View(mask_), View(bools_.data(), DType::boolean, {width}), View()});
+      options.allowed_ids = pick({View(), View(), View(history_)});
       options.bias = {history_, bias_};
       options.history = history_;
       options.prompt_length = random_() % (history_.size() + 1);
@@ -65,6 +68,7 @@ class RandomRequest {
 
   std::mt19937 random_;
   std::vector<uint32_t> mask_;
+  std::vector<uint8_t> bools_;
   std::vector<int64_t> history_;
   std::vector<float> bias_;
 };

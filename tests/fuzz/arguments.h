@@ -32,7 +32,7 @@ class Arguments {
 
   // An array of numbers in [low, high], in memory of exactly its size, with any strides.
   MutableView array(DType dtype, Dims shape, double low, double high) {
-    dtype = rarely() ? static_cast<DType>(within(0, 7)) : dtype;
+    dtype = rarely() ? static_cast<DType>(within(0, 8)) : dtype;
     if (shape.count > 0 && rarely()) {
       shape.values[--shape.count] = 0;
     }

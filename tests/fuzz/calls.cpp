@@ -32,7 +32,7 @@ SampleOptions some_options(Arguments& make, int64_t rows, int64_t width) {
   const auto integer = [&](int64_t low, int64_t high) {
     return make.often() ? make.integers(make.per_row(rows), low, high) : View();
   };
-  const Dims lists = {make.often() ? 1 : rows, make.within(0, 40)};
+  const Dims lists = {rows, make.within(0, 40)};
   SampleOptions options = {real(0, 2),          integer(-1, make.one_of<int64_t>({5, 70, width})),
                            real(0, 1),          real(0, 1),
                            make.within(0, 255), make.mostly(1),
@@ -41,6 +41,10 @@ SampleOptions some_options(Arguments& make, int64_t rows, int64_t width) {
   options.filter_order = static_cast<FilterOrder>(make.within(0, 3));
   options.allowed =
       make.often() ? make.array(DType::int32, {rows, width / 32 + 1}, 0, 4e9) : MutableView();
+  if (make.often() && make.often()) {
+    options.allowed = make.array(DType::boolean, {rows, width}, 0, 1.9);
+  }
+  options.allowed_ids = make.often() && make.often() ? make.integers(lists, -1, width - 1) : View();
   options.bias =
       make.often() ? Bias{make.integers(lists, -1, width - 1), make.reals(lists, -9, 9)} : Bias();
   if (make.often()) {

@@ -38,8 +38,8 @@ class Mirror {
             in(View(values->address(0), values->dtype(), scalar ? Dims() : Dims{values->size()})));
       }
     }
-    for (View* view :
-         {&options.allowed, &options.bias.ids, &options.bias.values, &options.history}) {
+    for (View* view : {&options.allowed, &options.allowed_ids, &options.bias.ids,
+                       &options.bias.values, &options.history}) {
       *view = in(*view);
     }
     return options;

@@ -59,6 +59,7 @@ TEST(Standin, ShowsAMissingBarrier) {
 TEST(Standin, ACommonCallIsOneLaunchWithNoMemoryOrWait) {
   Mirror gpu(0);
   const std::vector<float> row(128256);
+  const std::vector<int32_t> mask(row.size() / 32, -2);
   std::vector<int32_t> ids(1000);
   std::iota(ids.begin(), ids.end(), 0);
   const SampleOptions options = gpu.in(SampleOptions{.top_k = 50,
@@ -66,9 +67,10 @@ TEST(Standin, ACommonCallIsOneLaunchWithNoMemoryOrWait) {
                                                      .seed = 1,
                                                      .position = 2,
                                                      .logprobs = 5,
-                                                     .allowed = ids,
+                                                     .allowed = mask,
                                                      .history = ids,
-                                                     .repetition_penalty = 1.1});
+                                                     .repetition_penalty = 1.1,
+                                                     .allowed_ids = ids});
   Draw draw;
   const DrawView out = gpu.out(draw.resize({{128256}, 5, false}));
   const View logits = gpu.in(row);

@@ -130,6 +130,7 @@ TEST(Gpu, VerifyGivesTheCpusBits) {
 TEST(Gpu, ABadValueInDeviceMemorySpoilsOnlyItsRow) {
   const std::vector<float> logits = {1, 3, 2, 1, 3, 2};
   const std::vector<float> negative = {-1, 1};
+  const std::vector<float> first_only = {1, 0};
   const std::vector<float> nan = {NAN, 1};
   const std::vector<int64_t> low = {-2, 1};
   const std::vector<int64_t> high = {int64_t{1} << 32, 1};
@@ -145,8 +146,10 @@ TEST(Gpu, ABadValueInDeviceMemorySpoilsOnlyItsRow) {
                                  {.bias = {lists(fine), lists(nan)}},
                                  {.history = lists(low)},
                                  {.history = lists(fine), .prompt_length = high},
-                                 {.repetition_penalty = negative},
-                                 {.frequency_penalty = nan}};
+                                 {.history = lists(fine), .repetition_penalty = negative},
+                                 {.history = lists(fine), .frequency_penalty = nan},
+                                 {.presence_penalty = first_only},
+                                 {.allowed_ids = lists(high)}};
   for_each_seed(std::ssize(cases), [&](Mirror& gpu, int index) {
     SampleOptions options = gpu.in(cases[index]);
     options.bad_token = -7;
@@ -155,6 +158,18 @@ TEST(Gpu, ABadValueInDeviceMemorySpoilsOnlyItsRow) {
     EXPECT_EQ(draw.tokens[0], -7);
     EXPECT_THROW(draw.check(), std::domain_error);
     EXPECT_THROW(sample({logits.data(), {2, 3}}, cases[index]), std::invalid_argument);
+  });
+}
+
+TEST(Gpu, AKeptSetMayReplaceItsLogits) {
+  for_each_seed(24, [](Mirror& gpu, int seed) {
+    RandomRequest request(seed);
+    const MutableView rows(request.floats.data(), {RandomRequest::kRows, request.width});
+    const Values<float> expected = probabilities(rows, request.options);
+    const MutableView there = gpu.out(rows);
+    probabilities(there, request.options, {there});
+    gpu.finish();
+    EXPECT_TRUE(same_bits(request.floats, expected.values));
   });
 }
 

@@ -144,6 +144,18 @@ TEST(GpuShards, TooManyContendersOnOneShardAreAStatusOnEveryRank) {
   });
 }
 
+TEST(GpuShards, IdsGivenAsAMaskAreAStatusWhereTheHostLacksTheWidth) {
+  run_ranks(0, 2, [&](Mirror& gpu, ThreadRank& group) {
+    const std::vector<int32_t> ids = {5, 17, 42};
+    const View mine = gpu.in(std::vector<float>(500));
+    const SampleOptions options = {
+        .allowed = ids, .group = &group, .vocab_offset = 500 * group.rank()};
+    EXPECT_EQ(
+        gpu.draw({mine.shape, {}, false}, [&](auto out) { sample(mine, options, out); }).status[0],
+        Status::bad_parameter);
+  });
+}
+
 TEST(GpuShards, RanksThatDisagreeAllGetAStatus) {
   run_ranks(0, 2, [&](Mirror& gpu, ThreadRank& group) {
     const std::vector<int64_t> seeds = {1, group.rank()};

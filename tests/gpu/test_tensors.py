@@ -69,7 +69,12 @@ def test_each_row_and_stream_has_its_own_noise(gpu):
 def test_a_bad_row_is_a_status_until_it_is_checked(gpu, dtype):
     z = torch.zeros(6, 2104, dtype=dtype)
     z[range(4), [0, 64, 2047, 2103]], z[4] = torch.nan, -INF
-    for options in ({}, {"allowed": np.int32([2])}, {"bias": {64: 1}}):
+    for options in (
+        {},
+        {"allowed_ids": [1]},
+        {"allowed": np.arange(z.shape[1]) == 1},
+        {"bias": {64: 1}},
+    ):
         assert both(gpu, lc.sample, z, **options, **NOISE).status.tolist() == [1, 1, 1, 1, 2, 0]
     both(gpu, lc.score, z, [1] * 6)
     both(gpu, lc.kept, z)
@@ -90,7 +95,7 @@ def test_every_call_takes_lists_or_tensors_and_writes_to_out(gpu):
     assert lc.sample(gpu.put(z)[:, 0], out=out, **tensors) is out
     assert_same(out, expected)
     probs = z.softmax(-1)
-    mask, ids, amounts = torch.tensor([2**32 - 2]), torch.tensor([3]), torch.tensor([9]).half()
+    mask, ids, amounts = torch.full([16], 2**32 - 2), torch.tensor([3]), torch.tensor([9]).half()
     assert_same(
         lc.kept(
             gpu.put(z[0]), top_k=2, allowed=gpu.put(mask), bias=(gpu.put(ids), gpu.put(amounts))

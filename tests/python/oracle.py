@@ -49,7 +49,9 @@ def unpack(words, size):
 def edited(logits, allowed=None, bias=None, history=(), prompt_length=0, **options):
     z = np.array(logits, dtype=np.float32)
     if allowed is not None:
-        z[~unpack(allowed, z.size)] = -np.inf
+        z[~(allowed if allowed.dtype == bool else unpack(allowed, z.size))] = -np.inf
+    if "allowed_ids" in options:
+        z[~np.isin(np.arange(z.size), options["allowed_ids"])] = -np.inf
     for token, amount in (bias or {}).items():
         z[token] += np.float32(amount)
     history = np.asarray(history, dtype=np.int64)
@@ -86,7 +88,7 @@ def kept(z, temperature=1, top_k=0, top_p=1, min_p=0, filter_order="transformers
     w = np.exp(log_w)
     share = float(np.float32(top_p)) * (1 - 2.0**-24) + slack
     by_p = (np.cumsum(w) - w < share * w[base].sum()) | (top_p == 1)
-    return order[(by_k & by_min & by_p & (np.asarray(z)[order] > -np.inf)) | (place == 0)]
+    return order[(by_k & by_min & by_p & (log_w > -np.inf)) | (place == 0)]
 
 
 def logprobs(z, temperature=1, among=None):

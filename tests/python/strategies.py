@@ -45,7 +45,12 @@ def edits(rng, z):
     if rng.random() < 0.4:
         allowed = rng.random(size) < pick(rng, [0.5, 0.01, 0.999])
         allowed[np.argmax(z)] = True
-        options["allowed"] = oracle.pack(allowed)
+        options["allowed"] = pick(rng, [oracle.pack(allowed), allowed])
+    if rng.random() < 0.2:
+        ids = rng.integers(-1, size, pick(rng, [4, size]))
+        options["allowed_ids"] = np.append(ids, np.argmax(z)).astype(
+            pick(rng, [np.int32, np.int64])
+        )
     if rng.random() < 0.3:
         options["bias"] = {int(t): 4 * rng.normal() for t in rng.integers(size, size=6)}
     if rng.random() < 0.4:

@@ -88,7 +88,7 @@ def test_nan_anywhere_spoils_only_its_own_row(devices, dtype, sign):
     z[:, 1], z[:, 70], z[:, 71] = 5, -INF, -INF
     z[range(len(columns)), columns] = torch.tensor(np.nan).copysign(torch.tensor(sign)).to(dtype)
     for device in devices:
-        for options in ({}, {"allowed": np.int32([2])}, {"bias": {1000: 1}}):
+        for options in ({}, {"allowed_ids": [1]}, {"bias": {1000: 1}}):
             draw = lc.sample(z, temperature=0, check=False, bad_token=-7, device=device, **options)
             assert draw.tokens.tolist() == [-7] * len(columns) + [1]
             assert draw.status.tolist() == [1] * len(columns) + [0]
