@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import sys
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -71,13 +71,29 @@ class Balancer:
     ) -> None:
         self._native = _core.Balancer(placement, ranks, experts, max_copies)
         self._outgrown: list[Array] = []
+        self._fixed_width = max_copies
         self.ranks = ranks
         self.replicas = beside(self._native.replicas(placement), placement)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_native": self._native.replicas(None), "_outgrown": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        table = state["_native"]
+        placement = np.nonzero(table >= 0)[0][np.argsort(table[table >= 0])]
+        self._native = _core.Balancer(placement, self.ranks, len(table), self._fixed_width)
+        self.replicas = beside(self._native.replicas(self.replicas), self.replicas)
 
     def update(self, placement: Array) -> None:
         """Take another placement of as many experts and slots. A bad one changes nothing."""
         self._native.update(placement)
-        table = beside(self._native.replicas(self.replicas), self.replicas)
+        updates = None
+        while updates != self._native.updates():  # Another thread's may come in between.
+            updates = self._native.updates()
+            self._set_replicas(beside(self._native.replicas(self.replicas), self.replicas))
+
+    def _set_replicas(self, table: Array) -> None:
         if table.shape == self.replicas.shape:
             self.replicas[...] = table
             return
@@ -167,17 +183,37 @@ def plan_placement(
     """Each slot's expert, [layers, slots], for loads [layers, experts] or [steps, layers, experts].
 
     If `groups` is a multiple of `nodes`, each group of consecutive experts stays within a node.
-    With `previous`, weights stay where they are unless moving them gains enough.
+    Split evenly, the default plan is as good as EPLB's; with `Balancer` it is better. With
+    `previous`, weights stay where they are unless moving them gains enough, and harms neither.
     """
     sizes = (slots, ranks, nodes, groups)
     return beside(_core.plan_placement(on_host(loads), *sizes, on_host(previous), policy), loads)
 
 
 def rebalance_experts(
-    loads: Array, num_replicas: int, num_groups: int, num_nodes: int, num_gpus: int
+    loads: Array = None,
+    num_replicas: int | None = None,
+    num_groups: int | None = None,
+    num_nodes: int | None = None,
+    num_gpus: int | None = None,
+    enable_hierarchical: bool = True,
+    *,
+    weight: Array = None,
 ) -> tuple[Array, Array, Array]:
-    """`plan_placement` in EPLB's form: each slot's expert, each expert's slots, and its copies."""
-    placement = plan_placement(loads, num_replicas, num_gpus, nodes=num_nodes, groups=num_groups)
+    """`plan_placement` in EPLB's form: each slot's expert, each expert's slots, and its copies.
+
+    `weight` is EPLB's name for `loads`. Groups stay within nodes, unless `num_groups` or
+    `num_nodes` is None or `enable_hierarchical` is off.
+    """
+    if (loads is None) == (weight is None) or num_replicas is None or num_gpus is None:
+        raise TypeError(
+            "rebalance_experts: give one of loads and weight, num_replicas and num_gpus"
+        )
+    loads = weight if loads is None else loads
+    nodes, groups = 1, 1
+    if enable_hierarchical and num_nodes is not None and num_groups is not None:
+        nodes, groups = num_nodes, num_groups
+    placement = plan_placement(loads, num_replicas, num_gpus, nodes=nodes, groups=groups)
     if placement.ndim != 2 or len(placement) == 0:
         raise ValueError("rebalance_experts: loads must have shape [layers, experts]")
     tables = [Balancer(layer, num_gpus).replicas for layer in np.asarray(on_host(placement))]

@@ -17,7 +17,7 @@ class DeviceConfig:
     """One of "auto", "cpu" or "cuda"."""
     index: int = 0
     threads: int = 0
-    """0 follows OpenMP's setting, which `torch.set_num_threads` also changes."""
+    """0 follows OpenMP's setting, and so `torch.set_num_threads`, up to any CPU quota."""
     simd: str = "auto"
     """One of "auto", "portable", "sse4", "avx2", "avx3" (AVX-512) or "neon"."""
     queues: int = 1
@@ -45,9 +45,22 @@ class Device:
 
     def __init__(self, config: DeviceConfig) -> None:
         fallbacks: list[str] = []
+        self._config = config
         self._native = _core.open_device(config, fallbacks.append)
         for reason in fallbacks:
             warnings.warn(f"lotcast: {reason}", RuntimeWarning, stacklevel=3)
+
+    def __deepcopy__(self, _: object) -> Device:
+        """Copies of a model share its device."""
+        return self
+
+    def __getstate__(self) -> tuple[DeviceConfig, bool]:
+        return self._config, self.closed
+
+    def __setstate__(self, state: tuple[DeviceConfig, bool]) -> None:
+        Device.__init__(self, state[0])
+        if state[1]:
+            self.close()
 
     def describe(self) -> dict[str, Any]:
         """What was asked for, what was opened, why they differ, and the hardware."""

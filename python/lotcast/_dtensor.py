@@ -14,20 +14,25 @@ from . import _core, _groups
 from ._draw import Draw, on_host
 from ._mesh import Mesh, make_layout
 
-_LISTS = ("allowed", "history", "parents")  # With one dimension, these serve every row.
+_LISTS = ("allowed", "allowed_ids", "history", "parents")  # In one dimension, for every row.
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
 
 
 def _serves_every_row(name: str, value: Any) -> bool:
-    if not isinstance(value, list | tuple) and getattr(value, "ndim", 0) == 0:
+    if not _is_sequence(value):
         return True
-    return name in _LISTS and (len(value) <= 1 or np.ndim(value[0]) == 0)
+    return name in _LISTS and (len(value) == 0 or not _is_sequence(value[0]))
 
 
 def _local_rows(name: str, value: Any, rows: slice, batch: int) -> Any:
     """This rank's share of an option that is given for the whole batch."""
     if name == "bias" and isinstance(value, list | tuple):
         if not all(row is None or isinstance(row, dict) for row in value):
-            return tuple(_local_rows("history", array, rows, batch) for array in value)
+            kind = list if isinstance(value, list) else tuple
+            return kind(_local_rows("history", array, rows, batch) for array in value)
     elif _serves_every_row(name, value):
         return value
     if len(value) != batch:
@@ -61,11 +66,9 @@ def _run(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
         group = functools.reduce(_groups.product, transports)
     widest = None
     if last > 0 and shape[0] != logits.shape[0]:
-        if (
-            function != "score"
-            and options.get("stream") is None
-            and np.ndim(options.get("seed", 0)) == 0
-        ):
+        # Rows on different ranks must not share their noise, as they would with equal streams.
+        one_seed = function != "score" and not _is_sequence(options.get("seed"))
+        if fresh or (one_seed and options.get("stream") is None):
             options["stream"] = torch.arange(logits.shape[0], device=local.device)
         if np.ndim(options.get("logprobs", 0)) > 0:
             widest = max(int(torch.as_tensor(options["logprobs"]).max()), 0)

@@ -18,6 +18,8 @@ class Transport(NamedTuple):
 def adapt(group: Any) -> Any:
     """From an mpi4py communicator, a torch process group, or anything shaped like a Transport."""
     if hasattr(group, "Allgather"):
+        if group.Is_inter():
+            raise TypeError("group must be an intracommunicator; Merge() makes one of both sides")
         return Transport(group.Get_rank(), group.Get_size(), group.Allgather)
     distributed = sys.modules.get("torch.distributed")
     if distributed is not None and isinstance(group, distributed.ProcessGroup):

@@ -88,8 +88,13 @@ class DistributedArray:
         expected = [extents for _, extents, _ in self._layout.boxes()]
         if (given := [list(shard.shape) for shard in self.shards]) != expected:
             raise ValueError(f"DistributedArray: shards must have shapes {expected}, not {given}")
+        if any(hasattr(shard, "filled") for shard in self.shards):
+            raise TypeError("DistributedArray: shards must be plain arrays, but are masked ones")
         if any(shard.dtype != self.dtype for shard in self.shards):
             raise TypeError("DistributedArray: shards must all be of one dtype")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.shards, self.shape, self.mesh, self.placements, self.mesh_shape)
 
     @property
     def dtype(self) -> Any:
@@ -112,7 +117,7 @@ def distribute(
     array: Array, mesh: Mesh, placements: Sequence[Any], *, shape: Sequence[int] | None = None
 ) -> DistributedArray:
     """Copy `array` onto the mesh, or onto its first devices arranged as `shape`."""
-    array = array if _is_torch(array) else np.asarray(array)
+    array = array if _is_torch(array) else np.asanyarray(array)
     layout = make_layout(array.shape, mesh, placements, mesh.shape if shape is None else shape)
     parts = [array[region] for region in _regions(layout)]
     if _is_torch(array):
@@ -136,7 +141,7 @@ def distribute_like(array: Array, reference: Array, *, mesh: Mesh | None = None)
         if _is_torch(array):
             array = array.detach().cpu()
             array = array.float() if str(array.dtype) == "torch.bfloat16" else array
-        array = np.asarray(array).astype(np.asarray(like).dtype, copy=False)
+        array = np.asanyarray(array).astype(np.asarray(like).dtype, copy=False)
     if ours:
         return distribute(array, reference.mesh, reference.placements, shape=reference.mesh_shape)
     if type(reference).__name__ == "DTensor":

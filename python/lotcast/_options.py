@@ -25,6 +25,7 @@ class FilterOptions(CallOptions, total=False):
     top_p: Reals
     min_p: Reals
     allowed: Array
+    allowed_ids: Array
     bias: "Bias | None"
     history: Array
     prompt_length: Integers

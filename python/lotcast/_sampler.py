@@ -9,6 +9,7 @@ import numpy as np
 from . import _core
 from ._device import Device
 from ._draw import Array, Draw
+from ._model_config import sampler_sizes
 from ._sampling import route, whole
 
 if TYPE_CHECKING:
@@ -38,29 +39,33 @@ class Sampler:
         self._device = device
         self._sizes = (vocab_size, valid_vocab_size, max_batch_size, max_top_k)
         self._buffer = None if buffer is None else _writable_bytes(buffer)
+        self._open()
+
+    def _open(self) -> None:
         memory = (0, 0) if self._buffer is None else (self._buffer.ctypes.data, self._buffer.size)
         self._native = _core.Sampler(self._config(), *memory)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy works in memory of its own, as large as any `buffer`."""
+        size = None if self._buffer is None else self._buffer.size
+        return vars(self) | {"_native": None, "_buffer": size}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._buffer = state["_buffer"] and np.empty(state["_buffer"], np.uint8)
+        self._open()
+
     @classmethod
     def from_config(cls, config: Any, **settings: Any) -> Sampler:
-        """Take the sizes from a model's config, an object or a dict.
+        """Take the sizes from a model's config, an object or a dict. `settings` override them.
 
-        The width is its `padded_vocab_size` if it has one, and `vocab_size` is how many exist.
+        The width is its `padded_vocab_size` if it has one, and its decoder's `vocab_size` is how
+        many tokens exist. `valid_vocab_size`, `max_batch_size` and `max_top_k` are read too.
         """
-
-        def field(source: Any, name: str) -> Any:
-            return source.get(name) if isinstance(source, dict) else getattr(source, name, None)
-
-        text = config if field(config, "vocab_size") else field(config, "text_config")
-        vocab_size = field(text, "vocab_size")
-        if vocab_size is None:
-            raise ValueError("Sampler.from_config: config must have a vocab_size, but has none")
-        settings.setdefault("valid_vocab_size", vocab_size)
-        return cls(field(text, "padded_vocab_size") or vocab_size, **settings)
+        return cls(**sampler_sizes(config) | settings)
 
     def _config(self) -> _core.SamplerConfig:
-        device = None if self._device is None else self._device._native
-        return _core.SamplerConfig(*self._sizes, device)
+        return _core.SamplerConfig(*self._sizes, self._device)
 
     @property
     def vocab_size(self) -> int:

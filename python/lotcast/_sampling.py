@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -17,12 +19,21 @@ if TYPE_CHECKING:
     from ._options import KeptSetOptions, ProbsOptions, SampleOptions, ScoreOptions, VerifyOptions
 
 
+@functools.cache
+def _torch() -> Any:
+    return importlib.import_module("._torch", __package__)
+
+
 def route(logits: Array) -> Any:
     """The module that takes these logits. Each has the functions of `_core`."""
     if type(logits) is np.ndarray:
         return _core
     torch = sys.modules.get("torch")
-    if torch is not None and torch.compiler.is_compiling():
+    if torch is None:
+        return _core
+    if torch.compiler.is_compiling() or (
+        isinstance(logits, torch.Tensor) and _torch().is_tracing()
+    ):
         from . import _torch_ops
 
         return _torch_ops
@@ -43,13 +54,15 @@ def whole(array: Array) -> Array:
 def sample(logits: Array, **options: Unpack[SampleOptions]) -> Draw:
     """Draw one token for each row of `logits`, [B, V] or [V].
 
-    Each number below is a scalar, or one value per row.
+    Each number below is a scalar, or one value per row. In brackets is the value that turns it off.
 
-    Filters: `temperature` (0 is greedy), `top_k`, `top_p`, `min_p`, and `filter_order`.
-    Noise: `seed` with `position`, and `stream`. Without a seed, each call is fresh.
-    Edits: `allowed` (a bitmask), `bias`, and with `history` and `prompt_length`,
-        `repetition_penalty`, `frequency_penalty` and `presence_penalty`.
-    Logprobs: `logprobs` (how many top tokens) and `logprobs_mode`.
+    Filters: `temperature` (1; and 0 is greedy), `top_k` (0), `top_p` (1), `min_p` (0), and
+        `filter_order`.
+    Noise: `seed` with `position`, and `stream`. Without a seed, each row of each call is fresh.
+    Masks: `allowed_ids` (lists of token ids) and `allowed` (a bool for each token, or a bitmask).
+    Edits: `bias`, and with `history` and `prompt_length`, `repetition_penalty` (1),
+        `frequency_penalty` (0) and `presence_penalty` (0).
+    Logprobs: `logprobs` (how many top tokens; -1 is off) and `logprobs_mode`.
     Shards: `group` with `vocab_offset`, or logits that are a DistributedArray or a DTensor.
     Others: `valid_vocab_size`, `out`, `device`, and `check=False` to get `bad_token` and a status
         for a bad row where there would be a ValueError.
@@ -79,7 +92,11 @@ def verify(logits: Array, drafts: Array, **options: Unpack[VerifyOptions]) -> Dr
 
 
 def score(logits: Array, tokens: Array, **options: Unpack[ScoreOptions]) -> Array:
-    """The logprobs of `tokens`, [B] or [B, n], with the bits that `sample` reports for them."""
+    """The logprobs of `tokens`, [B] or [B, n], with the bits that `sample` reports for them.
+
+    They are those of the incoming logits. To score under a temperature, a mask or a filter, also
+    give `logprobs_mode`: "tempered" or "processed".
+    """
     return route(logits).score(None, logits, tokens, options)
 
 

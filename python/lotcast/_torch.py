@@ -2,12 +2,25 @@
 
 from collections.abc import Sequence
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 # In the order of lotcast::DType.
 _TYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.int32, torch.int64)
+
+
+def is_tracing() -> bool:
+    """Whether jit.trace or make_fx is recording, or tensors are fake. None sees a native call."""
+    state: Any = torch._C
+    if state._len_torch_dispatch_stack() or state._len_torch_function_stack():
+        from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+        fake = state._get_dispatch_mode(state._TorchDispatchModeKey.FAKE)
+        if get_proxy_mode() is not None or fake is not None:
+            return True
+    return bool(state._is_tracing())
 
 
 def empty_beside(tensor: Tensor, shape: Sequence[int], dtype: int) -> Tensor:

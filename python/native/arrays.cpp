@@ -21,8 +21,8 @@ nb::object checked(PyObject* result) {
 }
 
 // In the order of DType. NumPy has no bfloat16 of its own, so that travels as its bits.
-constexpr int kNumpyTypes[] = {NPY_FLOAT32, NPY_UINT16, NPY_FLOAT16, NPY_FLOAT64,
-                               NPY_INT32,   NPY_INT64,  NPY_UINT32,  NPY_UINT64};
+constexpr int kNumpyTypes[] = {NPY_FLOAT32, NPY_UINT16, NPY_FLOAT16, NPY_FLOAT64, NPY_INT32,
+                               NPY_INT64,   NPY_UINT32, NPY_UINT64,  NPY_BOOL};
 
 int numpy_type(DType dtype) {
   return kNumpyTypes[static_cast<int>(dtype)];
@@ -47,6 +47,24 @@ nb::object empty(DType dtype, const Dims& shape, MutableView& view) {
 
 bool adjacent(const View& view) {
   return view.shape.count == 0 || view.shape.back() <= 1 || view.strides.back() == 1;
+}
+
+void require_unmasked(const char* operation, const char* name, nb::handle object) {
+  static PyObject* masked = nullptr;
+  if (PyArray_Check(object.ptr()) && !PyArray_CheckExact(object.ptr()) &&
+      nb::isinstance(object, import_attribute(masked, "numpy.ma", "MaskedArray"))) {
+    check::fail<TypeError>(operation, name,
+                           " must be a plain array, but is a masked one; say what ",
+                           "stands in the masked places, as in logits.filled(-inf)");
+  }
+}
+
+// Bytes could be packed in either bit order, or be one for each token.
+[[noreturn]] void refuse_mask(const char* operation, const std::string& given) {
+  check::fail<TypeError>(operation,
+                         "allowed must be bool, or int32 words of 32 tokens each, but is ", given,
+                         ". View packed bytes as int32 (np.packbits needs ",
+                         "bitorder='little'), and pass token ids as allowed_ids");
 }
 
 }  // namespace
@@ -99,16 +117,21 @@ void Arrays::require_copyable(const char* name, const View& view, Need need) con
   if (need == Need::floats && view.shape.product() > 0 && view.shape.count > 0) {
     sampling::check_shape(operation_, name, view.shape, view.shape.count == 3);
   }
-  check::require_sound(operation_, name, view);
+  check::require_sound(operation_, name, View(view.data, DType::int32, view.shape));
 }
 
 View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool bfloat) {
+  require_unmasked(operation_, name, object);
   auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
   const PyArray_Descr* type = PyArray_DESCR(array);
   const int64_t bytes = PyArray_ITEMSIZE(array);
   bfloat = bfloat || (bytes == 2 && std::strcmp(type->typeobj->tp_name, "ml_dtypes.bfloat16") == 0);
   const std::optional<DType> dtype = dtype_for(bfloat ? 'E' : type->kind, bytes);
-  if (!dtype && type->kind != 'i' && type->kind != 'u') {
+  if (need == Need::mask && !dtype) {
+    refuse_mask(operation_, to_text(object.attr("dtype")));
+  }
+  if (dtype ? dtype == DType::boolean && need != Need::mask
+            : type->kind != 'i' && type->kind != 'u') {
     check::fail<TypeError>(operation_, name, " must hold floats or integers, but has dtype ",
                            to_text(object.attr("dtype")));
   }
@@ -135,6 +158,60 @@ View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool b
           rounds ? DType::float32 : view.dtype, view.shape};
 }
 
+// A torch tensor whose memory holds its value, which DLPack takes for granted.
+nb::handle Arrays::settled(const char* name, nb::handle tensor, Need need) {
+  static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
+  static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
+  static PyObject* increment_version = nullptr;
+  const bool is_first = tensor.is(first_);
+  if (std::strcmp(class_name(tensor), "AsyncCollectiveTensor") == 0) {
+    tensor = keep(tensor.attr("wait")());
+  }
+  // torch may put off a negation, as it does for `z.conj().imag`.
+  if (checked(PyObject_CallMethodNoArgs(tensor.ptr(), is_neg)).is(Py_True)) {
+    if (need == Need::writable) {
+      check::fail(operation_, name, " must not have its negation bit set; use resolve_neg()");
+    }
+    tensor = keep(tensor.attr("resolve_neg")());
+  }
+  if (need == Need::writable) {
+    if (nb::getattr(tensor, requires_grad).is(Py_True) &&
+        nb::module_::import_("torch").attr("is_grad_enabled")().is(Py_True)) {
+      check::fail<std::runtime_error>(operation_, name, " must not require a gradient");
+    }
+    // So that autograd refuses to go on with a saved tensor that has been overwritten.
+    import_attribute(increment_version, "torch._C", "_increment_version")(nb::make_tuple(tensor));
+  }
+  if (exchange_table(tensor) == nullptr) {
+    tensor = keep(tensor.attr("detach")());
+  }
+  first_ = is_first ? tensor : first_;
+  return tensor;
+}
+
+// Numbers and lists, as a NumPy array.
+nb::handle Arrays::converted(const char* name, nb::handle object, Need need) {
+  if (is_list(object)) {
+    for (const nb::handle row : object) {
+      require_unmasked(operation_, name, row);
+    }
+  }
+  const bool floats = need == Need::floats && is_list(object);
+  PyObject* array = PyArray_FromAny(
+      object.ptr(), floats ? PyArray_DescrFromType(NPY_FLOAT64) : nullptr, 0, 0, 0, nullptr);
+  if (array == nullptr) {
+    const nb::python_error cause;
+    check::fail(operation_, name, " must be an array of numbers: ", to_text(cause.value()),
+                need == Need::mask ? " Pass lists of token ids as allowed_ids." : "");
+  }
+  const nb::handle made = keep(nb::steal(array));
+  if (PyArray_TYPE(reinterpret_cast<PyArrayObject*>(array)) == NPY_OBJECT && !is_list(object)) {
+    check::fail<TypeError>(operation_, name, " must be a number or a plain array, but is ",
+                           class_name(object));
+  }
+  return made;
+}
+
 View Arrays::borrow(const char* name, nb::handle object, Need need) {
   if (!object.is_valid() || object.is_none()) {
     return {};
@@ -142,23 +219,33 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
   if (PyArray_Check(object.ptr())) {
     return borrow_numpy(name, object, need, false);
   }
+  const bool torch = !is_list(object) && is_torch(object);
+  if (torch) {
+    object = settled(name, object, need);
+  } else if (need == Need::writable) {
+    require_writable(operation_, name, object);
+  }
   dltensor tensor;
   nb::ndarray<nb::ro> lent;
   const ExchangeTable* table = is_list(object) ? nullptr : exchange_table(object);
-  if (table != nullptr) {
-    if (table->lend(object.ptr(), &tensor) != 0) {
-      const nb::python_error cause;
-      check::fail<TypeError>(operation_, name, " must be a dense tensor: ", to_text(cause.value()));
+  const bool found = table != nullptr
+                         ? table->lend(object.ptr(), &tensor) == 0
+                         : nb::hasattr(object, "__dlpack__") && nb::try_cast(object, lent, false);
+  if (!found) {
+    PyErr_Clear();
+    if (torch) {
+      check::fail<TypeError>(operation_, name,
+                             " must be a dense tensor that holds its values, but is a ",
+                             class_name(object), " with layout ", to_text(object.attr("layout")),
+                             " on device ", to_text(object.attr("device")));
     }
-    // DLPack cannot say that torch has put off a negation, as it does for `z.conj().imag`.
-    static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
-    if (torch_ && need == Need::floats &&
-        checked(PyObject_CallMethodNoArgs(object.ptr(), is_neg)).is(Py_True)) {
-      const nb::handle resolved = keep(object.attr("resolve_neg")());
-      first_ = object.is(first_) ? resolved : first_;
-      return borrow(name, resolved, need);
+    if (need == Need::writable) {
+      check::fail<TypeError>(operation_, name, " must be a plain array, but is ",
+                             class_name(object));
     }
-  } else if (nb::hasattr(object, "__dlpack__") && nb::try_cast(object, lent, false)) {
+    return borrow_numpy(name, converted(name, object, need), need, false);
+  }
+  if (table == nullptr) {
     keep(nb::cast(lent));
     tensor.data = const_cast<void*>(lent.data());
     tensor.device = {lent.device_type(), lent.device_id()};
@@ -166,32 +253,21 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
     tensor.dtype = lent.dtype();
     tensor.shape = const_cast<int64_t*>(lent.shape_ptr());
     tensor.strides = const_cast<int64_t*>(lent.stride_ptr());
-  } else if (need == Need::writable) {
-    check::fail<TypeError>(operation_, name, " must be an array, but is ", class_name(object));
-  } else {
-    const bool floats = need == Need::floats && is_list(object);
-    PyObject* array = PyArray_FromAny(
-        object.ptr(), floats ? PyArray_DescrFromType(NPY_FLOAT64) : nullptr, 0, 0, 0, nullptr);
-    if (array == nullptr) {
-      const nb::python_error cause;
-      check::fail(operation_, name, " must be an array of numbers: ", to_text(cause.value()));
-    }
-    const nb::handle made = keep(nb::steal(array));
-    if (PyArray_TYPE(reinterpret_cast<PyArrayObject*>(array)) == NPY_OBJECT && !is_list(object)) {
-      check::fail<TypeError>(operation_, name, " must be a number or a plain array, but is ",
-                             class_name(object));
-    }
-    return borrow_numpy(name, made, need, false);
   }
-  const Location location =
-      location_of(operation_, name, tensor, table != nullptr && is_torch(object) ? table : nullptr);
+  if (need == Need::mask && tensor.dtype.bits < 32 && dtype_for(tensor.dtype) != DType::boolean) {
+    refuse_mask(operation_, check::text("of a type of ", int{tensor.dtype.bits}, " bits"));
+  }
+  const Location location = location_of(operation_, name, tensor, torch ? table : nullptr);
   const View view = view_of(operation_, name, tensor).at(location);
+  if (need != Need::mask) {
+    check::require_numbers(operation_, name, view.dtype);
+  }
   if (object.is(first_)) {
     on_gpu_ = location.on_gpu();
   }
   const bool aligned = reinterpret_cast<uintptr_t>(view.data) % size_of(view.dtype) == 0;
   if (aligned && (need == Need::any || need == Need::writable ||
-                  (adjacent(view) && (need == Need::rows || view.dtype != DType::float64)))) {
+                  (adjacent(view) && (need != Need::floats || view.dtype != DType::float64)))) {
     return view;
   }
   if (location.on_gpu()) {
@@ -199,7 +275,7 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
     require_copyable(name, view, need);
     const bool rounds = need == Need::floats && view.dtype == DType::float64;
     return borrow(name, keep(import_attribute(copy, "lotcast._torch", "packed")(object, rounds)),
-                  Need::any);
+                  need == Need::mask ? need : Need::any);
   }
   return borrow_numpy(name, wrap(view), need, view.dtype == DType::bfloat16);
 }
@@ -210,6 +286,10 @@ View Arrays::read(const char* name, nb::handle object) {
 
 View Arrays::read_rows(const char* name, nb::handle object) {
   return borrow(name, object, Need::rows);
+}
+
+View Arrays::read_mask(nb::handle object) {
+  return borrow("allowed", object, Need::mask);
 }
 
 View Arrays::read_floats(const char* name, nb::handle object) {

@@ -30,6 +30,8 @@ class Arrays {
   View read_rows(const char* name, nb::handle object);
   // The same, with float64 and lists rounded to float32.
   View read_floats(const char* name, nb::handle object);
+  // `allowed`, with adjacent columns. It alone may be bool, and its integers are never widened.
+  View read_mask(nb::handle object);
   // An `out` array: never a copy.
   MutableView write(const char* name, nb::handle object);
 
@@ -41,9 +43,11 @@ class Arrays {
   nb::handle keep(nb::object object);
 
  private:
-  enum class Need { any, rows, floats, writable };
+  enum class Need { any, rows, mask, floats, writable };
 
   void require_copyable(const char* name, const View& view, Need need) const;
+  nb::handle settled(const char* name, nb::handle tensor, Need need);
+  nb::handle converted(const char* name, nb::handle object, Need need);
   View borrow(const char* name, nb::handle object, Need need);
   View borrow_numpy(const char* name, nb::handle object, Need need, bool bfloat);
 

@@ -1,18 +1,22 @@
 #include "lotcast/balance.h"
 
-#include <nanobind/stl/optional.h>
-
 #include "balance/inputs.h"
+#include "gil.h"
 #include "mesh.h"
 #include "options.h"
 
 namespace lotcast::python {
 namespace {
 
-template <class Run>
-auto unlocked(const Run& run) {
-  const nb::gil_scoped_release released;
-  return run();
+// torch would record the results as constants, and a replay would route every batch like this one.
+void follow_untraced(Arrays& arrays, nb::handle first) {
+  static PyObject* is_tracing = nullptr;
+  arrays.follow(first);
+  if (arrays.torch() &&
+      import_attribute(is_tracing, "lotcast._torch", "is_tracing")().is(Py_True)) {
+    check::fail<std::runtime_error>(arrays.operation(), "make_fx and jit.trace cannot record ",
+                                    "balancing calls; make this one outside the traced function");
+  }
 }
 
 // Borrows `given`, or makes a new array.
@@ -43,21 +47,17 @@ Objective read_objective(const Arrays& arrays, nb::handle name) {
   return static_cast<Objective>(read_choice(arrays, "objective", name, {"tokens", "experts"}));
 }
 
-std::optional<int64_t> read_optional(const Arrays& arrays, const char* name, nb::handle value) {
-  return value.is_none() ? std::nullopt : std::optional(read_integer(arrays, name, value));
-}
-
 // One on a GPU is copied back in a single piece.
 View read_placement(Arrays& arrays, nb::handle placement) {
   return is_on_gpu(placement) ? arrays.read_rows("placement", placement)
                               : arrays.read("placement", placement);
 }
 
-nb::object solve(Balancer& self, nb::handle counts, nb::handle objective, nb::handle out) {
+nb::object solve_once(Balancer& self, nb::handle counts, nb::handle objective, nb::handle out) {
   static PyObject* cache = nullptr;
   const nb::handle type = import_attribute(cache, "lotcast._balance", "Split");
   Arrays arrays("solve");
-  arrays.follow(counts);
+  follow_untraced(arrays, counts);
   const View given = arrays.read("counts", counts);
   SplitView view;
   const auto part = [&](int index, DType dtype, const Dims& shape, MutableView& to) {
@@ -73,10 +73,14 @@ nb::object solve(Balancer& self, nb::handle counts, nb::handle objective, nb::ha
                        : nb::borrow(out);
 }
 
+nb::object solve(Balancer& self, nb::handle counts, nb::handle objective, nb::handle out) {
+  return balance::on_one_placement(self, [&] { return solve_once(self, counts, objective, out); });
+}
+
 nb::object count(Balancer& self, nb::handle ids, nb::handle valid_rows, nb::handle out) {
   Arrays arrays("count");
-  arrays.follow(ids);
-  const View given = read_ids(arrays, "ids", ids);
+  follow_untraced(arrays, ids);
+  const View given = read_ids(arrays, "topk_ids", ids);
   const PerRow rows = read_per_row(arrays, "valid_rows", valid_rows);
   MutableView view;
   nb::object result = output(arrays, out, DType::int64, {self.experts()}, view);
@@ -92,8 +96,8 @@ nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handl
   if (joined != nullptr && !is_on_gpu(ids)) {
     collective.on_error = [&self](Group& others) { self.refuse(others); };
   }
-  arrays.follow(ids);
-  const View given = read_ids(arrays, "ids", ids);
+  follow_untraced(arrays, ids);
+  const View given = read_ids(arrays, "topk_ids", ids);
   const RouteOptions options = {
       read_objective(arrays, objective), read_per_row(arrays, "valid_rows", valid_rows),
       arrays.read("counts", counts), read_optional(arrays, "rank", rank), joined};
@@ -105,11 +109,11 @@ nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handl
   return result;
 }
 
-nb::object linear_program(const Balancer& self, nb::handle counts, nb::handle out) {
+nb::object program_once(const Balancer& self, nb::handle counts, nb::handle out) {
   static PyObject* cache = nullptr;
   const nb::handle type = import_attribute(cache, "lotcast._balance", "LinearProgram");
   Arrays arrays("linear_program");
-  arrays.follow(counts);
+  follow_untraced(arrays, counts);
   const View given = arrays.read("counts", counts);
   const Dims shape = unlocked([&] { return self.program_shape(); });
   ProgramView view;
@@ -122,22 +126,28 @@ nb::object linear_program(const Balancer& self, nb::handle counts, nb::handle ou
   return out.is_none() ? make_record(type, {parts[0], parts[1], parts[2]}) : nb::borrow(out);
 }
 
+nb::object linear_program(const Balancer& self, nb::handle counts, nb::handle out) {
+  return balance::on_one_placement(self, [&] { return program_once(self, counts, out); });
+}
+
 nb::object probabilities_from(const Balancer& self, nb::handle x, nb::handle counts,
                               nb::handle out) {
   Arrays arrays("probabilities_from");
-  arrays.follow(x);
+  follow_untraced(arrays, x);
   const View views[] = {arrays.read("x", x), arrays.read("counts", counts)};
-  MutableView view;
-  nb::object result =
-      output(arrays, out, DType::float32, {self.experts(), self.max_copies()}, view);
-  unlocked([&] { return self.probabilities_from(views[0], views[1], view); });
-  return result;
+  return balance::on_one_placement(self, [&] {
+    MutableView view;
+    nb::object result =
+        output(arrays, out, DType::float32, {self.experts(), self.max_copies()}, view);
+    unlocked([&] { return self.probabilities_from(views[0], views[1], view); });
+    return result;
+  });
 }
 
 nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replicas,
                     nb::handle random_vals, const nb::dict& keywords) {
   Arrays arrays("dispatch_probability");
-  arrays.follow(ids);
+  follow_untraced(arrays, ids);
   Options given;
   given.read(arrays, keywords, kNoise);
   DispatchOptions options = {arrays.read("random_vals", random_vals), given.sample.seed,
@@ -145,7 +155,8 @@ nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replica
   if (arrays.torch() && !options.seed.present() && !options.random_vals.present) {
     options.entropy = torch_entropy(arrays);
   }
-  const View views[] = {read_ids(arrays, "ids", ids), arrays.read("probabilities", probabilities),
+  const View views[] = {read_ids(arrays, "topk_ids", ids),
+                        arrays.read("probabilities", probabilities),
                         arrays.read("replicas", replicas)};
   balance::require_ids_shape("dispatch_probability", views[0]);
   MutableView view;
@@ -154,11 +165,11 @@ nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replica
   return result;
 }
 
-nb::object lp(nb::handle a, nb::handle b, nb::handle c, int64_t max_iterations, nb::handle out) {
+nb::object lp(nb::handle a, nb::handle b, nb::handle c, nb::handle max_iterations, nb::handle out) {
   static PyObject* cache = nullptr;
   const nb::handle type = import_attribute(cache, "lotcast._balance", "LpSolution");
   Arrays arrays("solve_lp");
-  arrays.follow(a);
+  follow_untraced(arrays, a);
   const View views[] = {arrays.read("A", a), arrays.read("b", b), arrays.read("c", c)};
   const Dims shape = lp_shape(views[0], views[1], views[2]);
   LpView view;
@@ -168,14 +179,15 @@ nb::object lp(nb::handle a, nb::handle b, nb::handle c, int64_t max_iterations, 
              view.objective),
       output(arrays, field(arrays, out, type, 2), DType::int32, check::leading(shape),
              view.status)};
-  unlocked([&] { return solve_lp(views[0], views[1], views[2], view, max_iterations); });
+  const int64_t iterations = read_integer(arrays, "max_iterations", max_iterations);
+  interruptibly([&] { return solve_lp(views[0], views[1], views[2], view, iterations); });
   return out.is_none() ? make_record(type, {parts[0], parts[1], parts[2]}) : nb::borrow(out);
 }
 
 nb::object plan(nb::handle loads, nb::handle slots, nb::handle ranks, nb::handle nodes,
                 nb::handle groups, nb::handle previous, nb::handle policy) {
   Arrays arrays("plan_placement");
-  arrays.follow(loads);
+  follow_untraced(arrays, loads);
   const View given = arrays.read("loads", loads);
   const PlacementOptions options = {
       read_integer(arrays, "slots", slots),
@@ -184,7 +196,7 @@ nb::object plan(nb::handle loads, nb::handle slots, nb::handle ranks, nb::handle
       read_integer(arrays, "groups", groups),
       arrays.read("previous", previous),
       static_cast<PlacementPolicy>(read_choice(arrays, "policy", policy, {"connected", "eplb"}))};
-  const std::vector<int32_t> ids = unlocked([&] { return plan_placement(given, options); });
+  const std::vector<int32_t> ids = interruptibly([&] { return plan_placement(given, options); });
   const int64_t layers = std::ssize(ids) / options.slots;
   return to_array(arrays, std::vector<int64_t>(ids.begin(), ids.end()),
                   given.shape.count == 1 ? Dims{options.slots} : Dims{layers, options.slots});
@@ -220,15 +232,16 @@ void bind_balance(nb::module_& module) {
              const View given = read_placement(arrays, placement);
              unlocked([&] { return self.update(given); });
            })
-      .def("replicas", &replicas)
+      .def("updates", &Balancer::updates)
+      .def("replicas", &replicas, any)
       .def("solve", &solve, any, any, any)
       .def("count", &count, any, any, any)
       .def("route", &route, any, any, any, any, any, any, any)
       .def("linear_program", &linear_program, any, any)
-      .def("check", &Balancer::check, nb::call_guard<nb::gil_scoped_release>())
+      .def("check", &Balancer::check, nb::call_guard<Unlocked>())
       .def("probabilities_from", &probabilities_from, any, any, any);
   module.def("dispatch_probability", &dispatch, any, any, any, any, any);
-  module.def("solve_lp", &lp, any, any, any, nb::arg(), any);
+  module.def("solve_lp", &lp, any, any, any, any, any);
   module.def("plan_placement", &plan, any, any, any, any, any, any, any);
 }
 

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "gil.h"
 #include "options.h"
 
 namespace lotcast::python {
@@ -64,7 +65,7 @@ nb::dict describe(const Device& device) {
 void bind_device(nb::module_& module) {
   nb::class_<Device>(module, "Device")
       .def("describe", &describe)
-      .def("close", &Device::close, nb::call_guard<nb::gil_scoped_release>())
+      .def("close", &Device::close, nb::call_guard<Unlocked>())
       .def("closed", &Device::closed);
   module.def("check_device_config", [](nb::handle config) { to_config(config); });
   module.def("device_config_from_env", [](const std::string& prefix, nb::handle defaults) {

@@ -1,5 +1,6 @@
 #include "dlpack.h"
 
+#include "arrays.h"
 #include "check/fail.h"
 
 namespace lotcast::python {
@@ -25,6 +26,9 @@ const ExchangeTable* exchange_table(nb::handle object) {
 }
 
 std::optional<DType> dtype_for(char kind, int64_t bytes) {
+  if (kind == 'b') {
+    return DType::boolean;
+  }
   if (kind == 'E' || (kind == 'f' && bytes == 2)) {
     return kind == 'E' ? DType::bfloat16 : DType::float16;
   }
@@ -40,15 +44,42 @@ std::optional<DType> dtype_for(char kind, int64_t bytes) {
   return bytes == 4 ? DType::uint32 : DType::uint64;
 }
 
-static std::optional<DType> dtype_for(nb::dlpack::dtype type) {
+std::optional<DType> dtype_for(nb::dlpack::dtype type) {
   using Code = nb::dlpack::dtype_code;
   const auto code = static_cast<Code>(type.code);
-  const char kind = code == Code::Float    ? 'f'
-                    : code == Code::Int    ? 'i'
-                    : code == Code::UInt   ? 'u'
-                    : code == Code::Bfloat ? 'E'
-                                           : '?';
+  const char kind = code == Code::Float                    ? 'f'
+                    : code == Code::Int                    ? 'i'
+                    : code == Code::UInt                   ? 'u'
+                    : code == Code::Bfloat                 ? 'E'
+                    : code == Code::Bool && type.bits == 8 ? 'b'
+                                                           : '?';
   return dtype_for(type.lanes == 1 ? kind : '?', type.bits / 8);
+}
+
+void require_writable(const char* operation, const char* name, nb::handle object) {
+  if (!nb::hasattr(object, "__dlpack__")) {
+    check::fail<TypeError>(operation, name, " must be an array, but is ", class_name(object));
+  }
+  // The start of DLManagedTensorVersioned.
+  struct Header {
+    uint32_t major, minor;
+    void *context, *deleter;
+    uint64_t flags;
+  };
+  constexpr uint64_t kReadOnlyOrCopied = 3;
+  constexpr const char* kVersioned = "dltensor_versioned";
+  nb::object capsule;
+  try {
+    capsule = object.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 0));
+  } catch (const nb::python_error&) {
+    // It is from before DLPack 1.0, or cannot be exported at all.
+  }
+  if (PyCapsule_IsValid(capsule.ptr(), kVersioned) == 0 ||
+      (static_cast<Header*>(PyCapsule_GetPointer(capsule.ptr(), kVersioned))->flags &
+       kReadOnlyOrCopied) != 0) {
+    check::fail(operation, name, " must be writable, but this ", class_name(object),
+                " does not say through DLPack that it is");
+  }
 }
 
 void require_dimensions(const char* operation, const char* name, int64_t count) {

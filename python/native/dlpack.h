@@ -27,6 +27,9 @@ const ExchangeTable* exchange_table(nb::handle object);
 
 // `kind` is NumPy's letter for it, or 'E' for bfloat16.
 std::optional<DType> dtype_for(char kind, int64_t bytes);
+std::optional<DType> dtype_for(nb::dlpack::dtype type);
+// For an array of neither NumPy nor torch. Only DLPack 1.0 and later can say that one is writable.
+void require_writable(const char* operation, const char* name, nb::handle object);
 void require_dimensions(const char* operation, const char* name, int64_t count);
 
 // `table` is null unless the array is a torch tensor that came through one.

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "check/fail.h"
+#include "gil.h"
 
 namespace lotcast::python {
 
@@ -34,7 +35,7 @@ Group* Collective::join(const nb::dict& keywords) {
 }
 
 void Collective::all_gather(std::span<const std::byte> mine, std::span<std::byte> all) {
-  const nb::gil_scoped_acquire locked;
+  const Locked locked;
   const auto view = [](std::span<const std::byte> bytes) {
     return nb::steal(
         PyMemoryView_FromMemory(const_cast<char*>(reinterpret_cast<const char*>(bytes.data())),
@@ -46,7 +47,7 @@ void Collective::all_gather(std::span<const std::byte> mine, std::span<std::byte
 // The stream is torch's current one, which its collectives follow.
 void Collective::all_gather_on_gpu(std::span<const std::byte> mine, std::span<std::byte> all,
                                    Location where) {
-  const nb::gil_scoped_acquire locked;
+  const Locked locked;
   const nb::object gather = nb::getattr(transport_, "all_gather_on_gpu", nb::none());
   if (gather.is_none()) {
     Group::all_gather_on_gpu(mine, all, where);

@@ -5,6 +5,7 @@
 NB_MODULE(_core, module) {
   using namespace lotcast::python;
   import_numpy();
+  nb::set_leak_warnings(false);  // A daemon thread may hold a Sampler until the process ends.
   nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
     try {
       std::rethrow_exception(thrown);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "check/fail.h"
-#include "lotcast/device.h"
 
 namespace lotcast::python {
 namespace {
@@ -34,11 +33,12 @@ void read_bad_token(const Argument& a) {
   a.to.sample.bad_token = static_cast<int32_t>(token);
 }
 
-void read_device(const Argument& a) {
-  if (!nb::try_cast(nb::getattr(a.value, "_native", a.value), a.to.sample.device)) {
-    check::fail<TypeError>(a.arrays.operation(), "device must come from open_device, but is ",
-                           class_name(a.value));
+void read_logprobs(const Argument& a) {
+  if (PyBool_Check(a.value.ptr())) {
+    check::fail<TypeError>(a.arrays.operation(), "logprobs must be an integer, the number of top ",
+                           "tokens: 0 gives only the drawn token's logprob, and None gives none");
   }
+  per_row<&SampleOptions::logprobs>(a);
 }
 
 using A = const Argument&;
@@ -52,13 +52,15 @@ constexpr Keyword kKeywords[] = {
     {"stream", kNoise, per_row<&SampleOptions::stream>},
     {"out", kAlways, [](A a) { a.to.out = a.value; }},
     {"check", kAlways, [](A a) { a.to.check = read_flag(a.arrays, a.name, a.value); }},
-    {"logprobs", kLogprobs, per_row<&SampleOptions::logprobs>},
+    {"logprobs", kLogprobs, read_logprobs},
     {"logprobs_mode", kLogprobsMode,
      [](A a) {
        a.to.sample.logprobs_mode = static_cast<LogprobsMode>(
            read_choice(a.arrays, a.name, a.value, {"raw", "tempered", "processed"}));
      }},
     {"allowed", kFilters, [](A a) { a.to.sample.allowed = read_mask(a.arrays, a.value); }},
+    {"allowed_ids", kFilters,
+     [](A a) { a.to.sample.allowed_ids = read_ids(a.arrays, a.name, a.value); }},
     {"bias", kFilters, [](A a) { a.to.sample.bias = read_bias(a.arrays, a.value); }},
     {"history", kFilters, [](A a) { a.to.sample.history = read_ids(a.arrays, a.name, a.value); }},
     {"prompt_length", kFilters, per_row<&SampleOptions::prompt_length>},
@@ -74,7 +76,7 @@ constexpr Keyword kKeywords[] = {
      [](A a) { a.to.sample.valid_vocab_size = read_integer(a.arrays, a.name, a.value); }},
     {"bad_token", kNoise, read_bad_token},
     {"entropy", kNoise, [](A a) { a.to.sample.entropy = read_seed(a.arrays, a.name, a.value); }},
-    {"device", kAlways, read_device},
+    {"device", kAlways, [](A a) { a.to.sample.device = read_device(a.arrays, a.value); }},
     {"group", kShards, [](A) {}},  // Read first, by the call: it must hear of any later error.
     {"vocab_offset", kShards,
      [](A a) { a.to.sample.vocab_offset = read_integer(a.arrays, a.name, a.value); }},

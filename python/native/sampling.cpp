@@ -1,8 +1,7 @@
 #include "lotcast/sampling.h"
 
-#include <nanobind/stl/optional.h>
-
 #include "check/per_row.h"
+#include "gil.h"
 #include "lotcast/device.h"
 #include "mesh.h"
 #include "options.h"
@@ -79,10 +78,7 @@ struct Invocation {
   template <class Run>
   void run_unlocked(const MutableView& status, const Run& run) {
     collective.on_error = nullptr;  // The library answers for its own checks.
-    {
-      const nb::gil_scoped_release unlocked;
-      run();
-    }
+    unlocked(run);
     if (options.check && !arrays.on_gpu()) {
       check_rows(arrays.operation(), status);
     }
@@ -206,17 +202,20 @@ nb::object kept(Sampler* sampler, nb::handle logits, const nb::dict& keywords) {
   });
 }
 
-SamplerConfig make_config(int64_t vocab_size, std::optional<int64_t> valid_vocab_size,
-                          std::optional<int64_t> max_batch_size, std::optional<int64_t> max_top_k,
-                          const Device* device) {
-  return {vocab_size, valid_vocab_size, max_batch_size.value_or(kMaxBatchSize), max_top_k, device};
+SamplerConfig make_config(nb::handle vocab_size, nb::handle valid_vocab_size,
+                          nb::handle max_batch_size, nb::handle max_top_k, nb::handle device) {
+  const Arrays arrays("Sampler");
+  return {read_integer(arrays, "vocab_size", vocab_size),
+          read_optional(arrays, "valid_vocab_size", valid_vocab_size),
+          read_optional(arrays, "max_batch_size", max_batch_size).value_or(kMaxBatchSize),
+          read_optional(arrays, "max_top_k", max_top_k), read_device(arrays, device)};
 }
 
 }  // namespace
 
 void bind_sampling(nb::module_& module) {
   const auto any = nb::arg().none();
-  const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
+  const auto without_gil = nb::call_guard<Unlocked>();
   nb::class_<SamplerConfig>(module, "SamplerConfig")
       .def(nb::new_(&make_config), any, any, any, any, any)
       .def("buffer_bytes", &Sampler::buffer_bytes);
@@ -227,8 +226,8 @@ void bind_sampling(nb::module_& module) {
              config.buffer = {reinterpret_cast<std::byte*>(address), bytes};
              new (self) Sampler(config);
            })
-      .def("release", &Sampler::release, unlocked)
-      .def("held_bytes", &Sampler::held_bytes, unlocked);
+      .def("release", &Sampler::release, without_gil)
+      .def("held_bytes", &Sampler::held_bytes, without_gil);
   module.def("sample", &sample, any, any, any);
   module.def("sample_from_probs", &sample_from_probs, any, any, any);
   module.def("verify", &verify, any, any, any, any);

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "check/arrays.h"
+#include "dlpack.h"
+#include "lotcast/device.h"
 
 namespace lotcast::python {
 namespace {
@@ -53,6 +55,51 @@ MutableView padded_ids(Arrays& arrays, const Dims& shape) {
   return ids;
 }
 
+// Widens `shape` to hold these nested lists, and returns them with any arrays made into lists.
+nb::object measured(const Arrays& arrays, const char* name, nb::handle list, int axis,
+                    Dims& shape) {
+  require_dimensions(arrays.operation(), name, axis + 1);
+  shape.count = std::max(shape.count, axis + 1);
+  shape.values[axis] = std::max<int64_t>(shape[axis], length(list));
+  if (length(list) == 0 || PyLong_Check(item(list, 0).ptr())) {
+    return nb::borrow(list);
+  }
+  nb::list items;
+  for (Py_ssize_t i = 0; i < length(list); ++i) {
+    const nb::object given = item(list, i);
+    const nb::object plain = nb::hasattr(given, "tolist") ? given.attr("tolist")() : given;
+    items.append(is_list(plain) ? measured(arrays, name, plain, axis + 1, shape) : plain);
+  }
+  return items;
+}
+
+void copy_ids(const Arrays& arrays, const char* name, nb::handle list, int axis,
+              const MutableView& ids, int64_t* to) {
+  for (Py_ssize_t i = 0; i < std::min<int64_t>(length(list), ids.shape[axis]); ++i) {
+    const nb::object part = item(list, i);
+    if (axis + 1 == ids.shape.count) {
+      to[i] = read_integer(arrays, name, part);
+    } else if (is_list(part)) {
+      copy_ids(arrays, name, part, axis + 1, ids, to + i * ids.strides[axis]);
+    } else {
+      check::fail<TypeError>(arrays.operation(), name, " must be a list in every row, but row ", i,
+                             " is ", class_name(part));
+    }
+  }
+}
+
+// Two lists of two numbers could be (ids, values), or two (id, value) pairs. Only the documented
+// spelling, a tuple of lists, is taken for the first.
+bool may_be_pairs(nb::handle value) {
+  const auto is_pair = [](nb::handle part) {
+    return is_list(part) && length(part) == 2 && !is_list(item(part, 0));
+  };
+  if (!is_pair(item(value, 0)) || !is_pair(item(value, 1)) || !is_index(item(item(value, 1), 0))) {
+    return false;
+  }
+  return PyList_Check(value.ptr()) || PyTuple_Check(item(value, 0).ptr());
+}
+
 void copy_bias(const Arrays& arrays, nb::handle dict, int64_t width, int64_t* ids, double* values) {
   int64_t i = 0;
   for (const auto [id, value] : nb::borrow<nb::dict>(dict)) {
@@ -100,6 +147,19 @@ int64_t read_integer(const Arrays& arrays, const char* name, nb::handle value) {
   return number;
 }
 
+std::optional<int64_t> read_optional(const Arrays& arrays, const char* name, nb::handle value) {
+  return value.is_none() ? std::nullopt : std::optional(read_integer(arrays, name, value));
+}
+
+const Device* read_device(const Arrays& arrays, nb::handle value) {
+  const Device* device = nullptr;
+  if (!value.is_none() && !nb::try_cast(nb::getattr(value, "_native", value), device)) {
+    check::fail<TypeError>(arrays.operation(), "device must come from open_device, as in ",
+                           "device=lotcast.open_device('cpu'), but is ", nb::repr(value).c_str());
+  }
+  return device;
+}
+
 int read_choice(const Arrays& arrays, const char* name, nb::handle value,
                 std::initializer_list<const char*> choices) {
   const auto matches = [&](const char* choice) {
@@ -132,8 +192,19 @@ PerRow read_per_row(Arrays& arrays, const char* name, nb::handle value) {
   if (PyFloat_Check(value.ptr())) {
     return PyFloat_AS_DOUBLE(value.ptr());
   }
+  if (PyBool_Check(value.ptr())) {
+    check::fail<TypeError>(arrays.operation(), name, " must be a number, but is ", to_text(value));
+  }
   if (PyLong_Check(value.ptr())) {
     return read_integer(arrays, name, value);
+  }
+  for (Py_ssize_t row = 0; is_list(value) && row < length(value); ++row) {
+    if (const nb::object one = item(value, row); one.is_none() || PyBool_Check(one.ptr())) {
+      check::fail<TypeError>(arrays.operation(), name, " must be a number in every row, but row ",
+                             row, " is ", to_text(one),
+                             "; to leave a row alone, give it the value ", "that turns ", name,
+                             " off, which help(lotcast.sample) lists");
+    }
   }
   return arrays.read(name, value);
 }
@@ -142,30 +213,10 @@ View read_ids(Arrays& arrays, const char* name, nb::handle value) {
   if (!is_list(value)) {
     return arrays.read(name, value);
   }
-  if (length(value) > 0 && nb::hasattr(item(value, 0), "tolist")) {
-    nb::list lists;
-    for (const nb::handle row : value) {
-      lists.append(nb::hasattr(row, "tolist") ? row.attr("tolist")() : nb::borrow(row));
-    }
-    return read_ids(arrays, name, lists);
-  }
-  const bool nested = length(value) > 0 && is_list(item(value, 0));
-  const nb::object rows = nested ? nb::borrow(value) : nb::make_tuple(value);
-  int64_t width = 0;
-  for (Py_ssize_t row = 0; row < length(rows); ++row) {
-    if (!is_list(item(rows, row))) {
-      check::fail<TypeError>(arrays.operation(), name, " must be a list in every row, but row ",
-                             row, " is ", class_name(item(rows, row)));
-    }
-    width = std::max(width, length(item(rows, row)));
-  }
-  const MutableView ids = padded_ids(arrays, nested ? Dims{length(rows), width} : Dims{width});
-  for (Py_ssize_t row = 0; row < (nested ? ids.shape[0] : 1); ++row) {
-    const nb::object list = item(rows, row);
-    for (Py_ssize_t i = 0; is_list(list) && i < std::min(length(list), width); ++i) {
-      static_cast<int64_t*>(ids.data)[row * width + i] = read_integer(arrays, name, item(list, i));
-    }
-  }
+  Dims shape;
+  const nb::object lists = measured(arrays, name, value, 0, shape);
+  const MutableView ids = padded_ids(arrays, shape);
+  copy_ids(arrays, name, lists, 0, ids, static_cast<int64_t*>(ids.data));
   return ids;
 }
 
@@ -195,13 +246,14 @@ PerRow read_seed(Arrays& arrays, const char* name, nb::handle value) {
 
 // Lists and 64-bit arrays hold the same 32-bit words, signed or not.
 View read_mask(Arrays& arrays, nb::handle value) {
-  const View given = arrays.read_rows("allowed", value);
+  const View given = arrays.read_mask(value);
   if (given.dtype != DType::int64 && given.dtype != DType::uint64) {
     return given;
   }
   if (given.location.on_gpu()) {
     return arrays.read_rows("allowed", arrays.keep(value.attr("int")()));
   }
+  check::require_sound(arrays.operation(), "allowed", given);
   const MutableView words = arrays.temporary(DType::uint32, given.shape);
   auto* to = static_cast<uint32_t*>(words.data);
   for (int64_t index = 0; index < (given.shape.count == 3 ? given.shape[0] : 1); ++index) {
@@ -228,9 +280,10 @@ Bias read_bias(Arrays& arrays, nb::handle value) {
     width = all_dicts && !dict.is_none() ? std::max(width, PyDict_Size(dict.ptr())) : width;
   }
   if (!all_dicts) {
-    if (!is_list(value) || length(value) != 2) {
-      check::fail<TypeError>(arrays.operation(), "bias must be a dict, a list of dicts, or a pair ",
-                             "of arrays (ids, values), but is ", class_name(value));
+    if (!is_list(value) || length(value) != 2 || may_be_pairs(value)) {
+      check::fail<TypeError>(
+          arrays.operation(), "bias must be a dict, a list of dicts, or a tuple ",
+          "([ids], [values]) of lists or arrays. For (id, value) pairs, pass ", "dict(pairs)");
     }
     return {read_ids(arrays, "bias ids", item(value, 0)), read_amounts(arrays, item(value, 1))};
   }

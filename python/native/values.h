@@ -8,9 +8,12 @@ namespace lotcast::python {
 
 // A number, or a list or array with one per row.
 PerRow read_per_row(Arrays& arrays, const char* name, nb::handle value);
-// An array of ids, or lists of them, which are padded with -1 to one length.
+// An array of ids, or nested lists of them, which are padded with -1 to one length.
 View read_ids(Arrays& arrays, const char* name, nb::handle value);
 int64_t read_integer(const Arrays& arrays, const char* name, nb::handle value);
+std::optional<int64_t> read_optional(const Arrays& arrays, const char* name, nb::handle value);
+// Null for None.
+const Device* read_device(const Arrays& arrays, nb::handle value);
 // The index of a string among the choices.
 int read_choice(const Arrays& arrays, const char* name, nb::handle value,
                 std::initializer_list<const char*> choices);

@@ -68,6 +68,19 @@ def check_dtensors(rank, size):
                 fresh, lc.sample(logits).tokens.full_tensor().tolist()
             )
             assert fresh == [fresh[0]] * size
+            listed = lc.sample(logits, allowed_ids=[[7], [300], [0], [8, 8], [9]]).tokens
+            assert listed.full_tensor().tolist() == [7, 300, 0, 8, 9]
+    torch.manual_seed(0)
+    flat = distribute_tensor(
+        torch.zeros(size, 100000), init_device_mesh("cpu", (size,)), [Shard(0)]
+    )
+    assert len(lc.sample(flat, stream=0).tokens.full_tensor().unique()) == size
+
+
+def check_intercommunicator(world, rank):
+    across = world.Split(rank % 2).Create_intercomm(0, world, 1 - rank % 2)
+    with pytest.raises(TypeError, match="intracommunicator"):
+        lc.sample([0.0], group=across, vocab_offset=rank)
 
 
 def main(transport, dies=None):
@@ -92,6 +105,8 @@ def main(transport, dies=None):
     if transport == "gloo":
         check_dtensors(rank, size)
         dist.destroy_process_group()
+    else:
+        check_intercommunicator(group, rank)
     print("rank passed")
 
 
