@@ -1,51 +1,107 @@
-"""The sampling calls as a registered torch operator, so that `torch.compile` can trace them.
+"""The sampling calls as a registered torch operator, so that torch can trace them.
 
-This has the functions of `_core`, and is used only while compiling. Numbers enter the operator as
-tensors, so that a new position or temperature does not mean a new graph.
+This has the functions of `_core`, and is used only while tracing. A call's options travel as a
+template with holes, and the operator fills them in and makes the eager call, whose checks therefore
+apply. Numbers are holes too, so that a new seed or temperature does not mean a new graph.
 """
 
 from __future__ import annotations
 
+import ast
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from . import _core
 from ._draw import Draw
 
-_TEXT = ("logprobs_mode", "filter_order")
-_INTEGERS = ("valid_vocab_size", "bad_token", "logprobs", "check", "nextn")
-_REALS = ("temperature", "top_p", "min_p", "bias_values", "draft_probs")
 _DRAWS = ("sample", "sample_from_probs", "verify")
+_HALF = 2**32  # An operator's integers have 63 bits and a seed has 64, so each goes in two halves.
+_parse = functools.lru_cache(maxsize=256)(ast.literal_eval)
+
+# isinstance is given tuples here, since torch 2.6 cannot trace a union of types.
 
 
-def _options(names: str, tensors: Sequence[Tensor], settings: str) -> dict[str, Any]:
-    options: dict[str, Any] = dict(zip(names.split(), tensors, strict=True))
-    for setting in settings.split():
-        name, value = setting.split("=")
-        options[name] = value if name in _TEXT else int(value)
-    return options
+def _template(value: Any, tensors: list[Any], integers: list[Any]) -> str:
+    """A Python literal. A hole is bytes: b't' for a tensor, b'f' a float, and b'i' an integer."""
+    if value is None or isinstance(value, (bool, str)):
+        return repr(value)
+    if isinstance(value, (int, torch.SymInt)):
+        integers += [value // _HALF, value % _HALF]
+        return "b'i'"
+    if isinstance(value, (float, torch.SymFloat)):
+        tensors.append(torch.ones((), dtype=torch.float64, device="cpu") * value)
+        return "b'f'"
+    if isinstance(value, dict):
+        keys = [key if isinstance(key, (bool, str, float)) else int(key) for key in value]
+        items = [_template(item, tensors, integers) for item in value.values()]
+        return "{" + "".join([f"{k!r}:{item}," for k, item in zip(keys, items, strict=True)]) + "}"
+    if isinstance(value, (list, tuple)):
+        text = "".join([_template(item, tensors, integers) + "," for item in value])
+        return f"[{text}]" if isinstance(value, list) else f"({text})"
+    if not isinstance(value, (Tensor, np.ndarray, np.generic)) or hasattr(value, "filled"):
+        raise TypeError("a traced call takes only numbers, lists, dicts and plain arrays")
+    tensors.append(value.detach() if isinstance(value, Tensor) else torch.as_tensor(value))
+    return "b't'"
 
 
-@torch.library.custom_op("lotcast::call", mutates_args=())
+def _filled(template: str, tensors: Sequence[Tensor], integers: Sequence[int], real: bool) -> Any:
+    arrays, halves = iter(tensors), iter(integers)
+
+    def fill(part: Any) -> Any:
+        if part == b"i":
+            return next(halves) * _HALF + next(halves)
+        if isinstance(part, bytes):
+            return next(arrays).item() if part == b"f" and real else next(arrays)
+        if isinstance(part, dict):
+            return {key: fill(item) for key, item in part.items()}
+        return type(part)(map(fill, part)) if isinstance(part, (list, tuple)) else part
+
+    return fill(_parse(template))
+
+
+def _present(fields: Any) -> list[Tensor]:
+    return [fields] if isinstance(fields, Tensor) else [f for f in fields if f is not None]
+
+
+def _empty_like(out: Any) -> Any:
+    if isinstance(out, Tensor):
+        return out.new_empty(out.shape)
+    return Draw(*[None if field is None else _empty_like(field) for field in out])
+
+
+@torch.library.custom_op(
+    "lotcast::call",
+    mutates_args=(),
+    schema="(str function, Tensor logits, str template, Tensor[] tensors, SymInt[] integers) "
+    "-> Tensor[]",
+)
 def _call(
-    function: str, logits: Tensor, names: str, tensors: Sequence[Tensor], settings: str
+    function: str, logits: Tensor, template: str, tensors: list[Tensor], integers: list[int]
 ) -> list[Tensor]:
-    options = _options(names, tensors, settings)
-    if "bias_ids" in options:
-        options["bias"] = options.pop("bias_ids"), options.pop("bias_values")
+    options = _filled(template, tensors, integers, real=True)
+    if "out" in options:
+        options["out"] = _empty_like(options["out"])  # The graph copies it into the caller's.
     ids = [options.pop("ids")] if "ids" in options else []
-    result = getattr(_core, function)(None, logits, *ids, options)
-    return [field for field in result if field is not None] if function in _DRAWS else [result]
+    return _present(getattr(_core, function)(None, logits, *ids, options))
+
+
+def _shape_of(ids: Any) -> tuple[int, ...]:
+    """Of an array, or of lists once they are padded."""
+    if not isinstance(ids, (list, tuple)):
+        return tuple(getattr(ids, "shape", ()))
+    return (len(ids), *max(map(_shape_of, ids), default=()))
 
 
 @_call.register_fake
 def _shapes(
-    function: str, logits: Tensor, names: str, tensors: Sequence[Tensor], settings: str
+    function: str, logits: Tensor, template: str, tensors: list[Tensor], integers: list[int]
 ) -> list[Tensor]:
-    options = _options(names, tensors, settings)
+    options = _filled(template, tensors, integers, real=False)
     *batch, width = logits.shape
 
     def ints(*shape: Any) -> Tensor:
@@ -54,73 +110,45 @@ def _shapes(
     def floats(*shape: Any) -> Tensor:
         return logits.new_empty(shape, dtype=torch.float32)
 
+    if "out" in options:
+        return _present(_empty_like(options["out"]))
     if function == "kept":
         return [ints(*batch, (width + 31) // 32)]
     if function not in _DRAWS:
-        return [floats(*options.get("ids", logits).shape)]
+        return [floats(*_shape_of(options.get("ids", logits)))]
     fields = [ints(*batch), ints(*batch[:1])]
     if "logprobs" in options:
-        n = options["logprobs"]
-        n = torch.library.get_ctx().new_dynamic_size() if isinstance(n, Tensor) else n
+        given = options["logprobs"]
+        counts = given if isinstance(given, (list, tuple)) else [given]
+        n: Any
+        if all(isinstance(count, (int, torch.SymInt)) for count in counts):
+            n = functools.reduce(lambda most, count: torch.sym_max(most, count), counts, 0)
+        else:
+            n = torch.library.get_ctx().new_dynamic_size()
         fields += [floats(*batch), ints(*batch), ints(*batch, n), floats(*batch, n)]
     return [*fields, ints(batch[0]), ints(*batch)] if function == "verify" else fields
-
-
-def _tensor(name: str, value: Any) -> Tensor:
-    if isinstance(value, Tensor):
-        return value.detach()
-    dtype = torch.float64 if name in _REALS or name.endswith("_penalty") else torch.int64
-    if isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple):
-        width = max([len(row) for row in value])
-        value = [[*row, *[-1] * (width - len(row))] for row in value]
-    elif name == "seed" and isinstance(value, list | tuple):
-        value = [_signed(seed) for seed in value]
-    elif isinstance(value, int | float):
-        return torch.scalar_tensor(_signed(value) if name == "seed" else value, dtype=dtype)
-    return torch.as_tensor(value, dtype=torch.int32 if name == "allowed" else dtype)
-
-
-def _signed(seed: Any) -> Any:
-    return seed - 2**64 if 2**63 <= seed < 2**64 else seed
-
-
-def _bias_pair(bias: Any) -> Any:
-    if isinstance(bias, dict):
-        return list(bias), list(bias.values())
-    if all([row is None or isinstance(row, dict) for row in bias]):
-        return [list(row or {}) for row in bias], [list((row or {}).values()) for row in bias]
-    return bias
 
 
 def _run(function: str, sampler: Any, logits: Tensor, given: Mapping[str, Any]) -> Any:
     options = {name: value for name, value in given.items() if value is not None}
     if sampler is not None or "device" in options or "group" in options:
-        raise TypeError(f"{function}: torch.compile takes the free function, on the default device")
-    out = options.pop("out", None)
-    if "bias" in options:
-        options["bias_ids"], options["bias_values"] = _bias_pair(options.pop("bias"))
+        raise TypeError(f"{function}: torch traces only the free function, on the default device")
     if isinstance(options.get("logprobs"), int) and options["logprobs"] == -1:
         del options["logprobs"]
     if function in _DRAWS and "seed" not in options and "entropy" not in options:
         # Drawn in the graph, which keeps the operator itself a pure function.
         options["entropy"] = torch.randint(-(2**63), 2**63 - 1, (), device=logits.device)
-    names, tensors, settings = "", [], ""
-    for name, value in options.items():
-        if name in _TEXT or (name in _INTEGERS and isinstance(value, int)):
-            settings += f" {name}={value if name in _TEXT else int(value)}"
-        else:
-            names += f" {name}"
-            tensors.append(_tensor(name, value))
-    results = _call(function, logits.detach(), names, tensors, settings)
+    tensors: list[Tensor] = []
+    integers: list[int] = []
+    template = _template(options, tensors, integers)
+    results = _call(function, logits.detach(), template, tensors, integers)
+    if "out" in options:
+        for index, field in enumerate(_present(options["out"])):
+            field.copy_(results[index])
+        return options["out"]
     if function not in _DRAWS:
-        return results[0] if out is None else out.copy_(results[0])
-    fields = results if "logprobs" in options else [*results[:2], *[None] * 4, *results[2:]]
-    if out is None:
-        return Draw(*fields)
-    for index, field in enumerate(fields):
-        if field is not None:
-            out[index].copy_(field)
-    return out
+        return results[0]
+    return Draw(*(results if "logprobs" in options else [*results[:2], *[None] * 4, *results[2:]]))
 
 
 def sample(sampler: Any, logits: Tensor, options: Mapping[str, Any]) -> Any:
