@@ -58,6 +58,19 @@ def test_generate_streams_the_greedy_and_the_seeded_text(distilgpt2, tokenizer, 
     assert run("--seed", "1") == run("--seed", "1") != run("--seed", "2")
 
 
+def test_generate_answers_through_a_chat_template_and_names_its_settings(capsys):
+    question = "What is the capital of France?"
+    command = ["generate", question, "--model", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+    assert main([*command, "--max-new-tokens", "9", "--temperature", "0.1", "--seed", "1"]) == 0
+    answer, notes = capsys.readouterr()
+    assert answer.startswith("The capital of France is Paris")
+    assert "chat template, temperature 0.1, top_k 50 (transformers' default), seed 1" in notes
+    assert main([*command, "--temperature", "0", "--no-chat-template"]) == 0
+    text, notes = capsys.readouterr()
+    assert text.startswith(question)
+    assert "no chat template, greedy" in notes
+
+
 def test_info_reports_the_environment(monkeypatch, capsys):
     monkeypatch.setenv("LOTCAST_SIMD", "portable")
     assert main(["info", "--json"]) == 0
