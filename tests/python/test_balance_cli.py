@@ -1,5 +1,7 @@
 import json
 import pathlib
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -31,11 +33,53 @@ def plan(path, out):
         "\n".join([HEADER, *ROWS[::-1]]),
         "\n".join(",".join(row.split(",")[::-1]) for row in [HEADER, *ROWS]),
         "\n".join([HEADER + ",remarks", ROWS[0] + ",warm-up", *ROWS[1:]]),
+        "\n".join(f"{i},{row}" for i, row in zip(["", *"0123"], [HEADER, *ROWS], strict=True)),
+        "\n".join(["Unnamed: 0," + HEADER, *(f"7,{row}" for row in ROWS)]),
+        CLEAN.replace("layer", "layer_id").replace("step", "Step no."),
+        "# " + CLEAN,
+        "# " + CLEAN.replace(",", " ").replace("1234", "1.234000000000000000e+03"),
+        "step,layer_id,expert_id,count\n"
+        + "".join(f"{s},{y},{e},{n}\n" for (s, y, e), n in np.ndenumerate(LOADS)),
     ],
 )
 def test_a_csv_reads_the_same_however_it_was_saved(text, tmp_path):
     (tmp_path / "loads.csv").write_bytes(text.encode())
     assert np.array_equal(read_loads(tmp_path / "loads.csv", None)[0], LOADS)
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("layer,expert_1,expert_2\n0,5,0\n1,7,8", "numbered from 1"),
+        ("Unnamed: 0,layer,e1,e2\n0,0,5,0\n1,1,7,8", "numbered from 1"),
+        ("layer,a,b\n0,5,0\n1,7,8", "columns from 'a' to 'b' as experts"),
+        (",0,1\n1,7,8\n0,5,0", "each row is taken as a layer"),
+        ("# e0 e1\n5.0e+00 0.0e+00\n7.0e+00 8.0e+00", "each row is taken as a layer"),
+        ("layer,expert,tokens\n1,1,8\n0,0,5\n1,0,7", "the 1 counts that have no row as 0"),
+    ],
+)
+def test_what_a_csv_leaves_open_is_said(text, note, tmp_path, capsys):
+    (tmp_path / "loads.csv").write_text(text)
+    assert read_loads(tmp_path / "loads.csv", None)[0].tolist() == [[[5, 0], [7, 8]]]
+    assert note in capsys.readouterr().err
+
+
+def test_a_named_decimal_mark_always_holds(tmp_path):
+    (tmp_path / "loads.csv").write_text("layer,e0,e1\n0,12.345,900")
+    for mark, first in [(",", 12345), (".", 12.345), (None, 12.345)]:
+        assert read_loads(tmp_path / "loads.csv", mark)[0].tolist() == [[[first, 900]]]
+
+
+def test_a_plan_on_the_standard_output_is_json_alone_and_overwrites_nothing(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    command = [sys.executable, "-m", "lotcast", "balance", "plan", tmp_path / "a.csv"]
+    command += ["--slots", "6", "--ranks", "2", "--out", "/dev/stdout"]
+    piped = subprocess.check_output(command, text=True)
+    assert list(json.loads(piped)) == ["physical_to_logical_map"]
+    (tmp_path / "log").write_text("earlier\n")
+    with (tmp_path / "log").open("a") as log:
+        subprocess.run(command, stdout=log, check=True)
+    assert (tmp_path / "log").read_text() == "earlier\n" + piped
 
 
 def test_plan_writes_sglangs_json_from_every_format(tmp_path):
@@ -60,6 +104,15 @@ def test_plan_writes_sglangs_json_from_every_format(tmp_path):
         ("a.csv", CLEAN + "\n" + ROWS[0], "repeats the layer of line 2"),
         ("a.csv", "\n".join([HEADER, *ROWS[:3]]), "step 1 does not"),
         ("a.csv", CLEAN.replace("e3", "total"), "'total' is not numbered"),
+        ("a.csv", "layer,expert_5,expert_6\n0,1,2", "expert 0 has no column"),
+        ("a.csv", "layer,a,b,Total\n0,1,2,4", "column 'Total'"),
+        ("a.csv", "layer,a,b,Summe\n0,1,2,3", "column 'Summe'"),
+        ("a.csv", "layer,e0,e1,top2\n0,1,2,3", "column 'top2'"),
+        ("a.csv", "layer,e0,e1\n0.5,1,2", "line 2: the layer must be whole"),
+        ("a.csv", "layer,expert,count\n0,0,1\n0,2,1", "expert 1 has no row"),
+        ("a.csv", "layer,expert,count\n0,0,1\n0,0,1", "repeats the layer and expert of line 2"),
+        ("a.csv", "layer,expert,count,share\n0,0,1,1", "one of counts, not ['count', 'share']"),
+        ("a.csv", "0,1,2\n3,4,5", "a header that has a layer column"),
         ("a.json", '{"logical_count": [[1, 2], [3]]}', "of one length"),
         ("a.json", '{"counts": []}', "must have the key logical_count"),
         ("a.json", "[[1, NaN]]", "expert 1 has nan"),

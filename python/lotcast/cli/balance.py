@@ -16,7 +16,7 @@ from .._balance import plan_placement
 from .._draw import Array
 from . import report
 from .arguments import add_command, positive
-from .files import replace_file
+from .files import messages_beside, replace_file
 from .loads import read_loads, read_placement
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def add_commands(commands: Commands) -> None:
         "--policy",
         choices=["connected", "eplb"],
         default="connected",
-        help="eplb suits an engine that splits each expert evenly",
+        help="eplb is DeepSeek's packing; the default is as good under an even split",
     )
     judge.add_argument("--spares", type=_spares, required=True, metavar="0,16,32")
     judge.add_argument("--test", type=Path, help="score on these loads")
@@ -104,7 +104,10 @@ def run_plan(options: argparse.Namespace) -> None:
         for layer in _with_progress(range(len(numbers)))
     ]
     replace_file(options.out, json.dumps({"physical_to_logical_map": placement}).encode() + b"\n")
-    print(f"{options.out}: {len(numbers)} layers, {loads.shape[2]} experts, {options.slots} slots")
+    with messages_beside(options.out):
+        print(
+            f"{options.out}: {len(numbers)} layers, {loads.shape[2]} experts, {options.slots} slots"
+        )
     if numbers != list(range(len(numbers))):
         print(
             f"lotcast: its rows are layers {numbers}. SGLang needs one for every layer from 0, so "
@@ -173,8 +176,9 @@ def run_report(options: argparse.Namespace) -> None:
     sizes = {"ranks": ranks, "nodes": options.nodes, "groups": options.groups}
     results = _compare(plan_on, batches, spares, **sizes)
     title = f"{experts} experts on {ranks} ranks, scored on {source}"
-    print(title)
-    report.print_report(spares, results)
+    with messages_beside(options.plot):
+        print(title)
+        report.print_report(spares, results)
     if figure is not None:
         kind = options.plot.suffix[1:].lower() or "png"
         replace_file(options.plot, report.plot_report(figure, spares, results, title, kind))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
+import sys
 from pathlib import Path
 from tokenize import TokenError
 
@@ -20,8 +22,24 @@ def read_npy(path: Path) -> Array:
         raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from None
 
 
+def _is_standard_output(path: Path | None) -> bool:
+    try:
+        return path is not None and os.path.samestat(path.stat(), os.fstat(1))
+    except OSError:
+        return False
+
+
+def messages_beside(path: Path | None) -> contextlib.AbstractContextManager[object]:
+    """While it lasts, nothing is printed into this file, even if it is the standard output."""
+    return contextlib.redirect_stdout(sys.stderr if _is_standard_output(path) else sys.stdout)
+
+
 def replace_file(path: Path, contents: bytes) -> None:
     """A failure leaves any existing file as it was."""
+    if _is_standard_output(path):
+        with open(1, "wb", closefd=False) as output:  # The shell may be appending it to a file.
+            output.write(contents)
+        return
     if path.exists() and not path.is_file():
         path.write_bytes(contents)  # A device or a pipe, which must not be renamed over.
         return

@@ -1,4 +1,4 @@
-"""Reads expert loads from a CSV file, as spreadsheets save it."""
+"""Reads expert loads from a CSV file, as spreadsheets, pandas and NumPy save it."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from .._draw import Array
+from .columns import check_numbering, expert_order, is_index, key_of, names_only_experts, say
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -20,21 +21,39 @@ _PATTERNS = {
 }
 
 
+def _find_header(path: Path, lines: list[str]) -> tuple[int, list[str], str]:
+    """Its place, its names and the delimiter. One with a layer column goes before any without."""
+    found = []
+    for start, line in enumerate(lines):
+        for delimiter in ",;\t| ":
+            cells = csv.reader([line.lstrip("# ")], delimiter=delimiter, skipinitialspace=True)
+            names = [cell.strip() for cell in next(cells)]
+            has_layer = "layer" in map(key_of, names) and sum(map(bool, names)) > 1
+            # Words with spaces between them are a title, unless np.savetxt marked them as a header.
+            if delimiter == " " and not (line.startswith("#") and _is_numbers(lines, start + 1)):
+                continue
+            if has_layer:
+                return start, names, delimiter
+            if names_only_experts(names, line.startswith("#")):
+                found.append((start, names, delimiter))
+    if not found:
+        raise ValueError(
+            f"{path} must be UTF-8, with a header that has a layer column and one for each expert"
+        )
+    return found[0]
+
+
+def _is_numbers(lines: list[str], index: int) -> bool:
+    return index < len(lines) and re.fullmatch(r"[-+.\deE ]+", lines[index]) is not None
+
+
 def _split(path: Path) -> tuple[list[str], list[Row], str]:
     """The header, the rows below it that are not empty, and the delimiter."""
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    for start, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            header = [
-                cell.strip().lower() for cell in next(csv.reader([line], delimiter=delimiter))
-            ]
-            if "layer" in header and sum(map(bool, header)) > 1:
-                reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
-                rows = [(start + 1 + reader.line_num, [c.strip() for c in row]) for row in reader]
-                return header, [row for row in rows if any(row[1])], delimiter
-    raise ValueError(
-        f"{path} must be UTF-8, with a header that has a layer column and one for each expert"
-    )
+    start, header, delimiter = _find_header(path, lines)
+    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+    rows = [(start + 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+    return header, [row for row in rows if any(row[1])], delimiter
 
 
 def _is_note(header: list[str], rows: list[Row], column: int) -> bool:
@@ -45,32 +64,36 @@ def _is_note(header: list[str], rows: list[Row], column: int) -> bool:
     )
 
 
-def _used_columns(path: Path, header: list[str], rows: list[Row]) -> list[int]:
-    """The keys' columns, then the experts'."""
-    named = [column for column, name in enumerate(header) if name]
-    keys = [header.index(key) for key in ("step", "layer") if key in header]
-    notes = [column for column in named if column not in keys and _is_note(header, rows, column)]
-    named = [column for column in named if column not in notes]
-    experts = [column for column in named if column not in keys]
-    if not experts or not rows:
+def _used_columns(
+    path: Path, header: list[str], rows: list[Row]
+) -> tuple[dict[str, int], list[int]]:
+    """The keys' columns, and the loads'."""
+    first = next(column for column, name in enumerate(header) if not is_index(name))
+    keys: dict[str, int] = {}
+    for column, name in enumerate(header):
+        if (key := key_of(name)) and keys.setdefault(key, column) != column:
+            raise ValueError(
+                f"{path}: columns {header[keys[key]]!r} and {name!r} are both the {key}"
+            )
+    loads = [
+        column
+        for column in range(first, len(header))
+        if header[column] and column not in keys.values() and not _is_note(header, rows, column)
+    ]
+    if not loads or not rows:
         raise ValueError(f"{path} must have a layer column, a column for each expert, and a row")
-    # Numbered names set the order, and show up a column that is no expert, such as a total.
-    numbers = [re.findall(r"\d+", header[column]) for column in experts]
-    if any(numbers):
-        if not all(numbers):
-            name = header[experts[numbers.index([])]]
-            raise ValueError(f"{path}: column {name!r} is not numbered as the experts are")
-        ids = [int(found[-1]) for found in numbers]
-        if sorted(ids) != list(range(min(ids), min(ids) + len(ids))):
-            raise ValueError(f"{path}: the experts' columns repeat or skip a number")
-        experts = [column for _, column in sorted(zip(ids, experts, strict=True))]
+    if "layer" not in keys and any(cells[0] for _, cells in rows) and first == 1:
+        keys["layer"] = 0
+    used = [*keys.values(), *loads]
     for line, cells in rows:
-        if [column for column, cell in enumerate(cells) if cell and column not in notes] != named:
+        filled = {column for column, cell in enumerate(cells) if cell}
+        stray = any(c >= len(header) or (c >= first and not header[c]) for c in filled)
+        if stray or not filled.issuperset(used):
             raise ValueError(
                 f"{path}, line {line}: there must be a value in each of the header's "
-                f"{len(named)} columns and no other, but there are {sum(map(bool, cells))} values"
+                f"{len(used)} columns and no other, but there are {len(filled)} values"
             )
-    return keys + experts
+    return keys, loads
 
 
 def _numbers(cells: set[str], point: str) -> dict[str, float]:
@@ -80,16 +103,19 @@ def _numbers(cells: set[str], point: str) -> dict[str, float]:
     return {cell: float(unwanted.sub("", cell).replace(",", ".")) for cell in matching}
 
 
-def _read_numbers(path: Path, rows: list[Row], marks: str, delimiter: str) -> Array:
+def _read_numbers(path: Path, rows: list[Row], decimal: str | None, delimiter: str) -> Array:
     cells = {cell for _, row in rows for cell in row}
-    if delimiter == "," and not any("," in cell for cell in cells):
-        marks = "."
+    from_a_program = delimiter in ", " and not any("," in cell for cell in cells)
+    marks = decimal or ("." if from_a_program else ".,")
     readings = sorted((_numbers(cells, point) for point in marks), key=len, reverse=True)
     best, other = readings[0], readings[-1]
+    mark = f", with {decimal!r} as its decimal mark" if decimal else ""
     for line, row in rows:
         for cell in row:
             if cell not in best:
-                raise ValueError(f"{path}, line {line}: {cell!r} must be a number of at least 0")
+                raise ValueError(
+                    f"{path}, line {line}: {cell!r} must be a number of at least 0{mark}"
+                )
             if len(other) == len(cells) and other[cell] != best[cell]:
                 raise ValueError(
                     f"{path}, line {line}: {cell} could be {best[cell]:g} or {other[cell]:g}; "
@@ -98,25 +124,51 @@ def _read_numbers(path: Path, rows: list[Row], marks: str, delimiter: str) -> Ar
     return np.array([[best[cell] for cell in row] for _, row in rows])
 
 
+def _arrange(path: Path, lines: list[int], keys: dict[str, Array], values: Array) -> Array:
+    """Puts each row of `values` at its keys' places, with each key in rising order."""
+    numbers, places = zip(*(np.unique(k, return_inverse=True) for k in keys.values()), strict=True)
+    seen: dict[tuple[int, ...], int] = {}
+    for line, place in zip(lines, zip(*places, strict=True), strict=True):
+        if seen.setdefault(place, line) != line:
+            what = " and ".join(list(keys)[1:])
+            raise ValueError(f"{path}, line {line}: it repeats the {what} of line {seen[place]}")
+    layers = np.bincount([step for step, _ in {place[:2] for place in seen}])
+    if layers.min() < len(numbers[1]):
+        short = numbers[0][layers.argmin()]
+        raise ValueError(f"{path}: each step must have every layer, but step {short:g} does not")
+    loads = np.zeros((*map(len, numbers), values.shape[1]))
+    loads[places] = values
+    if loads.size > values.size:
+        say(path, f"taking the {loads.size - values.size} counts that have no row as 0")
+    return loads.reshape(*loads.shape[:2], -1)
+
+
 def read_table(path: Path, decimal: str | None) -> tuple[Array, list[int]]:
-    """Loads [steps, layers, experts], and the layers' numbers. Both go in rising order."""
+    """Loads [steps, layers, experts], and the layers' numbers. Both go in rising order.
+
+    The table has a column for each expert, or an expert column and a row for each count.
+    """
     try:
         header, rows, delimiter = _split(path)
     except csv.Error as error:
         raise ValueError(f"{path} is not a CSV file: {error}") from None
-    columns = _used_columns(path, header, rows)
-    rows = [(line, [cells[column] for column in columns]) for line, cells in rows]
-    table = _read_numbers(path, rows, decimal or ".,", delimiter)
-    if "step" not in header:
-        table = np.pad(table, [(0, 0), (1, 0)])
-    (steps, step), (layers, layer) = (np.unique(key, return_inverse=True) for key in table.T[:2])
-    seen: dict[tuple[int, int], int] = {}
-    for (line, _), place in zip(rows, zip(step, layer, strict=True), strict=True):
-        if seen.setdefault(place, line) != line:
-            raise ValueError(f"{path}, line {line}: it repeats the layer of line {seen[place]}")
-    if len(rows) != len(steps) * len(layers):
-        short = steps[np.argmin(np.bincount(step))]
-        raise ValueError(f"{path}: each step must have every layer, but step {short:g} does not")
-    loads = np.empty((len(steps), len(layers), table.shape[1] - 2))
-    loads[step, layer] = table[:, 2:]
-    return loads, [int(number) for number in layers]
+    key_columns, columns = _used_columns(path, header, rows)
+    rows = [(line, [cells[c] for c in [*key_columns.values(), *columns]]) for line, cells in rows]
+    table, names = _read_numbers(path, rows, decimal, delimiter), [header[c] for c in columns]
+    values, lines = table[:, len(key_columns) :], [line for line, _ in rows]
+    keys = {"step": np.zeros(len(rows)), "layer": np.arange(len(rows))}
+    keys |= dict(zip(key_columns, table.T, strict=False))
+    for key in keys.keys() - {"step"}:
+        if (parts := keys[key] % 1 != 0).any():
+            raise ValueError(f"{path}, line {lines[parts.argmax()]}: the {key} must be whole")
+    if "layer" not in map(key_of, header):
+        say(path, "it has no layer column, so each row is taken as a layer")
+    if "expert" not in keys:
+        values = values[:, expert_order(path, names, values)]
+    elif len(names) == 1:
+        check_numbering(path, [int(expert) for expert in np.unique(keys["expert"])], "row")
+    else:
+        raise ValueError(
+            f"{path}: beside an expert column there must be one of counts, not {names}"
+        )
+    return _arrange(path, lines, keys, values), [int(layer) for layer in np.unique(keys["layer"])]
