@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parents[1] / "docs"
 COLUMNS = {
-    "µs, in cache": "lotcast",
+    "from Python µs": "lotcast",
+    "NumPy µs": "NumPy",
     "torch by blocks µs": "torch, by blocks",
     "llama.cpp µs": "llama.cpp",
     "torch µs": "torch",
@@ -25,7 +26,7 @@ def main() -> None:
     rows = [row for row in first_table() if row["rows"] == "broad"]
     figure = Figure(figsize=(8, 3.4), layout="constrained")
     axes = figure.subplots()
-    for (column, label), marker in zip(COLUMNS.items(), "oDs^v", strict=True):
+    for (column, label), marker in zip(COLUMNS.items(), "oxDs^v", strict=True):
         timed = [row for row in rows if row[column] != "-"]
         times = [float(row[column].replace(",", "")) for row in timed]
         axes.plot(times, [row["mode"] for row in timed], marker, label=label)

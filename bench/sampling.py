@@ -25,6 +25,14 @@ TEXT = (
 )
 PLAIN = ["greedy", "top_k", "temperature", "min_p", "top_p", "from_probs"]
 REQUESTS = ["dense_mask", "sparse_mask", "logprobs", "score", "probabilities", "kept", "processed"]
+FROM_PYTHON = {
+    "greedy": partial(lc.sample, temperature=0),
+    "top_k": partial(lc.sample, top_k=50, top_p=0.95),
+    "temperature": partial(lc.sample, temperature=0.8),
+    "min_p": partial(lc.sample, min_p=0.05),
+    "top_p": partial(lc.sample, top_p=0.9),
+    "from_probs": lc.sample_from_probs,
+}
 Rows = dict[str, Any]
 
 
@@ -48,10 +56,11 @@ def run_native(rows: Rows) -> dict[str, dict[str, float]]:
     return {run["name"].rsplit("/", 1)[0]: run for run in json.loads(output)["benchmarks"]}
 
 
-def time_peer(call: peers.Call, mode: str, z: Any) -> float:
+def time_peer(call: peers.Call, mode: str, z: Any, as_numpy: bool = False) -> float:
     """The mean over four rows, each in cache."""
     rows = [torch.tensor(row[None]) for row in z[:: len(z) // 4][:4]]
     rows = [row.softmax(-1) for row in rows] if mode == "from_probs" else rows
+    rows = [row.numpy() for row in rows] if as_numpy else rows
     return float(np.mean([microseconds(partial(call, row), 0.03) for row in rows]))
 
 
@@ -69,21 +78,31 @@ def print_modes(rows: Rows, native: dict[str, dict[str, float]]) -> None:
             idiom, blocks = (
                 time_peer(p[mode], mode, z) for p in (peers.IDIOMATIC, peers.BY_BLOCKS)
             )
-            best = min(llama or theirs, theirs, idiom) / cache["us"]
-            plain.append([*ours, llama or "-", theirs, idiom, best, blocks, blocks / cache["us"]])
+            numpy = time_peer(np.argmax, mode, z, as_numpy=True) if mode == "greedy" else None
+            python = time_peer(FROM_PYTHON[mode], mode, z, as_numpy=True)
+            rivals = [llama, theirs, idiom, blocks, numpy]
+            lead = min(filter(None, rivals)) / python
+            plain.append([*ours, python, *(time or "-" for time in rivals), lead])
     header = ["mode", "rows", "reads, from memory", "µs, in cache"]
-    rivals = ["llama.cpp µs", "transformers µs", "torch µs", "lead", "torch by blocks µs", "lead"]
-    print_table("Plain modes, one core", header + rivals, plain)
-    print_table("Whole requests, one core", [*header, "transformers µs", "lead"], requests)
+    names = ["llama.cpp", "transformers", "torch", "torch by blocks", "NumPy"]
+    columns = [*header, "from Python µs", *(f"{name} µs" for name in names), "lead on the fastest"]
+    print_table("Plain modes, one core", columns, plain)
+    columns = [*header, "transformers µs", "lead on transformers"]
+    print_table("Whole requests, one core", columns, requests)
 
 
 def print_ratios(rows: Rows, native: dict[str, dict[str, float]]) -> None:
     def ratio(top: str, bottom: str, unit: str = "reads") -> Callable[[str], float]:
         return lambda shape: native[f"{shape}/{top}"][unit] / native[f"{shape}/{bottom}"][unit]
 
-    def beside_numpy(shape: str) -> float:
+    def beside_words(shape: str, form: Callable[[Any], dict[str, Any]]) -> float:
         z = rows[shape][0]
-        return microseconds(z.argmax) / microseconds(partial(lc.sample, z, temperature=0))
+        ids = np.random.default_rng(0).choice(z.size, 1000)
+        words = lc.kept(z, allowed_ids=ids)
+        calls = (
+            partial(lc.sample, z, top_k=50, **mask) for mask in (form(ids), {"allowed": words})
+        )
+        return microseconds(next(calls)) / microseconds(next(calls))
 
     def changed(shape: str, draw: Callable[[Any], Any]) -> float:
         z = torch.tensor(rows[shape]).repeat(16, 1)
@@ -99,7 +118,10 @@ def print_ratios(rows: Rows, native: dict[str, dict[str, float]]) -> None:
         "k = V/2, reads": ratio("fp32/memory/half_k", "fp32/memory/read"),
         "k = V/2 with top-p, reads": ratio("fp32/memory/half_k_top_p", "fp32/memory/read"),
         "verify / sample, four rows": ratio("fp32/memory/verify", "fp32/memory/four_rows"),
-        "NumPy's argmax / greedy from Python": beside_numpy,
+        "1,000 allowed_ids / packed words": lambda s: beside_words(s, lambda i: {"allowed_ids": i}),
+        "a bool mask / packed words": lambda s: beside_words(
+            s, lambda ids: {"allowed": np.isin(np.arange(rows[s].shape[1]), ids)}
+        ),
         "% of our tokens changed by bf16": lambda s: changed(s, race),
         "% of an inverse CDF's": lambda s: changed(s, lambda z: cdf(lc.probabilities(z))),
     }
