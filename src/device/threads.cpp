@@ -10,6 +10,7 @@
 #include <memory>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "device/cores.h"
@@ -175,27 +176,33 @@ class Crew {
 };
 
 // Sharing a loop loses time when a worker wakes too late to help, or loses its core in mid-piece.
-// Once the losses pass the gains, the caller works alone until they are 1/32 of its time.
+// Once the losses pass the gains, the caller works alone for 32 times as long as it lost. That
+// doubles each time, until sharing pays again.
 class Ledger {
  public:
-  bool shares() const { return !repaying_; }
+  bool shares() const { return alone_ <= 0us; }
 
   void shared(Duration saved) {
-    balance_ = std::min<Duration>(balance_ + saved, kMostCredit);
-    repaying_ = balance_ < -kMostDebt;
+    balance_ += saved;
+    if (balance_ > kMostCredit) {
+      balance_ = kMostCredit;
+      factor_ = kLeastFactor;
+    } else if (balance_ < -kMostDebt) {
+      alone_ = std::min<Duration>(-std::exchange(balance_, 0us) * factor_, kLongestAlone);
+      factor_ = std::min(2 * factor_, 4096);
+    }
   }
-  void worked_alone(Duration time) {
-    balance_ += time / 32;
-    repaying_ = balance_ < 0us;
-    balance_ = std::min<Duration>(balance_, 0us);
-  }
+  void worked_alone(Duration time) { alone_ -= time; }
 
  private:
-  static constexpr Duration kMostCredit = 500us;
+  static constexpr Duration kMostCredit = 4ms;  // Enough to ride out one lost time slice.
   static constexpr Duration kMostDebt = 100us;  // Enough for a few loops while a worker wakes.
+  static constexpr Duration kLongestAlone = 250ms;
+  static constexpr int kLeastFactor = 32;
 
   Duration balance_{};
-  bool repaying_ = false;
+  Duration alone_{};
+  int factor_ = kLeastFactor;
 };
 
 class Caller {
@@ -235,7 +242,9 @@ class Caller {
       std::rethrow_exception(loop.error);
     }
     const Duration taken = Clock::now() - start;
-    ledger_.shared((mine > 0 ? (worked - opened) / mine * loop.count : taken / 2) - taken);
+    const Duration alone = mine > 0 ? (worked - opened) * loop.count / mine : taken / 2;
+    // A worker that only queues for a core still counts against the process with the scheduler.
+    ledger_.shared(alone - taken - (mine == loop.count ? taken / 8 : 0us));
   }
 
   void hire(int threads) {
