@@ -51,45 +51,43 @@ LOTCAST_SHARED double smallest_size(const double* values, int count) {
   return least;
 }
 
-// Whether `ray` proves that there is no solution: sign * (gains . ray) > 0, while its product with
-// each of `lines` is at most 0, or is 0 if `exact`. `across` are the other lines of that matrix.
-//
-// An iterate has noise where the true ray has zeros. So entries that break a line are dropped,
-// until none does or no gain is left. This changes `ray`, and `excess` is room for a number per
-// line.
-template <class Team>
-LOTCAST_SHARED bool proves(double* ray, const double* gains, double sign, const Lines& lines,
-                           const Lines& across, bool exact, double* excess) {
+// An iterate has noise where the true vector has zeros, and a line with no right-hand side is then
+// all noise. So this drops the entries of `vector` that break such lines, until none is broken.
+// broken(line, its sum) says which are. `across` are the matrix's other lines, and `excess` is room
+// for a number per line.
+template <class Team, class Broken>
+LOTCAST_SHARED void drop_noise(double* vector, const Lines& lines, const Lines& across,
+                               double* excess, const Broken& broken) {
   while (true) {
-    Lines::Sum gain;
-    for (int i = 0; i < across.count; ++i) {
-      gain.add(sign * gains[i] * ray[i]);
-    }
-    if (!(gain.value > 100 * kCancellation * gain.size)) {
-      return false;
-    }
     rules::checkpoint<Team>(lines.first[lines.count]);
     rules::step<Team>(lines.count, [&](int line) {
-      const Lines::Sum sum = lines.times(line, ray);
-      const bool holds = (exact ? std::abs(sum.value) : sum.value) <= kCancellation * sum.size;
-      excess[line] = holds ? 0 : sum.value;
+      const Lines::Sum sum = lines.times(line, vector);
+      excess[line] = broken(line, sum) ? sum.value : 0;
     });
-    bool holds = true;
+    bool clean = true;
     for (int line = 0; line < lines.count; ++line) {
-      holds = holds && excess[line] == 0;
+      clean = clean && excess[line] == 0;
     }
-    if (holds) {
-      return true;
+    if (clean) {
+      return;
     }
     rules::step<Team>(across.count, [&](int i) {
       for (int32_t at = across.first[i]; at < across.first[i + 1]; ++at) {
         const SparseMatrix::Entry entry = across.entries[at];
-        const bool innocent =
-            excess[entry.other] == 0 || (entry.value * ray[i] > 0) != (excess[entry.other] > 0);
-        ray[i] = innocent && rules::is_finite(excess[entry.other]) ? ray[i] : 0;
+        const double over = excess[entry.other];
+        const bool innocent = over == 0 || (entry.value * vector[i] > 0) != (over > 0);
+        vector[i] = innocent && rules::is_finite(over) ? vector[i] : 0;
       }
     });
   }
+}
+
+LOTCAST_SHARED Lines::Sum product(const double* u, const double* v, int size) {
+  Lines::Sum sum;
+  for (int i = 0; i < size; ++i) {
+    sum.add(u[i] * v[i]);
+  }
+  return sum;
 }
 
 }  // namespace lotcast::solve

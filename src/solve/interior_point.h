@@ -68,10 +68,11 @@ class InteriorPoint : LpArrays {
     }
   }
 
-  LOTCAST_SHARED double solution(int j) const { return at.x[j] / at.tau * x_scale[j]; }
+  LOTCAST_SHARED double solution(int j) const { return step.x[j] / at.tau * x_scale[j]; }
 
  private:
-  static constexpr double kTolerance = 1e-9;
+  static constexpr double kTolerance = 1e-9;  // For norms.
+  static constexpr double kLoose = 1e-7;      // For single entries.
 
   // clang-format off
   template <class Body>
@@ -125,6 +126,7 @@ class InteriorPoint : LpArrays {
     });
     least_b_ = smallest_size(b, a_.m);
     least_c_ = smallest_size(c, a_.n);
+    least_cost_ = rules::smaller(least_b_ * least_c_, 1 / b_size / c_size);
   }
 
   // The steps leave out dependent rows, so they would never notice one that contradicts the rest.
@@ -150,28 +152,59 @@ class InteriorPoint : LpArrays {
     return proves_infeasible(y);
   }
 
-  // These two use `step` as scratch.
-  LOTCAST_SHARED bool proves_infeasible(const double* y) {
+  // These copy a vector into `step`, and drop its noise there. A y must keep A^T y <= 0, and an x
+  // must keep A x = 0: on every line for a ray, and otherwise on those with no right-hand side.
+  LOTCAST_SHARED void clean_y(const double* y, bool is_ray) {
     each_row([&](int i) { step.y[i] = y[i]; });
-    return proves<Team>(step.y, b, 1, columns_of(a_), rows_of(a_), false, step.x);
+    drop_noise<Team>(step.y, columns_of(a_), rows_of(a_), step.z, [&](int j, Lines::Sum sum) {
+      return (is_ray || c[j] == 0) && !(sum.value <= (is_ray ? kCancellation : kLoose) * sum.size);
+    });
   }
-  LOTCAST_SHARED bool proves_unbounded(const double* x) {
-    each_column([&](int j) { step.x[j] = x[j]; });
-    return proves<Team>(step.x, c, -1, rows_of(a_), columns_of(a_), true, step.y);
+  LOTCAST_SHARED void clean_x(bool is_ray) {
+    each_column([&](int j) { step.x[j] = at.x[j]; });
+    drop_noise<Team>(step.x, rows_of(a_), columns_of(a_), wanted, [&](int i, Lines::Sum sum) {
+      return (is_ray || b[i] == 0) &&
+             !(std::abs(sum.value) <= (is_ray ? kCancellation : kLoose) * sum.size);
+    });
   }
 
-  // Whether each line's miss(i) is small beside its own right-hand side, or beside `least` where
-  // that is 0, or else is only the rounding of its terms.
-  template <class Miss>
+  LOTCAST_SHARED bool proves_infeasible(const double* y) {
+    clean_y(y, true);
+    const Lines::Sum bound = product(b, step.y, a_.m);
+    return bound.value > 100 * kCancellation * bound.size;
+  }
+  LOTCAST_SHARED bool proves_unbounded() {
+    clean_x(true);
+    const Lines::Sum cost = product(c, step.x, a_.n);
+    return -cost.value > 100 * kCancellation * cost.size;
+  }
+
+  // Whether each line misses its right-hand side by little beside that side, or beside `least`
+  // where that is 0, or else only by the rounding of its terms. Unless `exact`, it may fall short.
   LOTCAST_SHARED bool all_met(const Lines& lines, const double* by, const double* sides,
-                              double least, const Miss& miss) const {
+                              double least, bool exact) const {
     for (int i = 0; i < lines.count; ++i) {
-      const double excess = miss(i) - 100 * kTolerance * at.tau * (std::abs(sides[i]) + least);
-      if (!(excess <= 0 || excess <= kCancellation * lines.times(i, by).size)) {
+      const Lines::Sum sum = lines.times(i, by);
+      const double miss = sum.value - sides[i] * at.tau;
+      const double room = kLoose * at.tau * (std::abs(sides[i]) + least) + kCancellation * sum.size;
+      if (!((exact ? std::abs(miss) : miss) <= room)) {
         return false;
       }
     }
     return true;
+  }
+
+  // It leaves the solution in step.x.
+  LOTCAST_SHARED bool proves_optimal() {
+    clean_y(at.y, false);
+    clean_x(false);
+    const Lines::Sum cost = product(c, step.x, a_.n);
+    const Lines::Sum bound = product(b, step.y, a_.m);
+    const double room =
+        kLoose * (std::abs(cost.value) + least_cost_ * at.tau) + kCancellation * cost.size;
+    return std::abs(cost.value - bound.value) <= room &&
+           all_met(rows_of(a_), step.x, b, least_b_, true) &&
+           all_met(columns_of(a_), step.y, c, least_c_, false);
   }
 
   // Computes the residuals, and gives a status only on the evidence of this very point.
@@ -185,7 +218,7 @@ class InteriorPoint : LpArrays {
     if (largest(dual, n) < kTolerance * bound && proves_infeasible(at.y)) {
       return LpStatus::infeasible;
     }
-    if (largest(primal, m) < kTolerance * -cost && proves_unbounded(at.x)) {
+    if (largest(primal, m) < kTolerance * -cost && proves_unbounded()) {
       return LpStatus::unbounded;
     }
     each_row([&](int i) { primal[i] += b[i] * at.tau; });
@@ -195,12 +228,8 @@ class InteriorPoint : LpArrays {
     const double doubt = (std::abs(dot(primal, at.y, m)) + std::abs(dot(dual, at.x, n))) / at.tau;
     const bool solved =
         largest(primal, m) <= kTolerance * at.tau && largest(dual, n) <= kTolerance * at.tau &&
-        std::abs(cost - bound) + doubt <=
-            10 * kTolerance *
-                (std::abs(cost) + rules::smaller(least_b_ * least_c_ * 10, 1e-4) * at.tau) &&
-        all_met(rows_of(a_), at.x, b, least_b_, [&](int i) { return std::abs(primal[i]); }) &&
-        all_met(columns_of(a_), at.y, c, least_c_,
-                [&](int j) { return a_.transposed_times(j, at.y) - c[j] * at.tau; });
+        std::abs(cost - bound) + doubt <= 10 * kTolerance * (std::abs(cost) + 1e-4 * at.tau) &&
+        proves_optimal();
     return solved ? LpStatus::optimal : LpStatus::limit_reached;
   }
 
@@ -276,6 +305,7 @@ class InteriorPoint : LpArrays {
   NormalEquations<Team, Factoriser> a_;
   double gap_ = 0;
   double least_b_ = 1, least_c_ = 1;  // The smallest entries that are not 0.
+  double least_cost_ = 1;             // Their product, but no more than 1 in the caller's units.
   bool refines_ = true;  // Only near the end is the matrix ill enough to need a second solve.
 };
 

@@ -54,6 +54,10 @@ def test_any_program_gets_highs_status_and_objective():
     ("program", "status", "objective"),
     [
         (([[1, 0], [0, 1]], [-1, 1e10], [0, 1]), lc.LpStatus.INFEASIBLE, np.nan),
+        (([[1, 1e-14], [0, 1]], [0, 1], [1, 1]), lc.LpStatus.INFEASIBLE, np.nan),
+        (([[1e6, 1e-6], [-1, 100]], [0, 100], [0, -1]), lc.LpStatus.INFEASIBLE, np.nan),
+        (([[1, 0, 0], [0, 1, 1]], [0, 1e15], [-1, 0, 1]), lc.LpStatus.OPTIMAL, 0),
+        (([[1, 0, 0], [0, 1, 1]], [2, 1], [0, 0, 1e15]), lc.LpStatus.OPTIMAL, 0),
         (([[1, 1, 1]], [1], [1, 2, 1e12]), lc.LpStatus.OPTIMAL, 1),
         (([[1, -1, 1]], [1], [-1, 0, 1e15]), lc.LpStatus.UNBOUNDED, np.nan),
         ((np.eye(11) - 10 * np.eye(11, k=-1), np.eye(11)[0], np.ones(11)), 0, 11_111_111_111),
@@ -63,7 +67,7 @@ def test_one_huge_entry_hides_no_small_one(program, status, objective):
     solution = lc.solve_lp(*program)
     if solution.status != lc.LpStatus.LIMIT_REACHED:
         assert solution.status == status
-        assert solution.objective == pytest.approx(objective, nan_ok=True)
+        assert solution.objective == pytest.approx(objective, rel=1e-6, abs=1e-6, nan_ok=True)
 
 
 def test_a_badly_scaled_program_gets_the_exact_status_or_none():
@@ -73,8 +77,8 @@ def test_a_badly_scaled_program_gets_the_exact_status_or_none():
         solution, (status, objective) = lc.solve_lp(a, b, c), lp_oracle.solve(a, b, c)
         given_up += solution.status == lc.LpStatus.LIMIT_REACHED
         assert solution.status in (status, lc.LpStatus.LIMIT_REACHED), trial
-        if solution.status == lc.LpStatus.OPTIMAL and objective != 0:
-            assert solution.objective == pytest.approx(objective, rel=1e-6), trial
+        if solution.status == lc.LpStatus.OPTIMAL:
+            assert solution.objective == pytest.approx(objective, rel=1e-6, abs=1e-6), trial
     assert given_up < 12
 
 
