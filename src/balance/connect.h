@@ -21,7 +21,7 @@ class Connector {
   // A rank has no more slots than there are experts.
   Connector(const Loads& loads, int slots, int ranks, const TreeShape& shape)
       : loads_(loads),
-        copies_(loads, count_copies(loads, slots, ranks, shape.copy_power)),
+        copies_(loads, replicate(loads, slots, ranks, shape.copy_power)),
         mean_(std::accumulate(loads.begin(), loads.end(), 0.0) / ranks),
         packing_(ranks, slots),
         depths_(ranks),

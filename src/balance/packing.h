@@ -21,22 +21,25 @@ inline std::vector<int> heaviest_first(const Loads& values) {
   return order;
 }
 
-// Gives each spare slot to the expert with the most load / copies^power, up to `most` copies.
-inline std::vector<int> count_copies(const Loads& loads, int slots, int most, double power) {
+// The expert in each slot: all of them, and then the spares. Each spare goes to the one with the
+// most load / copies^power, up to `most` copies.
+inline std::vector<int> replicate(const Loads& loads, int slots, int most, double power) {
+  std::vector<int> experts(loads.size());
+  std::iota(experts.begin(), experts.end(), 0);
   std::vector<int> copies(loads.size(), 1);
   std::priority_queue<std::pair<double, int>>
-      claims;  // With the id negated, so the lowest wins ties.
-  for (int expert = 0; expert < std::ssize(loads); ++expert) {
+      claims;  // The id is negated, so the lowest wins ties.
+  for (const int expert : experts) {
     claims.emplace(loads[expert], -expert);
   }
-  for (int spare = slots - static_cast<int>(loads.size()); spare > 0; --spare) {
-    const int expert = -claims.top().second;
+  while (std::ssize(experts) < slots) {
+    const int expert = experts.emplace_back(-claims.top().second);
     claims.pop();
     if (++copies[expert] < most) {
       claims.emplace(loads[expert] / std::pow(copies[expert], power), -expert);
     }
   }
-  return copies;
+  return experts;
 }
 
 // For each item: how many copies it has, and the load of one when it is split evenly.
@@ -44,8 +47,11 @@ struct Copies {
   std::vector<int> counts;
   Loads sizes;
 
-  Copies(Loads loads, std::vector<int> per_item)
-      : counts(std::move(per_item)), sizes(std::move(loads)) {
+  // `items` has an entry for each copy.
+  Copies(const Loads& loads, const std::vector<int>& items) : counts(loads.size()), sizes(loads) {
+    for (const int item : items) {
+      ++counts[item];
+    }
     std::transform(sizes.begin(), sizes.end(), counts.begin(), sizes.begin(), std::divides<>());
   }
 };
@@ -113,11 +119,7 @@ struct Packing {
 
   // Counts the copies, and sets the sums to those of an even split.
   Copies weigh(const Loads& loads) {
-    std::vector<int> counts(loads.size());
-    for (const int32_t item : flat()) {
-      ++counts[item];
-    }
-    Copies copies(loads, std::move(counts));
+    Copies copies(loads, flat());
     const auto add = [&](double sum, int32_t item) { return sum + copies.sizes[item]; };
     for (int bin = 0; bin < bins(); ++bin) {
       sums[bin] = std::accumulate(held[bin].begin(), held[bin].end(), 0.0, add);
@@ -145,19 +147,26 @@ struct Packing {
   }
 };
 
-// Each copy, heaviest first, onto the lightest bin with room. This is EPLB's packing. With `apart`,
-// no bin gets an item twice.
-inline Packing pack_greedily(const Loads& loads, const std::vector<int>& counts, int bins,
-                             bool apart = false) {
-  Packing packing(bins, std::accumulate(counts.begin(), counts.end(), 0));
-  const Copies copies(loads, counts);
+// EPLB's packing, with its order among ties: each copy, heaviest first, onto the lightest bin with
+// room.
+inline Packing pack_as_eplb(const Loads& loads, int slots, int bins) {
+  std::vector<int> items = replicate(loads, slots, slots, 1);
+  const Copies copies(loads, items);
+  std::ranges::stable_sort(items, std::greater<>(), [&](int item) { return copies.sizes[item]; });
+  Packing packing(bins, slots);
+  for (const int item : items) {
+    packing.put_on_lightest(item, copies.sizes[item]);
+  }
+  return packing;
+}
+
+// The same, but no bin gets an item twice.
+inline Packing pack_apart(const Loads& loads, int slots, int bins) {
+  const Copies copies(loads, replicate(loads, slots, bins, 1));
+  Packing packing(bins, slots);
   for (const int item : heaviest_first(copies.sizes)) {
-    for (int copy = 0; copy < counts[item]; ++copy) {
-      if (apart) {
-        packing.put_apart(item, copies, [&](int bin) { return packing.sums[bin]; });
-      } else {
-        packing.put_on_lightest(item, copies.sizes[item]);
-      }
+    for (int copy = 0; copy < copies.counts[item]; ++copy) {
+      packing.put_apart(item, copies, [&](int bin) { return packing.sums[bin]; });
     }
   }
   return packing;

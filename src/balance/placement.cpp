@@ -1,4 +1,6 @@
 // plan_placement's arguments and results.
+#include <bit>
+
 #include "balance/inputs.h"
 #include "balance/planner.h"
 #include "device/float_mode.h"
@@ -75,14 +77,16 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
                            loads.shape.count == 1 ? Dims{sizes.slots} : Dims{layers, sizes.slots},
                            kHost);
   }
+  // A power of two keeps the sums of steps finite, and rounds nothing.
+  const double scale = 1.0 / static_cast<double>(std::bit_ceil(static_cast<uint64_t>(steps)));
   std::vector<Layer> given(layers, {Loads(sizes.experts), {}});
   for (int64_t layer = 0; layer < layers; ++layer) {
-    Loads& mean = given[layer].loads;
+    Loads& sums = given[layer].loads;
     for (int64_t step = 0; step < steps; ++step) {
       device::Interruptible::checkpoint(sizes.experts);
       const check::Matrix table = check::matrix_at(loads, step);
       for (int expert = 0; expert < sizes.experts; ++expert) {
-        mean[expert] += balance::read_load(kOperation, "loads", table, layer, expert) / steps;
+        sums[expert] += balance::read_load(kOperation, "loads", table, layer, expert) * scale;
       }
     }
     if (options.previous.present) {

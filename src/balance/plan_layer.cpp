@@ -22,7 +22,7 @@ class Contest {
 
   void offer(Packing packing) {
     packing.weigh(loads_);
-    if (lowest_ < kHarmful && packing.peak() > packing.mean() * eplb_.planned.even * kRounding) {
+    if (!is_harmful() && packing.peak() > packing.mean() * eplb_.planned.even * kRounding) {
       return;
     }
     const Scores scores = drift_.score(packing, kBatches);
@@ -33,6 +33,7 @@ class Contest {
     }
   }
 
+  bool is_harmful() const { return lowest_ >= kHarmful; }
   const Packing& best() const { return best_; }
   const Scores& scores() const { return scores_; }
   const Scores& eplb() const { return eplb_; }
@@ -42,7 +43,8 @@ class Contest {
   static constexpr double kRounding = 1 + 1e-10;
   static constexpr double kHarmful = 1e6;
 
-  // Some harm may be unavoidable where EPLB puts an expert twice on a rank, so it has a price.
+  // Some harm may be unavoidable where EPLB puts an expert twice on a rank, so it has a price. The
+  // even split then gives way first.
   double cost(const Scores& scores) const {
     const auto past = [](double ours, double limit) { return std::max(ours / limit - 1, 0.0); };
     const double even = past(scores.planned.even, eplb_.planned.even * kRounding);
@@ -50,7 +52,9 @@ class Contest {
                           past(scores.similar.exact, eplb_.similar.exact * 1.005) +
                           past(scores.similar.even, eplb_.similar.even * 1.008) +
                           past(scores.drifted.even, eplb_.drifted.even * 1.02);
-    return scores.drifted.exact + 10 * others + 100 * even + (even > 0 ? kHarmful : 0);
+    const double exact = past(scores.planned.exact, eplb_.planned.exact * 1.009);
+    return scores.drifted.exact + 10 * others + 100 * (even + exact) + (even > 0 ? kHarmful : 0) +
+           (exact > 0 ? 2 * kHarmful : 0);
   }
 
   const Loads& loads_;
@@ -60,10 +64,6 @@ class Contest {
   Scores scores_;
   double lowest_ = INFINITY;
 };
-
-Packing pack_as_eplb(const Loads& loads, int slots, int ranks) {
-  return pack_greedily(loads, count_copies(loads, slots, slots, 1), ranks);
-}
 
 // Shared experts move only if the budget needs it, since that may cut the tree.
 Packing flattened(Packing packing, const Loads& loads, double budget) {
@@ -87,13 +87,19 @@ Packing pack_connected(const Loads& loads, int slots, int ranks) {
   const auto offer = [&](const Packing& packing) {
     contest.offer(flattened(packing, loads, eplb.peak()));
   };
-  offer(pack_greedily(loads, count_copies(loads, slots, ranks, 1), ranks, true));
+  offer(pack_apart(loads, slots, ranks));
   const bool one_tree = slots - std::ssize(loads) + 1 >= ranks;
   for (const double copy_power : {1.0, 1.2, 1.8, 0.8}) {
     for (int forest = 0; forest < (one_tree ? 1 : 2); ++forest) {
       if (slots > std::ssize(loads)) {
         offer(Connector(loads, slots, ranks, {copy_power, forest == 1}).pack());
       }
+    }
+  }
+  // Where few experts have most of the load, only very different numbers of copies may do.
+  for (const double copy_power : {0.5, 0.0, 3.0}) {
+    if (contest.is_harmful()) {
+      offer(Connector(loads, slots, ranks, {copy_power, false}).pack());
     }
   }
   if (const Scores scores = contest.scores(); scores.drifted.exact > kPerfect && ranks > 1) {
@@ -151,7 +157,7 @@ Packing plan_layer(const Loads& loads, const Sizes& sizes, PlacementPolicy polic
   for (int expert = 0; expert < sizes.experts; ++expert) {
     group_loads[expert / (sizes.experts / sizes.groups)] += loads[expert];
   }
-  const Packing nodes = pack_greedily(group_loads, std::vector(sizes.groups, 1), sizes.nodes);
+  const Packing nodes = pack_as_eplb(group_loads, sizes.groups, sizes.nodes);
   if (policy == PlacementPolicy::eplb) {
     return pack_nodes(loads, sizes, nodes, pack_as_eplb);
   }

@@ -41,12 +41,10 @@ double expected_peak(const Scores& scores, PlacementPolicy policy) {
                                          : (scores.drifted.even + scores.drifted.exact) / 2;
 }
 
-bool is_no_worse(const Scores& scores, const Scores& kept, PlacementPolicy policy) {
+bool is_no_worse(const Scores& scores, const Scores& kept) {
   constexpr double kRounding = 1 + 1e-8;
   return scores.planned.even <= kept.planned.even * kRounding &&
-         scores.planned.exact <= kept.planned.exact * kRounding &&
-         (policy == PlacementPolicy::eplb ||
-          scores.drifted.exact <= kept.drifted.exact * kRounding);
+         scores.planned.exact <= kept.planned.exact * kRounding;
 }
 
 }  // namespace
@@ -57,8 +55,12 @@ Packing revise_layer(const Packing& previous, const Loads& loads, bool idle, con
   if (usable && idle) {
     return previous;
   }
-  Packing fresh = plan_layer(loads, sizes, policy);
-  align(fresh, previous, sizes.experts, sizes.nodes);
+  const auto aligned = [&](PlacementPolicy kind) {
+    Packing packing = plan_layer(loads, sizes, kind);
+    align(packing, previous, sizes.experts, sizes.nodes);
+    return packing;
+  };
+  Packing fresh = aligned(policy);
   if (!usable) {
     return fresh;
   }
@@ -66,8 +68,7 @@ Packing revise_layer(const Packing& previous, const Loads& loads, bool idle, con
   const Scores kept = drift.score(previous, kBatches);
   const Scores anew = drift.score(fresh, kBatches);
   // A second copy on one rank is a wasted slot, which the default policy is always glad to free.
-  if (policy == PlacementPolicy::connected && previous.has_twins() &&
-      is_no_worse(anew, kept, policy)) {
+  if (policy == PlacementPolicy::connected && previous.has_twins() && is_no_worse(anew, kept)) {
     return fresh;
   }
   Packing best = previous;
@@ -78,19 +79,28 @@ Packing revise_layer(const Packing& previous, const Loads& loads, bool idle, con
   const auto offer = [&](const Packing& packing, const Scores& scores) {
     const double toll = kToll + kTollOfMovingAll * share_moved(previous, packing);
     const double cost = expected_peak(scores, policy) * (1 + toll);
-    if (cost < lowest && is_no_worse(scores, kept, policy)) {
+    if (cost < lowest && is_no_worse(scores, kept)) {
       lowest = cost;
       best = packing;
     }
   };
   offer(fresh, anew);
+  // The default plan is as good split evenly, and better with the solver, which may be the
+  // obstacle.
+  if (policy == PlacementPolicy::eplb && !is_no_worse(anew, kept)) {
+    const Packing connected = aligned(PlacementPolicy::connected);
+    offer(connected, drift.score(connected, kBatches));
+  }
   Packing swapped = previous;
   const Copies copies = swapped.weigh(loads);
   fresh.weigh(loads);
   const int per_node = sizes.ranks / sizes.nodes;
-  for (const double slack : {1.1, 1.03, 1.01}) {
+  // Ever closer to the new plan's even peak, and at last with shared experts moving too.
+  for (const auto& [slack, most_copies] :
+       {std::pair(1.1, 1), {1.03, 1}, {1.01, 1}, {1.03, sizes.slots}}) {
     for (int first = 0; first < sizes.ranks; first += per_node) {
-      Flattener(swapped, copies, 1, first, first + per_node).lower_peak(fresh.peak() * slack);
+      Flattener(swapped, copies, most_copies, first, first + per_node)
+          .lower_peak(fresh.peak() * slack);
     }
     offer(swapped, drift.score(swapped, kBatches));
   }

@@ -45,9 +45,9 @@ class Rewirer {
     };
     for (; tries > 0; --tries) {
       // Light copies matter little, so the heavier of two is tried.
-      const Place a =
-          std::ranges::max({pick(), pick()}, {}, [&](Place p) { return sizes_[at(p)]; });
-      attempt(a, pick());
+      const Place one = pick();
+      const Place other = pick();
+      attempt(sizes_[at(one)] < sizes_[at(other)] ? other : one, pick());
     }
   }
 

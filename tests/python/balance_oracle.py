@@ -27,15 +27,15 @@ def lowest_peak(placement, ranks, counts):
 
 def eplb(load, slots, ranks, number=float):
     """Spares go to the heaviest replica, and replicas, heaviest first, to the lightest rank."""
-    copies = np.ones(len(load), int)
-    for _ in range(slots - len(load)):
-        copies[np.argmax(load / copies)] += 1
+    copies, experts = np.ones(len(load), int), list(range(len(load)))
+    while len(experts) < slots:
+        experts.append(int(np.argmax(load / copies)))
+        copies[experts[-1]] += 1
     each, held, sums = load / copies, [[] for _ in range(ranks)], [0.0] * ranks
-    for expert in np.argsort(-each, kind="stable").tolist():
-        for _ in range(copies[expert]):
-            _, rank = min((sums[r], r) for r in range(ranks) if len(held[r]) < slots // ranks)
-            held[rank].append(expert)
-            sums[rank] += number(each[expert])
+    for expert in np.take(experts, np.argsort(-each[experts], kind="stable")).tolist():
+        _, rank = min((sums[r], r) for r in range(ranks) if len(held[r]) < slots // ranks)
+        held[rank].append(expert)
+        sums[rank] += number(each[expert])
     return np.ravel(held)
 
 

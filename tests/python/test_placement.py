@@ -80,6 +80,29 @@ def test_a_revised_plan_is_no_worse_than_the_previous_one_split_either_way(polic
             assert drift < 1 or peaks(new, ranks, load)[0] < peaks(old, ranks, load)[0]
 
 
+def test_tied_and_lopsided_loads_lose_nothing_to_eplb_with_the_solver():
+    rng = np.random.default_rng(8)
+    cases = [([119, 294, 82, 111], 6, 3), ([300, 300, 300, 200], 8, 4)]
+    cases += [(rng.choice([100, 300, 1000], 9), 12, rng.choice([3, 4, 6])) for _ in range(100)]
+    for load, slots, ranks in cases:
+        load = np.float64(load)
+        eplb = oracle.eplb(load, slots, ranks)
+        assert np.array_equal(lc.plan_placement(load, slots, ranks, policy="eplb"), eplb)
+        ours = peaks(lc.plan_placement(load, slots, ranks), ranks, load[None])
+        assert ours[1] <= 1.01 * peaks(eplb, ranks, load[None])[1]
+
+
+@pytest.mark.parametrize("policy", ["connected", "eplb"])
+@pytest.mark.parametrize("ranks", [32, 64])
+def test_a_stale_plan_is_replaced(policy, ranks):
+    before, loads = np.random.default_rng(0).lognormal(0, 0.3, (2, 20, 64))
+    previous = lc.plan_placement(before, 128, ranks, policy=policy)
+    revised = lc.plan_placement(loads, 128, ranks, policy=policy, previous=previous)
+    fresh = lc.plan_placement(loads, 128, ranks, policy=policy)
+    even = [oracle.even_peak(plan, ranks, loads[:, None]) for plan in (revised, fresh)]
+    assert even[0] < 1.08 * even[1]
+
+
 def test_two_ranks_can_hold_every_one_of_many_experts():
     loads = np.random.default_rng(7).lognormal(0, 1, 4096)
     first = lc.plan_placement(loads, 8192, 2)

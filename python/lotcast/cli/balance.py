@@ -93,14 +93,14 @@ def run_plan(options: argparse.Namespace) -> None:
     _check_nodes(options)
     loads, numbers = read_loads(options.loads, options.decimal)
     _refuse_to_overwrite(options.out, options.loads)
-    previous = read_placement(options.previous) if options.previous else [None] * len(numbers)
-    if len(previous) != len(numbers):
+    previous = read_placement(options.previous) if options.previous else None
+    if previous is not None and len(previous) != len(numbers):
         raise ValueError(f"{options.previous} has {len(previous)} layers, not {len(numbers)}")
     sizes = {key: getattr(options, key) for key in ("slots", "ranks", "nodes", "groups", "policy")}
     placement = [
         plan_placement(
-            loads[:, [layer]].mean((0, 1), float), previous=previous[layer], **sizes
-        ).tolist()
+            loads[:, [layer]], previous=None if previous is None else previous[[layer]], **sizes
+        )[0].tolist()
         for layer in _with_progress(range(len(numbers)))
     ]
     replace_file(options.out, json.dumps({"physical_to_logical_map": placement}).encode() + b"\n")
