@@ -12,7 +12,6 @@ from .._draw import Array
 
 _KEY = re.compile(r"(step|layer|expert)(?:[ _-]?(?:id|idx|index|no\.?|number|#))?")
 _INDEX = re.compile(r"|unnamed: \d+")  # What pandas writes, and reads back, for a frame's index.
-_NUMBERED = re.compile(r"(.*?)(\d+)(\D*)", re.ASCII)
 _SUMMARY = re.compile(r"\b(total|sum|mean|average|avg|max|min|all|index)s?\b")
 
 
@@ -30,10 +29,10 @@ def is_index(name: str) -> bool:
     return _INDEX.fullmatch(name.lower()) is not None
 
 
-def _pattern(name: str) -> tuple[str, str] | None:
-    """What stands around a name's last number."""
-    match = _NUMBERED.fullmatch(name.lower())
-    return (match[1].strip(" _-"), match[3]) if match else None
+def _pattern(name: str) -> str | None:
+    """A name with # for each of its numbers, if it has any."""
+    pattern, numbers = re.subn(r"[ _-]*[0-9]+", "#", name.lower())
+    return pattern if numbers else None
 
 
 def names_only_experts(names: list[str], is_comment: bool) -> bool:
@@ -56,7 +55,9 @@ def expert_order(path: Path, names: list[str], values: Array) -> Array:
     for name, pattern in zip(names, patterns, strict=True):
         if pattern != usual:
             raise ValueError(f"{path}: column {name!r} is not numbered as the experts are")
-    ids = [int(re.findall(r"[0-9]+", name)[-1]) for name in names]
+    # Of several numbers in a name, the expert's is the one that varies most, or else the last.
+    numbers = zip(*(map(int, re.findall(r"[0-9]+", name)) for name in names), strict=True)
+    ids = max(reversed(list(numbers)), key=lambda choice: len(set(choice)))
     check_numbering(path, sorted(ids), "column")
     return np.argsort(ids)
 

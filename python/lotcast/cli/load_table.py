@@ -36,9 +36,12 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, list[str], str]:
                 return start, names, delimiter
             if names_only_experts(names, line.startswith("#")):
                 found.append((start, names, delimiter))
+    if not found and any("\0" in line or "\ufffd" in line for line in lines):
+        raise ValueError(f"{path} must be UTF-8 CSV, or a .json, .npy or .pt file, but is not")
     if not found:
         raise ValueError(
-            f"{path} must be UTF-8, with a header that has a layer column and one for each expert"
+            f"{path} needs a header that has a layer column and one for each expert, such as "
+            f"layer,e0,e1, but begins with {next(filter(None, lines), '')[:40]!r}"
         )
     return found[0]
 
@@ -47,13 +50,17 @@ def _is_numbers(lines: list[str], index: int) -> bool:
     return index < len(lines) and re.fullmatch(r"[-+.\deE ]+", lines[index]) is not None
 
 
+def _is_comment(first_cell: str) -> bool:
+    return first_cell == "#" or first_cell.startswith("# ")
+
+
 def _split(path: Path) -> tuple[list[str], list[Row], str]:
     """The header, the rows below it that are not empty, and the delimiter."""
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     start, header, delimiter = _find_header(path, lines)
     reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
     rows = [(start + 1 + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    return header, [row for row in rows if any(row[1])], delimiter
+    return header, [row for row in rows if any(row[1]) and not _is_comment(row[1][0])], delimiter
 
 
 def _is_note(header: list[str], rows: list[Row], column: int) -> bool:
@@ -71,10 +78,10 @@ def _used_columns(
     first = next(column for column, name in enumerate(header) if not is_index(name))
     keys: dict[str, int] = {}
     for column, name in enumerate(header):
-        if (key := key_of(name)) and keys.setdefault(key, column) != column:
-            raise ValueError(
-                f"{path}: columns {header[keys[key]]!r} and {name!r} are both the {key}"
-            )
+        if (key := key_of(name)) == "expert" and header.count(name) > 1:
+            continue  # These are the experts' own columns, with no numbers.
+        if key and keys.setdefault(key, column) != column:
+            raise ValueError(f"{path}: both {header[keys[key]]!r} and {name!r} name the {key}")
     loads = [
         column
         for column in range(first, len(header))
@@ -82,8 +89,11 @@ def _used_columns(
     ]
     if not loads or not rows:
         raise ValueError(f"{path} must have a layer column, a column for each expert, and a row")
-    if "layer" not in keys and any(cells[0] for _, cells in rows) and first == 1:
-        keys["layer"] = 0
+    if "layer" not in keys:
+        index = [c for c in range(first) if any(any(cells[c : c + 1]) for _, cells in rows)]
+        if len(index) > 1:
+            raise ValueError(f"{path}: name its {len(index)} index columns, as step and layer")
+        keys |= {"layer": index[0]} if index else {}
     used = [*keys.values(), *loads]
     for line, cells in rows:
         filled = {column for column, cell in enumerate(cells) if cell}
@@ -131,7 +141,10 @@ def _arrange(path: Path, lines: list[int], keys: dict[str, Array], values: Array
     for line, place in zip(lines, zip(*places, strict=True), strict=True):
         if seen.setdefault(place, line) != line:
             what = " and ".join(list(keys)[1:])
-            raise ValueError(f"{path}, line {line}: it repeats the {what} of line {seen[place]}")
+            hint = "" if "expert" in keys else "; if it is a step or an expert, name that column so"
+            raise ValueError(
+                f"{path}, line {line}: it repeats the {what} of line {seen[place]}{hint}"
+            )
     layers = np.bincount([step for step, _ in {place[:2] for place in seen}])
     if layers.min() < len(numbers[1]):
         short = numbers[0][layers.argmin()]
@@ -162,11 +175,15 @@ def read_table(path: Path, decimal: str | None) -> tuple[Array, list[int]]:
         if (parts := keys[key] % 1 != 0).any():
             raise ValueError(f"{path}, line {lines[parts.argmax()]}: the {key} must be whole")
     if "layer" not in map(key_of, header):
+        if len(values) > 2 and values.any() and np.allclose(values[:-1].sum(0), values[-1]):
+            raise ValueError(f"{path}, line {lines[-1]}: it looks like a row of totals; remove it")
         say(path, "it has no layer column, so each row is taken as a layer")
     if "expert" not in keys:
         values = values[:, expert_order(path, names, values)]
     elif len(names) == 1:
         check_numbering(path, [int(expert) for expert in np.unique(keys["expert"])], "row")
+        if not re.search("count|load|token", names[0].lower()):
+            say(path, f"taking column {names[0]!r} as the counts")
     else:
         raise ValueError(
             f"{path}: beside an expert column there must be one of counts, not {names}"
