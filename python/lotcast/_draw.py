@@ -45,4 +45,4 @@ class Draw(NamedTuple):
 
         For results on a GPU, this waits for them.
         """
-        _core.check(on_host(getattr(self.status, "full_tensor", lambda: self.status)()))
+        _core.check(on_host(getattr(self.status, "full_tensor", lambda: self.status)()), "check")

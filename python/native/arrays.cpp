@@ -132,8 +132,9 @@ View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool b
   }
   if (dtype ? dtype == DType::boolean && need != Need::mask
             : type->kind != 'i' && type->kind != 'u') {
-    check::fail<TypeError>(operation_, name, " must hold floats or integers, but has dtype ",
-                           to_text(object.attr("dtype")));
+    check::fail<TypeError>(
+        operation_, name, " must hold numbers, but has dtype ", to_text(object.attr("dtype")),
+        dtype && std::strcmp(name, "allowed_ids") == 0 ? "; pass bools as allowed" : "");
   }
   require_dimensions(operation_, name, PyArray_NDIM(array));
   View view(PyArray_DATA(array), dtype.value_or(DType::int64), {}, {});
@@ -206,7 +207,7 @@ nb::handle Arrays::converted(const char* name, nb::handle object, Need need) {
   }
   const nb::handle made = keep(nb::steal(array));
   if (PyArray_TYPE(reinterpret_cast<PyArrayObject*>(array)) == NPY_OBJECT && !is_list(object)) {
-    check::fail<TypeError>(operation_, name, " must be a number or a plain array, but is ",
+    check::fail<TypeError>(operation_, name, " must be a number, a list or a plain array, but is ",
                            class_name(object));
   }
   return made;

@@ -234,9 +234,9 @@ void bind_sampling(nb::module_& module) {
   module.def("score", &score, any, any, any, any);
   module.def("probabilities", &probabilities, any, any, any);
   module.def("kept", &kept, any, any, any);
-  module.def("check", [](nb::handle status) {
-    Arrays arrays("check");
-    check_rows("check", arrays.read("status", status));
+  module.def("check", [](nb::handle status, const char* operation) {
+    Arrays arrays(operation);
+    check_rows(operation, arrays.read("status", status));
   });
 }
 

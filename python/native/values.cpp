@@ -68,6 +68,9 @@ nb::object measured(const Arrays& arrays, const char* name, nb::handle list, int
   for (Py_ssize_t i = 0; i < length(list); ++i) {
     const nb::object given = item(list, i);
     const nb::object plain = nb::hasattr(given, "tolist") ? given.attr("tolist")() : given;
+    if (PyAnySet_Check(plain.ptr())) {
+      check::fail<TypeError>(arrays.operation(), name, " must be a list in every row, not a set");
+    }
     items.append(is_list(plain) ? measured(arrays, name, plain, axis + 1, shape) : plain);
   }
   return items;
@@ -75,6 +78,10 @@ nb::object measured(const Arrays& arrays, const char* name, nb::handle list, int
 
 void copy_ids(const Arrays& arrays, const char* name, nb::handle list, int axis,
               const MutableView& ids, int64_t* to) {
+  if (axis + 1 < ids.shape.count && length(list) != ids.shape[axis]) {
+    check::fail(arrays.operation(), name, " must have ", ids.shape[axis],
+                " lists in every row, but one has ", length(list));
+  }
   for (Py_ssize_t i = 0; i < std::min<int64_t>(length(list), ids.shape[axis]); ++i) {
     const nb::object part = item(list, i);
     if (axis + 1 == ids.shape.count) {
@@ -110,7 +117,7 @@ void copy_bias(const Arrays& arrays, nb::handle dict, int64_t width, int64_t* id
     if (ids[i] < 0) {
       check::fail(arrays.operation(), "bias must have ids of at least 0, but has ", ids[i]);
     }
-    if (!nb::try_cast(value, values[i++])) {
+    if (PyBool_Check(value.ptr()) || !nb::try_cast(value, values[i++])) {
       check::fail<TypeError>(arrays.operation(), "bias must have numbers as values, but has ",
                              nb::repr(value).c_str());
     }

@@ -1,6 +1,6 @@
 #include "sampling/mask.h"
 
-#include <vector>
+#include <set>
 
 namespace lotcast::sampling {
 namespace {
@@ -17,25 +17,39 @@ void check_lists(const char* operation, const char* name, View lists, int64_t ro
   }
 }
 
-// Whether a row holds distinct ids and nothing else. A real mask almost at once has a word that is
-// too large for an id, or a second word of zeros.
-bool holds_distinct_ids(const check::Matrix& words, int64_t row, int64_t vocab) {
-  int zeros = 0;
-  for (int64_t i = 0; i < words.columns; ++i) {
-    const int64_t word = words.integer(row, i);
-    zeros += word == 0 ? 1 : 0;
-    if (word < 0 || word >= vocab || zeros > 1 || (i > 0 && word == words.integer(row, i - 1))) {
+// Whether a row holds nothing but ids, most of them distinct, and then any padding. A real mask
+// almost at once has a word that is too large for an id, or a run of equal words.
+bool holds_ids(const check::Matrix& words, int64_t row, int64_t vocab, int64_t fewest) {
+  const steps::Numbers entries = steps::numbers(words, row);
+  int64_t size = 0;
+  for (int repeats = 0; size < words.columns && entries.id(size) != -1; ++size) {
+    const int32_t word = entries.id(size);
+    repeats += size > 0 && word == entries.id(size - 1) ? 1 : 0;
+    if (word < 0 || word >= vocab || repeats > 8) {
       return false;
     }
   }
-  std::vector<bool> seen(vocab);
+  if (size < fewest) {
+    return false;
+  }
+  std::set<int64_t> distinct;
   for (int64_t i = 0; i < words.columns; ++i) {
-    if (seen[words.integer(row, i)]) {
+    if (i < size) {
+      distinct.insert(entries.id(i));
+    } else if (entries.id(i) != -1) {
       return false;
     }
-    seen[words.integer(row, i)] = true;
   }
-  return true;
+  return std::ssize(distinct) >= std::max(fewest, size / 2);
+}
+
+// Whether every entry of the first list is 0 or 1.
+bool holds_flags(const check::Matrix& lists) {
+  int64_t i = 0;
+  while (i < lists.columns && static_cast<uint64_t>(lists.integer(0, i)) <= 1) {
+    ++i;
+  }
+  return i == lists.columns;
 }
 
 }  // namespace
@@ -56,6 +70,13 @@ void check_masks(const char* operation, const SampleOptions& options, int64_t ro
 }
 
 void check_mask_fits(const char* operation, const steps::Request& request, int64_t total) {
+  if (const View& ids = request.allowed_ids; ids.present && !ids.location.on_gpu() && total > 2 &&
+                                             ids.shape.back() == total && ids.shape.product() > 0 &&
+                                             check::is_integer(ids.dtype) &&
+                                             holds_flags(check::matrix_at(ids, 0))) {
+    check::fail(operation, "allowed_ids must hold token ids, but has a 0 or 1 for each token; ",
+                "convert that to bool, and pass it as allowed");
+  }
   const View& mask = request.allowed;
   if (!mask.present) {
     return;
@@ -72,16 +93,16 @@ void check_mask_fits(const char* operation, const steps::Request& request, int64
   // A few words of the right number may well be small and distinct by chance.
   const bool is_exact = given == words || given == (request.vocab + 31) / 32;
   bool ids = false;
-  if (!mask.location.on_gpu() && (!is_exact || given >= 16)) {
+  if (!mask.location.on_gpu()) {
     const check::Matrix first = check::matrix_at(mask, 0);
     for (int64_t row = 0; row < first.rows && mask.shape.product() > 0; ++row) {
-      ids = ids || holds_distinct_ids(first, row, total);
+      ids = ids || holds_ids(first, row, total, is_exact ? 16 : std::min<int64_t>(given, 16));
     }
   }
   if (ids || !request.mask_fits(total)) {
     check::fail(operation, "allowed must pack 32 tokens into a word, so ", total, " tokens take ",
-                words, " words, but it has ", given, ids ? " distinct ids" : " entries",
-                "; pass token ids as allowed_ids, and one entry for each token as bool");
+                words, " words, but it has ", given, ids ? " that look like ids" : " entries",
+                "; convert one entry for each token to bool, or pass token ids as allowed_ids");
   }
 }
 

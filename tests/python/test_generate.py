@@ -169,6 +169,19 @@ def test_continuous_batching_works_and_says_whose_draw_it_is(monkeypatch):
         model.generate_batch([[5, 6]], hf.GenerationConfig(do_sample=True, seed=1))
 
 
+def test_a_compiled_generate_draws_as_an_eager_one():
+    model, settings = enable(small("decoder-only")), {"do_sample": True, "temperature": 3.0}
+    compiled = torch.compile(model.generate, backend="eager")
+    for seed in (1, None):
+        texts = []
+        for generate in (model.generate, compiled):
+            torch.manual_seed(0)
+            texts.append(generate(**PROMPTS, **settings, seed=seed))
+        assert torch.equal(*texts)
+    with torch._C.DisableTorchFunctionSubclass(), pytest.raises(RuntimeError, match="did not take"):
+        model.generate(**PROMPTS, **settings)
+
+
 def test_a_seed_may_be_in_a_generation_config():
     model, settings = enable(small("decoder-only")), {"do_sample": True, "max_new_tokens": 8}
     config = hf.GenerationConfig(seed=1, **settings)

@@ -133,7 +133,7 @@ def test_importing_needs_only_numpy():
         ({"top_p": [1, 1, 1, 1.5]}, ValueError, "top_p must be in [0, 1], but row 3 has 1.5"),
         ({"temperature": -1}, ValueError, "temperature must be finite and at least 0, but is -1"),
         ({"temperature": np.nan}, ValueError, "temperature must be"),
-        ({"temperature": "hot"}, TypeError, "must hold floats or integers, but has dtype <U3"),
+        ({"temperature": "hot"}, TypeError, "must hold numbers, but has dtype <U3"),
         ({"min_p": [0.1, 0.2]}, ValueError, "min_p must be a scalar or have shape [4]"),
         ({"min_p": np.zeros((4, 2))}, ValueError, "min_p must be a scalar or have shape [4]"),
         ({"top_k": 2.5}, TypeError, "top_k must be of an integer type"),

@@ -49,7 +49,7 @@ def _generators(model: Any) -> list[Any]:
     if not found:
         raise TypeError(
             "model must be a transformers model that can generate, or a torch module that holds "
-            f"one, but is {type(model).__name__}"
+            f"one, but is {type(model).__name__}; for a pipeline, pass its .model"
         )
     return found
 
@@ -111,14 +111,18 @@ class _Overrides:
         **keywords: Any,
     ) -> Any:
         stock = _stock(self)._sample
-        if stock.__func__ is transformers.GenerationMixin._sample:
-            noise = Noise(self, generation_config, input_ids, keywords)
-            logits_processor = Drawer(logits_processor, generation_config, noise)
-            generation_config = copy.copy(generation_config)
-            generation_config.do_sample = False  # The loop then asks the scores for their argmax.
-        else:
+        if stock.__func__ is not transformers.GenerationMixin._sample:
             _bypass(generation_config, f"the loop of {type(self).__name__}")
-        return stock(input_ids, logits_processor, stopping_criteria, generation_config, **keywords)
+            return stock(
+                input_ids, logits_processor, stopping_criteria, generation_config, **keywords
+            )
+        noise = Noise(self, generation_config, input_ids, keywords)
+        drawer = Drawer(logits_processor, generation_config, noise)
+        config = copy.copy(generation_config)
+        config.do_sample = False  # The loop then asks the scores for their argmax.
+        result = stock(input_ids, drawer, stopping_criteria, config, **keywords)
+        drawer.check_taken()
+        return result
 
     def generate_with_fallback(self, **keywords: Any) -> Any:
         """Whisper's pass over one segment of each recording that has any left."""

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 import transformers
 from torch import Tensor
 
+from .. import _core
 from .._device import open_device
 from .._sampling import kept, sample
 from ._noise import Noise
+
+Call = TypeVar("Call")
 
 # The processors that lotcast replaces, from the last that transformers applies to the first, with
 # our option and their attribute.
@@ -25,6 +28,11 @@ _REPLACED = [
 ]
 
 
+def _never_compiled(call: Call) -> Call:
+    """For `torch.compile(model.generate)`, which could not follow a tensor's change of class."""
+    return cast(Call, cast(Any, torch.compiler).disable(call))
+
+
 class _Drawn(Tensor):
     """Scores that answer the loop's argmax with the draw, and are a plain tensor from then on."""
 
@@ -32,11 +40,16 @@ class _Drawn(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is not torch.argmax:
-            raise RuntimeError("lotcast does not know the sampling loop of this transformers")
-        scores = args[0]
-        scores.__class__ = Tensor
-        return vars(scores).pop("tokens")
+        if func is torch.argmax:
+            return _take_tokens(args[0])
+        with torch._C.DisableTorchFunctionSubclass():
+            return func(*args, **(kwargs or {}))
+
+
+@_never_compiled
+def _take_tokens(scores: Tensor) -> Any:
+    scores.__class__ = Tensor
+    return vars(scores).pop("tokens")
 
 
 class Drawer:
@@ -60,8 +73,17 @@ class Drawer:
             self.options["temperature"] = 0
         self.records_scores = config.output_scores and config.return_dict_in_generate
         self.noise = noise
+        self.last: Tensor | None = None
 
+    @_never_compiled
+    def check_taken(self) -> None:
+        """A loop that picked its token in some other way would silently decode greedily."""
+        if isinstance(self.last, _Drawn):
+            raise RuntimeError("generate: its loop did not take the token that lotcast drew")
+
+    @_never_compiled
     def __call__(self, ids: Tensor, scores: Tensor) -> Tensor:
+        self.check_taken()
         scores = self.before(ids, scores)
         logits = _reachable(scores)
         options = dict(self.options)
@@ -70,12 +92,12 @@ class Drawer:
         draw = sample(logits, check=False, **options, **self.noise.at(ids))
         if draw.status.any():
             if not self.greedy:
-                draw.check()
+                _core.check(draw.status.cpu(), "generate")
             # Greedy search takes the argmax even of a row with no token left, such as an ended one.
             return self._processed(ids, scores, options)
         # Unless the loop records the scores, nothing reads them.
         scores = self._processed(ids, scores, options) if self.records_scores else scores
-        drawn = scores.as_subclass(_Drawn)
+        self.last = drawn = scores.as_subclass(_Drawn)
         drawn.tokens = draw.tokens.to(scores.device, torch.int64)
         return drawn
 
