@@ -17,7 +17,7 @@ struct State;
 struct DeviceSettings {
   std::string backend = "auto";  ///< "auto", "cpu" or "cuda".
   int64_t index = 0;
-  int64_t threads = 0;          ///< 0 follows OpenMP's setting at each call.
+  int64_t threads = 0;          ///< 0 follows OpenMP's setting, up to any CPU quota.
   std::string simd = "auto";    ///< "auto", "portable", "sse4", "avx2", "avx3" or "neon".
   int64_t queues = 1;           ///< 1 or 2, for the library's own copies on a GPU.
   int64_t workspace_bytes = 0;  ///< For the library's own scratch on a GPU. 0 is on demand.

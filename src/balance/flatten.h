@@ -62,7 +62,9 @@ class Flattener {
     int slot;
     bool shared;
 
-    auto operator<=>(const Item&) const = default;
+    bool operator<(const Item& other) const {
+      return std::pair(size, slot) < std::pair(other.size, other.slot);
+    }
   };
 
   struct Swap {

@@ -51,7 +51,9 @@ std::optional<double> cpu_quota(const std::filesystem::path& memberships,
 
 int default_threads() {
   const double quota = once([] { return cpu_quota().value_or(INT_MAX); });
-  return static_cast<int>(std::clamp<double>(quota, 1, omp_get_max_threads()));
+  // Inside the host's own parallel region, the other cores are taken.
+  const int allowed = omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
+  return static_cast<int>(std::clamp<double>(quota, 1, allowed));
 }
 
 #ifdef __linux__
