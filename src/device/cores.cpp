@@ -7,7 +7,6 @@
 #include <climits>
 #include <fstream>
 #include <string>
-#include <vector>
 
 #include "device/fork.h"
 
@@ -56,19 +55,25 @@ int default_threads() {
   return static_cast<int>(std::clamp<double>(quota, 1, allowed));
 }
 
+std::vector<int> bound_cores() {
+  std::vector<int> ids;
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    const size_t first = ids.size();
+    ids.resize(first + omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, ids.data() + first);
+  }
+  return ids;
+}
+
 #ifdef __linux__
 
-void use_all_cores() {
+void use_cores(const std::vector<int>& ids) {
   cpu_set_t cores;
   CPU_ZERO(&cores);
-  for (int place = 0; place < omp_get_num_places(); ++place) {
-    std::vector<int> ids(omp_get_place_num_procs(place));
-    omp_get_place_proc_ids(place, ids.data());
-    for (const int id : ids) {
-      CPU_SET(id, &cores);
-    }
+  for (const int id : ids) {
+    CPU_SET(id, &cores);
   }
-  if (CPU_COUNT(&cores) > 0) {
+  if (!ids.empty()) {
     sched_setaffinity(0, sizeof cores, &cores);
   }
 }
@@ -91,7 +96,7 @@ bool leave_core(int core) {
 #else
 
 // clang-format off
-void use_all_cores() {}
+void use_cores(const std::vector<int>& /*ids*/) {}
 int current_core() { return -1; }
 bool leave_core(int /*core*/) { return false; }
 // clang-format on

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <vector>
 
 namespace lotcast::device {
 
@@ -15,9 +16,11 @@ int default_threads();
 std::optional<double> cpu_quota(const std::filesystem::path& memberships = "/proc/self/cgroup",
                                 const std::filesystem::path& mounts = "/sys/fs/cgroup");
 
-// A new thread inherits its parent's cores, and OMP_PROC_BIND leaves the parent only one. This
-// gives the calling thread all of OpenMP's.
-void use_all_cores();
+// A new thread inherits its parent's cores, and OMP_PROC_BIND leaves the parent only one. These are
+// all that OpenMP binds threads to, or none if it does not bind.
+std::vector<int> bound_cores();
+// Lets this thread run on these cores. An empty list changes nothing.
+void use_cores(const std::vector<int>& ids);
 
 // The core that this thread is on now, or -1.
 int current_core();

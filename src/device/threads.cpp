@@ -116,7 +116,7 @@ class Crew {
   }
 
   void serve(int thread) {
-    use_all_cores();
+    use_cores(cores_);
     const IeeeMode mode;
     for (uint64_t seen = 0; !dismissed_; await_news(thread, seen)) {
       seen = opened_;
@@ -167,6 +167,7 @@ class Crew {
   }
 
   std::vector<Seat> seats_;
+  std::vector<int> cores_ = bound_cores();
   Loop* loop_ = nullptr;
   std::atomic<int> inside_ = kClosed;  // The workers in the loop, plus kClosed between loops.
   std::atomic<uint64_t> opened_ = 0;
