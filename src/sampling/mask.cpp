@@ -70,7 +70,7 @@ void check_masks(const char* operation, const SampleOptions& options, int64_t ro
 }
 
 void check_mask_fits(const char* operation, const steps::Request& request, int64_t total) {
-  if (const View& ids = request.allowed_ids; ids.present && !ids.location.on_gpu() && total > 2 &&
+  if (const View& ids = request.allowed_ids; ids.present && !ids.location.on_gpu() && total > 8 &&
                                              ids.shape.back() == total && ids.shape.product() > 0 &&
                                              check::is_integer(ids.dtype) &&
                                              holds_flags(check::matrix_at(ids, 0))) {
