@@ -65,10 +65,17 @@ LOTCAST_SHARED void drop_noise(double* vector, const Lines& lines, const Lines& 
       excess[line] = broken(line, sum) ? sum.value : 0;
     });
     bool clean = true;
+    bool finite = true;
     for (int line = 0; line < lines.count; ++line) {
       clean = clean && excess[line] == 0;
+      finite = finite && rules::is_finite(excess[line]);
     }
     if (clean) {
+      return;
+    }
+    // Dropping entries cannot mend a matrix whose scaling overflowed. NaN proves nothing.
+    if (!finite) {
+      rules::step<Team>(across.count, [&](int i) { vector[i] = rules::kNotANumber; });
       return;
     }
     rules::step<Team>(across.count, [&](int i) {
@@ -76,7 +83,7 @@ LOTCAST_SHARED void drop_noise(double* vector, const Lines& lines, const Lines& 
         const SparseMatrix::Entry entry = across.entries[at];
         const double over = excess[entry.other];
         const bool innocent = over == 0 || (entry.value * vector[i] > 0) != (over > 0);
-        vector[i] = innocent && rules::is_finite(over) ? vector[i] : 0;
+        vector[i] = innocent ? vector[i] : 0;
       }
     });
   }

@@ -70,6 +70,10 @@ def test_one_huge_entry_hides_no_small_one(program, status, objective):
         assert solution.objective == pytest.approx(objective, rel=1e-6, abs=1e-6, nan_ok=True)
 
 
+def test_a_program_whose_scaling_overflows_reaches_the_limit():
+    assert lc.solve_lp([[1e-320]], [1], [1]).status == lc.LpStatus.LIMIT_REACHED
+
+
 def test_a_badly_scaled_program_gets_the_exact_status_or_none():
     rng, given_up = np.random.default_rng(0), 0
     for trial in range(600):
