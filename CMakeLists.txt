@@ -26,36 +26,36 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 
 add_library(lotcast STATIC
-  src/balance/balancer.cpp
-  src/balance/dispatch.cpp
-  src/balance/gpu_tables.cpp
-  src/balance/placement.cpp
-  src/balance/plan_layer.cpp
-  src/balance/revise_layer.cpp
-  src/balance/route.cpp
-  src/balance/solve_lp.cpp
-  src/check/overlap.cpp
-  src/cpu/kernels.cpp
-  src/cpu/row.cpp
-  src/cuda/queue.cpp
-  src/device/config.cpp
-  src/device/cores.cpp
-  src/device/device.cpp
-  src/device/fork.cpp
-  src/device/threads.cpp
-  src/mesh/layout.cpp
+  src/api/balancer.cpp
+  src/api/dispatch.cpp
+  src/backend/cuda/gpu_tables.cpp
+  src/api/plan_placement.cpp
+  src/balance/placement/plan_layer.cpp
+  src/balance/placement/revise_layer.cpp
+  src/api/route.cpp
+  src/api/solve_lp.cpp
+  src/arrays/overlap.cpp
+  src/backend/cpu/simd/kernels.cpp
+  src/backend/cpu/row.cpp
+  src/backend/cuda/queue.cpp
+  src/api/device_config.cpp
+  src/parallel/cores.cpp
+  src/api/device.cpp
+  src/parallel/fork.cpp
+  src/parallel/threads.cpp
+  src/api/mesh.cpp
   src/sampling/batch.cpp
-  src/sampling/first_round.cpp
-  src/sampling/gpu_job.cpp
+  src/backend/cpu/first_round.cpp
+  src/backend/cuda/gpu_job.cpp
   src/sampling/job.cpp
-  src/sampling/kept_set.cpp
+  src/api/kept_set.cpp
   src/sampling/mask.cpp
-  src/sampling/request.cpp
-  src/sampling/results.cpp
-  src/sampling/rounds.cpp
-  src/sampling/sample.cpp
-  src/sampling/sampler.cpp
-  src/sampling/verify.cpp
+  src/sampling/check_options.cpp
+  src/api/results.cpp
+  src/backend/cpu/rounds.cpp
+  src/api/sample.cpp
+  src/api/sampler.cpp
+  src/api/verify.cpp
 )
 add_library(lotcast::lotcast ALIAS lotcast)
 target_compile_features(lotcast PUBLIC cxx_std_20)
@@ -70,7 +70,7 @@ target_link_libraries(lotcast PRIVATE hwy::hwy OpenMP::OpenMP_CXX Threads::Threa
 # GCC otherwise sinks each chain of sums to its end, spilling every operand on the way, and leaves
 # independent chains one after another, where they overflow the processor's scheduler.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_source_files_properties(src/cpu/kernels.cpp PROPERTIES
+  set_source_files_properties(src/backend/cpu/simd/kernels.cpp PROPERTIES
                               COMPILE_OPTIONS "-fno-tree-ter;-fschedule-insns;-fsched-pressure")
 endif()
 set_target_properties(lotcast PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
@@ -99,7 +99,7 @@ endif()
 if(LOTCAST_FUZZ)
   enable_testing()
   # Clang takes over ten minutes to optimise the instrumented kernels.
-  set_source_files_properties(src/cpu/kernels.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  set_source_files_properties(src/backend/cpu/simd/kernels.cpp PROPERTIES COMPILE_OPTIONS -O0)
   add_subdirectory(tests/fuzz)
 endif()
 if(LOTCAST_GPU_CHECK)

@@ -1,7 +1,7 @@
 # Adds the CUDA back end to the target lotcast where nvcc is found, and otherwise its refusal.
 set(LOTCAST_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF or AUTO")
 set(LOTCAST_CUDA_ARCHITECTURES "" CACHE STRING "Such as 80;90. By default, each from 80 on")
-set(LOTCAST_KERNELS dispatch from_probs merged parts route sample solve solve_lp values verify)
+set(LOTCAST_KERNELS dispatch from_probs merged route sample shards solve solve_lp values verify)
 
 if(LOTCAST_CUDA STREQUAL AUTO)
   find_package(CUDAToolkit 12.0 QUIET)
@@ -10,7 +10,7 @@ elseif(LOTCAST_CUDA)
 endif()
 if(NOT LOTCAST_CUDA OR NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
   message(STATUS "lotcast: building for the CPU only")
-  target_sources(lotcast PRIVATE src/cuda/disabled.cpp)
+  target_sources(lotcast PRIVATE src/backend/cuda/disabled.cpp)
   set(LOTCAST_HAS_CUDA OFF)
   return()
 endif()
@@ -47,16 +47,16 @@ endif()
 # nvcc is a command here and not a CMake language, which a parent project would also have to enable.
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/kernels")
 foreach(kernel IN LISTS LOTCAST_KERNELS)
-  set(source "${PROJECT_SOURCE_DIR}/src/cuda/${kernel}.cu")
+  set(source "${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels/${kernel}.cu")
   set(object "${PROJECT_BINARY_DIR}/kernels/${kernel}.o")
   add_custom_command(OUTPUT "${object}" DEPENDS "${source}" DEPFILE "${object}.d" VERBATIM
                      COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" ${flags} -MD -MF "${object}.d"
                              -c "${source}" -o "${object}")
   target_sources(lotcast PRIVATE "${object}")
 endforeach()
-target_sources(lotcast PRIVATE src/cuda/runtime.cpp)
+target_sources(lotcast PRIVATE src/backend/cuda/runtime.cpp)
 list(JOIN architectures "," listed)
-set_source_files_properties(src/cuda/runtime.cpp PROPERTIES
+set_source_files_properties(src/backend/cuda/runtime.cpp PROPERTIES
                             COMPILE_DEFINITIONS "LOTCAST_PTX=${ptx};LOTCAST_ARCHITECTURES=${listed}")
 # The static runtime looks for the driver only when a GPU is opened.
 target_link_libraries(lotcast PRIVATE CUDA::cudart_static)

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <optional>
 
-#include "device/float_mode.h"
 #include "dlpack.h"
+#include "parallel/float_mode.h"
 #include "sampling/batch.h"
 
 namespace lotcast::python {

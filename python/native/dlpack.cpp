@@ -1,7 +1,7 @@
 #include "dlpack.h"
 
 #include "arrays.h"
-#include "check/fail.h"
+#include "arrays/fail.h"
 
 namespace lotcast::python {
 

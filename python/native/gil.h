@@ -3,8 +3,8 @@
 
 #include <unistd.h>
 
-#include "device/interrupt.h"
 #include "module.h"
+#include "parallel/interrupt.h"
 
 namespace lotcast::python {
 

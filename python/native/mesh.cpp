@@ -3,7 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
-#include "check/fail.h"
+#include "arrays/fail.h"
 #include "gil.h"
 
 namespace lotcast::python {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "check/fail.h"
+#include "arrays/fail.h"
 
 namespace lotcast::python {
 namespace {

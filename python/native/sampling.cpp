@@ -1,12 +1,12 @@
 #include "lotcast/sampling.h"
 
-#include "check/per_row.h"
+#include "arrays/per_row.h"
 #include "gil.h"
 #include "lotcast/device.h"
 #include "mesh.h"
 #include "options.h"
 #include "sampling/batch.h"
-#include "sampling/request.h"
+#include "sampling/check_options.h"
 
 namespace lotcast::python {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "check/arrays.h"
+#include "arrays/checks.h"
 #include "dlpack.h"
 #include "lotcast/device.h"
 

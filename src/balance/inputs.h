@@ -4,11 +4,11 @@
 #include <optional>
 #include <vector>
 
-#include "balance/solver.h"
-#include "check/output.h"
-#include "check/overlap.h"
-#include "check/per_row.h"
-#include "device/state.h"
+#include "arrays/output.h"
+#include "arrays/overlap.h"
+#include "arrays/per_row.h"
+#include "backend/device.h"
+#include "balance/exact/solver.h"
 
 namespace lotcast::balance {
 

@@ -1,10 +1,10 @@
 // Checked logits or probabilities.
 #pragma once
 
-#include "check/arrays.h"
-#include "cpu/row_view.h"
-#include "cuda/sampling_kernels.h"
-#include "sampling/call.h"
+#include "arrays/checks.h"
+#include "backend/cpu/row_view.h"
+#include "backend/cuda/sampling_kernels.h"
+#include "sampling/session.h"
 
 namespace lotcast::sampling {
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "rules/digest.h"
+#include "arrays/digest.h"
 #include "sampling/mask.h"
 
 namespace lotcast::sampling {

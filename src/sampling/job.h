@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sampling/batch.h"
-#include "sampling/request.h"
+#include "sampling/check_options.h"
 
 namespace lotcast::sampling {
 

@@ -1,7 +1,7 @@
 // Checks `allowed` and `allowed_ids`.
 #pragma once
 
-#include "steps/request.h"
+#include "sampling/request.h"
 
 namespace lotcast::sampling {
 

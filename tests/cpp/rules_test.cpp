@@ -4,8 +4,8 @@
 #include <cmath>
 #include <random>
 
-#include "cpu/kernels.h"
-#include "select/cdf.h"
+#include "backend/cpu/kernels.h"
+#include "sampling/cdf.h"
 
 namespace lotcast::rules {
 namespace {

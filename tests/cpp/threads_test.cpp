@@ -5,8 +5,8 @@
 #include <fstream>
 #include <thread>
 
-#include "device/cores.h"
-#include "device/threads.h"
+#include "parallel/cores.h"
+#include "parallel/threads.h"
 #include "random_request.h"
 
 namespace lotcast {

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "device/state.h"
+#include "backend/device.h"
 #include "machine.h"
 #include "random_request.h"
 

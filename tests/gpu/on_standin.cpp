@@ -1,7 +1,7 @@
 // The stand-in as the tests' machine, and the tests that only it can make.
 #include <numeric>
 
-#include "cuda/teams.h"
+#include "backend/cuda/kernels/teams.h"
 #include "mirror.h"
 #include "standin.h"
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cuda/launch.h"
+#include "backend/cuda/launch.h"
 
 namespace lotcast::standin {
 

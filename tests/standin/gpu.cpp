@@ -1,15 +1,15 @@
-// Two stand-in GPUs, linked in place of src/cuda/runtime.cpp. GPU 0 has an H100's sizes. GPU 1 has
-// no clusters and so little shared memory that scratch often goes to the workspace. Their memory
-// faults when the host touches it.
-#include "cuda/gpu.h"
+// Two stand-in GPUs, linked in place of src/backend/cuda/runtime.cpp. GPU 0 has an H100's sizes.
+// GPU 1 has no clusters and so little shared memory that scratch often goes to the workspace. Their
+// memory faults when the host touches it.
+#include "backend/cuda/gpu.h"
 
 #include <array>
 #include <functional>
 #include <map>
 #include <mutex>
 
-#include "cuda/balancing_kernels.h"
-#include "cuda/sampling_kernels.h"
+#include "backend/cuda/balancing_kernels.h"
+#include "backend/cuda/sampling_kernels.h"
 #include "pages.h"
 #include "standin.h"
 

@@ -1,0 +1,94 @@
+// Reads a caller's array, whatever its element type.
+#pragma once
+
+#include <limits>
+
+#include "lotcast/view.h"
+#include "numerics/scalar.h"
+
+namespace lotcast::check {
+
+// The 64 bits of an integer, with the sign extended if it has one.
+LOTCAST_SHARED uint64_t read_bits(const void* from, DType dtype) {
+  if (dtype == DType::int32) {
+    return static_cast<uint64_t>(int64_t{*static_cast<const int32_t*>(from)});
+  }
+  return dtype == DType::uint32 ? *static_cast<const uint32_t*>(from)
+                                : *static_cast<const uint64_t*>(from);
+}
+
+// An unsigned value past the signed range reads as the largest signed one.
+LOTCAST_SHARED int64_t read_integer(const void* from, DType dtype) {
+  const auto value = static_cast<int64_t>(read_bits(from, dtype));
+  return dtype == DType::uint64 && value < 0 ? std::numeric_limits<int64_t>::max() : value;
+}
+
+LOTCAST_SHARED double read_real(const void* from, DType dtype) {
+  switch (dtype) {
+    case DType::float64:
+      return *static_cast<const double*>(from);
+    case DType::float32:
+      return *static_cast<const float*>(from);
+    case DType::bfloat16:
+      return rules::widen_bfloat(*static_cast<const uint16_t*>(from));
+    case DType::float16:
+      return rules::widen_half(*static_cast<const uint16_t*>(from));
+    default:
+      return static_cast<double>(read_integer(from, dtype));
+  }
+}
+
+// A view as rows and columns. One of a single dimension serves every row.
+struct Matrix {
+  const char* data = nullptr;
+  DType dtype = DType::int32;
+  int64_t rows = 0;  // As stored: 1 if shared.
+  int64_t columns = 0;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+  int gpu = kHost;
+
+  Matrix() = default;
+  // For a view of at most two dimensions.
+  LOTCAST_SHARED explicit Matrix(const View& view)
+      : data(static_cast<const char*>(view.data)),
+        dtype(view.dtype),
+        rows(view.shape.count == 2 ? view.shape[0] : 1),
+        columns(view.shape.count > 0 ? view.shape.back() : 1),
+        row_stride(rows > 1 ? view.strides[0] : 0),
+        column_stride(view.shape.count > 0 ? view.strides.back() : 1),
+        gpu(view.location.gpu) {}
+
+  View view() const {
+    return View(data, dtype, {rows, columns}, {row_stride, column_stride}).at({gpu});
+  }
+
+  LOTCAST_SHARED const void* address(int64_t row, int64_t column = 0) const {
+    return data + (row * row_stride + column * column_stride) * size_of(dtype);
+  }
+  LOTCAST_SHARED int64_t integer(int64_t row, int64_t column) const {
+    return read_integer(address(row, column), dtype);
+  }
+  LOTCAST_SHARED double real(int64_t row, int64_t column) const {
+    return read_real(address(row, column), dtype);
+  }
+};
+
+// One matrix of a view that may have a dimension in front.
+LOTCAST_SHARED Matrix matrix_at(const View& view, int64_t index) {
+  if (view.shape.count < 3) {
+    return Matrix(view);
+  }
+  Matrix matrix(view);
+  matrix.data += index * view.strides[0] * size_of(view.dtype);
+  matrix.rows = view.shape[1];
+  matrix.row_stride = view.strides[1];
+  return matrix;
+}
+
+// Id -1 pads.
+LOTCAST_SHARED bool is_id(int64_t id, int64_t limit) {
+  return id >= -1 && id < limit;
+}
+
+}  // namespace lotcast::check

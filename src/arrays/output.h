@@ -1,0 +1,46 @@
+// The arrays that a call writes.
+#pragma once
+
+#include "arrays/checks.h"
+
+namespace lotcast::check {
+
+// A result array, of exactly the type and shape that the call writes.
+template <class T>
+class Output {
+ public:
+  Output() = default;
+  // The first `batch_axes` axes, 0 or 1, are the batch.
+  Output(const char* operation, const char* name, const MutableView& view, const Dims& shape,
+         int batch_axes, int gpu)
+      : data_(static_cast<T*>(view.data)) {
+    if (!view.present) {
+      fail(operation, name, " is missing: it must be ", dtype_of<T>(), " of shape ", shape);
+    }
+    require_sound(operation, name, view);
+    require_at(operation, name, view.location.gpu, gpu);
+    if (view.dtype != dtype_of<T>()) {
+      fail<TypeError>(operation, name, " must be ", dtype_of<T>(), ", but is ", view.dtype);
+    }
+    if (view.shape != shape) {
+      fail(operation, name, " must have shape ", shape, ", but has ", view.shape);
+    }
+    for (int axis = 0; axis < shape.count; ++axis) {
+      if (view.strides[axis] == 0 && shape[axis] > 1 && shape.product() > 0) {
+        fail(operation, name, " must not repeat its elements, but axis ", axis, " has stride 0");
+      }
+      strides_[axis + 1 - batch_axes] = view.strides[axis];
+    }
+  }
+
+  LOTCAST_SHARED bool present() const { return data_ != nullptr; }
+  LOTCAST_SHARED T& operator()(int64_t row, int64_t j = 0, int64_t k = 0) const {
+    return data_[row * strides_[0] + j * strides_[1] + k * strides_[2]];
+  }
+
+ private:
+  T* data_ = nullptr;
+  std::array<int64_t, 4> strides_{};
+};
+
+}  // namespace lotcast::check

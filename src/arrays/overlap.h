@@ -1,0 +1,61 @@
+// Refuses outputs that share memory with an input or with each other.
+#pragma once
+
+#include <array>
+#include <initializer_list>
+
+#include "arrays/matrix.h"
+
+namespace lotcast::check {
+
+// Whether some byte is in both. Views that only interleave, as two columns of a table do, have
+// none.
+bool overlap(const View& a, const View& b);
+
+// A call's outputs. They and the inputs must have passed their own checks.
+class Outputs {
+ public:
+  struct Named {
+    const char* name;
+    const MutableView& view;
+  };
+
+  // The views must outlive this. Absent ones are passed over.
+  Outputs(const char* operation, std::initializer_list<Named> outputs);
+
+  void require_apart(const char* name, const View& input) const {
+    if (input.data != nullptr) {
+      compare(name, input, false);
+    }
+  }
+  void require_apart(const char* name, const PerRow& input) const {
+    if (input.present()) {
+      const int64_t size = input.size() == PerRow::kScalar ? 1 : input.size();
+      require_apart(name, View(input.address(0), input.dtype(), {size}, {input.stride()}));
+    }
+  }
+  void require_apart(const char* name, const Matrix& input) const {
+    if (input.data != nullptr) {
+      compare(name, input.view(), false);
+    }
+  }
+  // For an input that the call can overwrite exactly in place.
+  void require_apart_or_same(const char* name, const View& input) const {
+    compare(name, input, true);
+  }
+
+ private:
+  struct Entry {
+    const char* name;
+    const MutableView* view;
+    uintptr_t begin, end;
+  };
+
+  void compare(const char* name, const View& other, bool may_be_same) const;
+
+  const char* operation_;
+  std::array<Entry, 8> entries_;
+  int size_ = 0;
+};
+
+}  // namespace lotcast::check

@@ -1,0 +1,95 @@
+// The first round: summaries, and the check that all ranks were asked the same thing.
+#include "backend/cpu/rounds.h"
+#include "backend/cpu/row.h"
+#include "sampling/shards/digest.h"
+#include "sampling/shards/steps.h"
+
+namespace lotcast {
+
+void refuse(Group& group, const Dims& logits) noexcept {
+  try {
+    sampling::check_shape("refuse", "logits", check::appended(check::leading(logits), 1),
+                          logits.count == 3);
+    mesh::Exchange exchange;
+    exchange.open(&group, 1, steps::summary_bytes(check::leading(logits).product()));
+    exchange.outgoing<steps::PartHeader>(0)->refused = 1;
+    exchange.run();
+  } catch (...) {
+    // The error that led here is the one to report.
+  }
+}
+
+namespace sampling {
+
+void Rounds::send_summaries() {
+  state_.summaries.open(group_, batch_.local_parts(), steps::summary_bytes(tasks_));
+  for (int part = 0; part < batch_.local_parts(); ++part) {
+    steps::PartHeader& header = *state_.summaries.outgoing<steps::PartHeader>(part) =
+        job_.header(part);
+    header.entropy = request_.seeds.entropy_bits();
+  }
+  for_each_node(batch_.columns(), false, [&](const cpu::Worker& worker, const Node& at) {
+    for (int part = 0; part < batch_.local_parts(); ++part) {
+      summarise(worker, at, part);
+    }
+  });
+  job_.join();
+  state_.summaries.run();
+  state_.messages = {group_ != nullptr ? group_->size() : batch_.local_parts(),
+                     state_.summaries.incoming<std::byte>(0), tasks_};
+}
+
+void Rounds::summarise(const cpu::Worker& worker, const Node& at, int local_part) {
+  select::Summary& summary = steps::summary_after(
+      state_.summaries.outgoing<steps::PartHeader>(local_part), request_.index(at));
+  summary.request = group_ != nullptr ? steps::row_digest<rules::Solo>(request_, at) : 0;
+  const cpu::Slice slice = batch_.slice(at.row, at.node, local_part);
+  if (slice.begin < slice.end && !request_.purpose.whole_rows) {
+    cpu::EditedRow row(worker, slice, request_.edits(at));
+    steps::summarise_part<rules::Solo>(row, slice, request_.task(at), request_.purpose.draws,
+                                       summary);
+  }
+}
+
+void Rounds::check_agreement() {
+  const char* operation = job_.operation();
+  const steps::Messages& messages = state_.messages;
+  for (int rank = 0; rank < messages.parts; ++rank) {
+    if (messages.header(rank).refused != 0) {
+      check::fail(operation, "rank ", rank, " was given a bad argument; its own error names it");
+    }
+  }
+  for (int rank = 1; rank < messages.parts; ++rank) {
+    if (messages.header(rank).request != messages.header(0).request) {
+      check::fail(operation, "ranks 0 and ", rank, " disagree on the call, the logits' type, ",
+                  "whether there is a seed, or an option of the whole batch");
+    }
+    for (int64_t task = 0; task < tasks_; ++task) {
+      if (messages.summary(rank, task).request != messages.summary(0, task).request) {
+        check::fail(operation, "ranks 0 and ", rank, " disagree on the seed, position, ",
+                    "parameters or ids of row ", task / batch_.nodes());
+      }
+    }
+  }
+  job_.set_total_columns(checked_columns(operation, messages));
+  request_.seeds.entropy = messages.header(0).entropy;
+}
+
+int64_t checked_columns(const char* operation, const steps::Messages& messages) {
+  const int64_t total = messages.total_columns();
+  for (int rank = 0; rank < messages.parts; ++rank) {
+    const steps::PartHeader& part = messages.header(rank);
+    if (const int other = messages.meets(rank); other >= 0) {
+      check::fail(operation, "the slices of ranks ", other, " and ", rank, " overlap at id ",
+                  std::max(part.begin, messages.header(other).begin), "; check vocab_offset");
+    }
+    if (messages.passes(rank, total)) {
+      check::fail(operation, "the ranks' slices leave a gap: they hold ", total, " ids, but rank ",
+                  rank, "'s ends at ", part.begin + part.columns, "; check vocab_offset");
+    }
+  }
+  return total;
+}
+
+}  // namespace sampling
+}  // namespace lotcast

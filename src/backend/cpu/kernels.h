@@ -1,0 +1,100 @@
+// The passes over a row and the inner loops of balancing, compiled once per SIMD target.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "backend/cpu/row_view.h"
+#include "balance/lp/cholesky.h"
+#include "numerics/race.h"
+#include "sampling/row.h"
+
+namespace lotcast::cpu {
+
+using rules::Key;
+using rules::Mass;
+using rules::Scale;
+using solve::Cholesky;
+
+// The longest top-k that is listed. Sorting it is quadratic, but has no branch to mispredict.
+inline constexpr int kListLimit = 256;
+
+struct Peak {
+  float max = -rules::kInfinity;
+  bool nan = false;
+};
+
+// One entry per block, from the block's draw.
+struct BlockNoise {
+  float* bounds;    // At least the level of each of its tokens.
+  uint32_t* leads;  // See rules::TokenBits.
+};
+
+// Row 0 is for id -1, and row e + 1 for expert e.
+struct ReplicaTable {
+  int64_t width;  // A multiple of 4.
+  const float* totals;
+  const float* sums;  // `width` a row: the running sum before each replica but the first; NaN pads.
+  const int32_t* slots;  // `width` + 1 a row.
+};
+
+struct Kernels {
+  const char* name;
+
+  // Fills the range's maxima of the shown tokens. NaN counts in hidden ones too.
+  Peak (*scan)(const RowView&, BlockRange);
+  // Before the scan: fills `shown`, and finds which tokens are patched.
+  void (*mark_edits)(const RowView&, const Edits&);
+  // After the scan: computes the patches, and raises the maxima by them. Returns the highest.
+  float (*apply_patches)(const RowView&, const Edits&);
+
+  Key (*nth_at)(const RowView&, float logit, int n);
+  float (*logit_holding)(const RowView&, int k);
+  int (*top)(const RowView&, int k, Key* keys);
+  // Copies the tokens in [floor, ceiling) in id order. May write a block past the last. With
+  // `in_place`, the row is `logits` itself, and `ids` already names its tokens.
+  int (*collect)(const RowView&, Key floor, Key ceiling, float* logits, int32_t* ids,
+                 bool in_place);
+
+  int (*count)(const RowView&, Key floor);
+  Mass (*whole_mass)(const RowView&, const Scale&, BlockRange);
+  select::Tally (*tally)(const RowView&, const Scale*, Key floor, Key ceiling);
+  select::ThreeSums (*weigh_floors)(const RowView&, const Scale&, Key base, select::Interval);
+  // An interval of about so many tokens, or fewer, that probably holds top-p's cut.
+  select::Interval (*guess_cut)(const RowView&, const Scale&, Key base, double share, int tokens);
+  select::Estimate (*estimate)(const RowView&, const Scale&, Key floor, float low, float high);
+
+  // Returns the highest bound. Blocks under the floor get none.
+  float (*draw_blocks)(const RowView&, const Scale&, const rules::Noise&, Key floor, BlockNoise);
+  // Challenges the leader with the tokens from `floor` up, in the blocks bounded in [low, high).
+  void (*race_blocks)(const RowView&, const Scale&, const rules::Noise&, Key floor, BlockNoise,
+                      float low, float high, rules::Runner& leader);
+  Key (*race_list)(const Scale&, const rules::Noise&, select::List);
+
+  // These three write the slice's ids, for a slice that begins at 0.
+  void (*write_probabilities)(const RowView&, const Scale&, Key floor, float share, float* out);
+  void (*write_whole_distribution)(const RowView&, const Scale&, float* out);
+  void (*write_kept)(const RowView&, Key floor, uint32_t* out);
+
+  // Sums chunks [begin, end) of a slice that begins at 0. False if an entry is negative.
+  bool (*sum_chunks)(const Slice&, int begin, int end, double* sums);
+  // Takes the slice, times a factor, from a row of probabilities, stopping at 0.
+  void (*subtract)(const Slice&, double factor, float* from);
+
+  void (*factor_cholesky)(const Cholesky&, double least_pivot);
+  // In place. `y` is padded as a column is.
+  void (*solve_forward)(const Cholesky&, double* y);
+  void (*solve_backward)(const Cholesky&, double* y);
+  bool (*ids_within)(const Numbers&, int64_t limit);
+  // Whether each is in [0, 1].
+  bool (*all_shares)(const float* values, int64_t size);
+  // `out` has the type of the ids.
+  void (*draw_replicas)(const ReplicaTable&, const Numbers& ids, const float* uniforms, void* out,
+                        int64_t out_stride);
+};
+
+// The targets that this machine runs, best first. The last is "portable".
+const std::vector<const Kernels*>& supported_kernels();
+
+}  // namespace lotcast::cpu

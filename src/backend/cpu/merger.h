@@ -1,0 +1,74 @@
+// The CPU's Merger, as sampling/shards/steps.h describes it.
+#pragma once
+
+#include "backend/cpu/scratch.h"
+#include "sampling/shards/summary.h"
+
+namespace lotcast::cpu {
+
+// Merges two lists in rank order into the first, keeping at most `limit`. Returns the new size.
+inline int merge_into(Key* into, int size, select::List from, int limit) {
+  const int merged = rules::smaller(size + from.size, limit);
+  for (int place = size + from.size - 1; from.size > 0; --place) {
+    const bool mine = size > 0 && into[size - 1] < from.keys[from.size - 1];
+    const Key last = mine ? into[--size] : from.keys[--from.size];
+    if (place < limit) {
+      into[place] = last;
+    }
+  }
+  return merged;
+}
+
+// Keeps the tokens from `floor` up that beat all those ranked before them. Returns how many.
+template <class Enter>
+int keep_front(Key* keys, int size, Key floor, const Enter& enter) {
+  int kept = 0;
+  rules::Runner leader{};
+  for (int i = 0; i < size && keys[i] >= floor; ++i) {
+    const rules::Runner runner = enter(keys[i]);
+    if (kept == 0 || rules::beats(runner, leader)) {
+      leader = runner;
+      keys[kept++] = keys[i];
+    }
+  }
+  return kept;
+}
+
+struct Merger {
+  using ListTeam = rules::Solo;
+
+  const Worker& worker;
+
+  Key* room() const { return worker.scratch.keys; }
+
+  Key race(const Scale& scale, const rules::Noise& noise, select::List list) const {
+    return worker.kernels.race_list(scale, noise, list);
+  }
+
+  template <class Lists>
+  select::List merge(int parts, const Lists& list_of, int limit, Key* into) const {
+    int size = 0;
+    for (int part = 0; part < parts; ++part) {
+      size = merge_into(into, size, list_of(part), limit);
+    }
+    return {into, size};
+  }
+
+  template <class Lists, class Enter>
+  select::List front(int parts, const Lists& list_of, Key floor, const Enter& enter, bool whole,
+                     Key* into) const {
+    Key keys[2 * select::kSummaryLimit];
+    int size = 0;
+    for (int part = 0; part < parts; ++part) {
+      size = keep_front(keys, merge_into(keys, size, list_of(part), std::size(keys)), floor, enter);
+      if (size > select::kSummaryLimit) {
+        return {};
+      }
+    }
+    const int kept = whole ? size : 1;
+    std::copy_n(keys + size - kept, kept, into);
+    return {into, kept};
+  }
+};
+
+}  // namespace lotcast::cpu

@@ -1,0 +1,106 @@
+// The CPU's Row, as sampling/row.h describes it.
+#pragma once
+
+#include <optional>
+
+#include "backend/cpu/scratch.h"
+#include "lotcast/options.h"
+#include "sampling/distribution.h"
+
+namespace lotcast::cpu {
+
+class Row {
+ public:
+  using ListTeam = rules::Solo;
+  static constexpr int kListLimit = cpu::kListLimit;
+  static constexpr bool kFindsCuts = true;
+
+  // Reads the slice once. Unless status() is ok, only it and logit() may be used.
+  Row(const Worker& worker, const Slice& slice, const Edits& edits, float* maxima);
+
+  Status status() const { return status_; }
+  Key best() const { return best_; }
+  float logit(int32_t id) const { return view_.logit(id); }
+  float scored_logit(int64_t /*place*/, int32_t id) const { return logit(id); }
+
+  // A list is valid until the next one is made with the same scratch.
+  select::List top(int k) const;
+  // The first n tokens of the slice, for any n, with those at -inf.
+  select::List ranked(int n);
+
+  Key race(const Scale& scale, const rules::Noise& noise, select::List list) const {
+    return kernels_.race_list(scale, noise, list);
+  }
+  // Later races of a row must have the same scale and noise, and no lower a floor.
+  Key race(const Scale& scale, const rules::Noise& noise, Key floor);
+
+  int count(Key floor) const { return kernels_.count(view_, floor); }
+  Mass mass(const Scale& scale, Key floor) const;
+  select::Estimate estimate(const Scale& scale, Key floor, float low, float high) const {
+    return kernels_.estimate(view_, scale, floor, low, high);
+  }
+  select::Tally tally(const Scale* scale, Key floor, Key ceiling) const {
+    return kernels_.tally(view_, scale, floor, ceiling);
+  }
+
+  select::ThreeSums weigh_floors(const Scale& scale, Key base, select::Interval interval) const {
+    return kernels_.weigh_floors(view_, scale, base, interval);
+  }
+  select::Interval guess_cut(const Scale& scale, Key base, double share) const;
+
+  Key first_floor(int k);
+  Key floor_holding(int k) const { return rules::floor_at(kernels_.logit_holding(view_, k)); }
+  Key nth_at(float logit, int n) const { return kernels_.nth_at(view_, logit, n); }
+  bool fits_narrowed(int count) const { return count <= worker_.scratch.narrow_capacity; }
+  Row narrowed(Key floor, Key ceiling) const;
+  void narrow_again(Key floor, Key ceiling);
+  Key widened(Key key) const {
+    return rules::key_of(rules::logit_of(key), worker_.scratch.narrow_ids[rules::id_of(key)]);
+  }
+
+  void write_probabilities(const Scale& scale, Key floor, float share, float* out) const {
+    kernels_.write_probabilities(view_, scale, floor, share, out);
+  }
+  void write_distribution(const select::Plan& plan, const select::Sieve& sieve, float* out);
+  void write_kept(Key floor, uint32_t* out) const { kernels_.write_kept(view_, floor, out); }
+
+ private:
+  Peak scan();
+
+  Worker worker_;
+  const Kernels& kernels_;
+  RowView view_;
+  Status status_ = Status::ok;
+  Key best_ = 0;
+  std::optional<rules::Runner> first_runner_;  // Set once the blocks' noise is drawn.
+  float highest_bound_ = 0;
+};
+
+// A request's row, and the incoming logits behind it, which are read again only if asked for.
+class EditedRow : public Row {
+ public:
+  EditedRow(const Worker& worker, const Slice& slice, const Edits& edits)
+      : Row(worker, slice, edits, worker.scratch.maxima),
+        raw_worker_(worker),
+        raw_slice_(slice),
+        edited_(edits.any()) {}
+
+  // The row that logprobs of this mode are taken from.
+  Row& reported(LogprobsMode mode) {
+    if (mode != LogprobsMode::raw || !edited_) {
+      return *this;
+    }
+    if (!raw_) {
+      raw_.emplace(raw_worker_, raw_slice_, Edits{}, raw_worker_.scratch.raw_maxima);
+    }
+    return *raw_;
+  }
+
+ private:
+  Worker raw_worker_;
+  Slice raw_slice_;
+  bool edited_;
+  std::optional<Row> raw_;
+};
+
+}  // namespace lotcast::cpu

@@ -1,0 +1,78 @@
+// A row as the kernels see it: borrowed logits, cut into blocks, behind a mask and patches.
+#pragma once
+
+#include <cstdint>
+
+#include "numerics/noise.h"
+#include "sampling/slice.h"
+
+namespace lotcast::cpu {
+
+using rules::kBlockSize;
+using steps::Edits;
+using steps::Numbers;
+using steps::Slice;
+
+// Arrays of one entry per block are padded to whole groups of this many, for whole vectors.
+inline constexpr int kBlockGroup = 64;
+
+inline int padded_blocks(int blocks) {
+  return (blocks + kBlockGroup - 1) / kBlockGroup * kBlockGroup;
+}
+
+// The tokens that bias or a penalty changes, in id order.
+struct Patches {
+  uint64_t* bits = nullptr;     // Per block, which slots are patched.
+  uint64_t* allowed = nullptr;  // Per block, the slots that the masks allow.
+  uint32_t* first = nullptr;    // Per block, the index of its first patch; then the number of them.
+  float* values = nullptr;
+  int32_t* ids = nullptr;
+  uint32_t* seen = nullptr;  // Twice the count after the prompt, plus 1 if in the history at all.
+};
+
+inline uint64_t slot_bit(int32_t id) {
+  return uint64_t{1} << (static_cast<uint32_t>(id) % kBlockSize);
+}
+
+struct RowView {
+  Slice slice;
+  // The first id of block 0. Blocks go by global id, in the pairs that share a Philox counter.
+  int32_t origin = 0;
+  int32_t blocks = 0;
+  float* maxima = nullptr;    // Of the edited logits, padded with -inf.
+  uint64_t* shown = nullptr;  // Per block, the slots that are allowed and not patched. Null: all.
+  Patches patches;            // Null members: none.
+
+  RowView(const Slice& slice, float* maxima)
+      : slice(slice),
+        origin(slice.begin / (2 * kBlockSize) * (2 * kBlockSize)),
+        blocks((slice.end - origin + kBlockSize - 1) / kBlockSize),
+        maxima(maxima) {}
+
+  int32_t first_id(int block) const { return origin + block * kBlockSize; }
+  int block_of(int32_t id) const {
+    return static_cast<int>(static_cast<uint32_t>(id - origin) / kBlockSize);
+  }
+
+  [[gnu::always_inline]] uint32_t patch_of(int32_t id) const {
+    const uint64_t earlier = patches.bits[block_of(id)] & (slot_bit(id) - 1);
+    return patches.first[block_of(id)] + static_cast<uint32_t>(__builtin_popcountll(earlier));
+  }
+
+  float logit(int32_t id) const {
+    if (shown == nullptr || (shown[block_of(id)] & slot_bit(id)) != 0) {
+      return slice.at(id);
+    }
+    const bool patched =
+        patches.bits != nullptr && (patches.bits[block_of(id)] & slot_bit(id)) != 0;
+    return patched ? patches.values[patch_of(id)] : -rules::kInfinity;
+  }
+};
+
+// Blocks [begin, end).
+struct BlockRange {
+  int begin;
+  int end;
+};
+
+}  // namespace lotcast::cpu

@@ -1,0 +1,83 @@
+// One thread's working memory. It is sized from the request before any work begins, so no pass
+// allocates, whatever the logits turn out to be.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "backend/cpu/kernels.h"
+#include "parallel/arena.h"
+#include "sampling/cdf.h"
+#include "sampling/scratch_needs.h"
+
+namespace lotcast::cpu {
+
+using steps::ScratchNeeds;
+
+struct Scratch {
+  float* maxima = nullptr;
+  float* raw_maxima = nullptr;
+  BlockNoise noise{};
+  uint64_t* shown = nullptr;
+  Patches patches;
+  Key* keys = nullptr;
+  Key* spare_keys = nullptr;
+  int narrow_capacity = 0;
+  float* narrow_logits = nullptr;
+  float* narrow_maxima = nullptr;
+  int32_t* narrow_ids = nullptr;
+  double* chunk_sums = nullptr;
+  float* residual = nullptr;
+  float* joined = nullptr;
+  int32_t* path = nullptr;
+  size_t bytes = 0;
+
+  static constexpr size_t kAlignment = 64;
+
+  // With null memory, this only counts the bytes.
+  Scratch(const ScratchNeeds& needs, std::byte* memory) {
+    rules::Arena arena(memory, kAlignment);
+    // An unaligned slice touches up to three more blocks; `patches.first` has one entry past them.
+    const int64_t blocks = padded_blocks(static_cast<int>(needs.width / kBlockSize + 4));
+    arena.take(maxima, blocks);
+    arena.take(noise.bounds, blocks);
+    arena.take(noise.leads, blocks);
+    arena.take(keys,
+               std::max<int64_t>(kListLimit, std::min(needs.ranked, needs.width)) + kBlockSize);
+    arena.take(spare_keys, needs.ranked > kListLimit ? std::min(needs.ranked, needs.width) : 0);
+    arena.take(chunk_sums, select::chunks_of(static_cast<int>(needs.width)));
+    arena.take(path, needs.drafts);
+    if (needs.masks || needs.patches > 0) {
+      arena.take(raw_maxima, blocks);
+      arena.take(shown, blocks);
+    }
+    if (needs.patches > 0) {
+      const int64_t count = std::min(needs.patches + needs.drafts, needs.width) + kBlockSize;
+      arena.take(patches.bits, blocks);
+      arena.take(patches.allowed, blocks);
+      arena.take(patches.first, blocks);
+      arena.take(patches.values, count);
+      arena.take(patches.ids, count);
+      arena.take(patches.seen, count);
+    }
+    if (needs.cuts || needs.ranked > kListLimit) {
+      const int64_t wanted = std::max({int64_t{4096}, needs.width / 8, needs.ranked});
+      narrow_capacity = static_cast<int>(std::min(wanted, needs.width));
+      arena.take(narrow_logits, narrow_capacity + kBlockSize);
+      arena.take(narrow_ids, narrow_capacity + kBlockSize);
+      arena.take(narrow_maxima, padded_blocks(narrow_capacity / kBlockSize + 1));
+    }
+    arena.take(residual, needs.residual ? needs.width : 0);
+    arena.take(joined, needs.joins ? needs.width : 0);
+    bytes = arena.bytes();
+  }
+};
+
+// What a row is worked on with.
+struct Worker {
+  const Kernels& kernels;
+  const Scratch& scratch;
+  int threads;  // How many may share this one row.
+};
+
+}  // namespace lotcast::cpu

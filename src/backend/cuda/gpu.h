@@ -1,0 +1,76 @@
+// An open GPU. This is all that the library asks of the CUDA runtime.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+
+#include "backend/cuda/launch.h"
+#include "lotcast/device.h"
+
+namespace lotcast::cuda {
+
+struct Sample;
+struct Verify;
+struct VerifyByRejection;
+struct Score;
+template <class T>
+struct KeptSet;
+struct SampleFromProbs;
+struct Summarise;
+struct Merge;
+struct Answer;
+struct DrawMerged;
+struct ScoreMerged;
+struct CopySlices;
+struct FreshEntropy;
+struct Solve;
+struct Count;
+struct Route;
+struct WriteProgram;
+struct WriteShares;
+struct Dispatch;
+struct SolveLp;
+
+template <class... Arguments>
+using AnyOf = std::variant<const Arguments*...>;
+using Kernel =
+    AnyOf<Sample, Verify, VerifyByRejection, Score, KeptSet<float>, KeptSet<int32_t>,
+          SampleFromProbs, Summarise, Merge, Answer, DrawMerged, ScoreMerged, CopySlices,
+          FreshEntropy, Solve, Count, Route, WriteProgram, WriteShares, Dispatch, SolveLp>;
+
+class Gpu {
+ public:
+  // The few words that kernels keep between calls.
+  struct Counters {
+    uint32_t tickets;
+    uint32_t dispatch_faults;
+  };
+
+  virtual ~Gpu() = default;
+
+  // These only add to the stream, and may be captured, except for `upload`.
+  virtual bool is_capturing(void* stream) = 0;
+  virtual void launch(const Kernel& kernel, const Launch& launch, void* stream) = 0;
+  virtual std::byte* borrow(size_t bytes, void* stream) = 0;
+  virtual std::byte* upload(std::span<const std::byte> bytes,
+                            void* stream) = 0;  // Into borrowed memory.
+  virtual void give_back(std::byte* memory, void* stream) noexcept = 0;
+
+  // Lasting memory with these contents. It may be made while a stream is being captured.
+  virtual std::shared_ptr<std::byte> allocate(std::span<const std::byte> contents) = 0;
+  virtual Counters* counters() = 0;
+
+  // These wait: `copy` for the stream, in either direction, and `finish` for all streams.
+  virtual void copy(void* to, const void* from, size_t bytes, void* stream) = 0;
+  virtual void finish() = 0;
+
+  int index = 0;
+  GpuProperties properties;
+};
+
+// Opens the GPU that the settings name. Returns null, and says why, if there is none.
+std::shared_ptr<Gpu> open_gpu(const DeviceSettings& settings, std::string& why_not);
+
+}  // namespace lotcast::cuda

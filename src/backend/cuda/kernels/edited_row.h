@@ -1,0 +1,79 @@
+// A request's row, and the incoming logits behind it, which are read again only if asked for.
+#pragma once
+
+#include "backend/cuda/kernels/admit.h"
+#include "backend/cuda/kernels/edits.h"
+#include "backend/cuda/kernels/row.h"
+
+namespace lotcast::cuda {
+
+// The one thread of a block that writes the drafts' path has it, and the others have null.
+LOTCAST_DEVICE int32_t* path_to_write() {
+  return thread_index() == 0 ? state().scratch.path : nullptr;
+}
+
+LOTCAST_DEVICE steps::Node node_at(int64_t row, int64_t node, int64_t depth) {
+  return {row, node, {state().scratch.path, false, depth}};
+}
+
+LOTCAST_OUT_OF_LINE float read_row(const RowWork& work, int64_t row, int64_t node, int64_t depth) {
+  RowState& shared = state();
+  rules::step<Block>(1, [&](int) {
+    shared.edits = work.request.edits(node_at(row, node, depth));
+    shared.view = {work.logits.slice(row, node), shared.scratch.maxima, shared.edits};
+  });
+  // The other warps start to read meanwhile. The scan's last barrier publishes it.
+  if (thread_index() == thread_count() - 1) {
+    shared.task = work.request.task(node_at(row, node, depth));
+  }
+  if (state().view.edited) {
+    build_edits();
+  }
+  return scan(state().view);
+}
+
+// A block has one at a time.
+class EditedRow : public Row {
+ public:
+  LOTCAST_DEVICE EditedRow(const RowWork& work, const steps::Node& at)
+      : EditedRow(work, at, status_before_reading(work, at)) {}
+
+  // The row is read only if `known` is ok.
+  LOTCAST_DEVICE EditedRow(const RowWork& work, const steps::Node& at, Status known)
+      : Row(state().view, known == Status::ok ? read_row(work, at.row, at.node, at.path.size) : 0) {
+    status_ = known == Status::ok ? status_ : known;
+  }
+
+  // Only for a row that has been read.
+  LOTCAST_DEVICE const steps::RowTask& task() const { return state().task; }
+
+  // The row that logprobs of this mode are taken from.
+  LOTCAST_DEVICE Row reported(LogprobsMode mode) {
+    if (mode != LogprobsMode::raw || !view_->edited) {
+      return *this;
+    }
+    if (!raw_scanned_) {
+      rules::step<Block>(1, [](int) {
+        state().raw_view = {state().view.slice, state().scratch.raw_maxima, {}};
+      });
+      raw_max_ = scan(state().raw_view);
+      raw_scanned_ = true;
+    }
+    return {state().raw_view, raw_max_};
+  }
+
+ private:
+  LOTCAST_DEVICE static Status status_before_reading(const RowWork& work, const steps::Node& at) {
+    if (work.merged != nullptr &&
+        work.merged[work.request.index(at)].status == Status::ranks_disagree) {
+      return Status::ranks_disagree;
+    }
+    return !work.unchecked || is_admitted(work, at.row, work.request.vocab) ? Status::ok
+                                                                            : Status::bad_parameter;
+  }
+
+  float raw_max_ = 0;
+  bool raw_scanned_ = false;
+};
+
+}  // namespace lotcast::cuda

@@ -1,0 +1,124 @@
+// Turns a mask, a bias and penalties into a view of the row: a bitmap, and its patches in id order.
+#pragma once
+
+#include "backend/cuda/kernels/row_view.h"
+
+namespace lotcast::cuda {
+
+// Calls use(place in the list, id) for each id that the slice holds, on some thread.
+template <class Use>
+LOTCAST_DEVICE void for_each_held(const RowView& view, const steps::Numbers& ids, const Use& use) {
+  rules::share_out<Block>(ids.size, [&](int64_t i) {
+    if (const int32_t id = ids.id(i); view.slice.holds(id)) {
+      use(i, id);
+    }
+  });
+}
+
+// Each warp takes a run of words, and starts from the count of all the runs before it.
+LOTCAST_DEVICE void number_patches(int words) {
+  const Scratch& scratch = state().scratch;
+  const int run = (words + Block::warps() - 1) / Block::warps();
+  const int begin = rules::smaller(Block::warp() * run, words);
+  const int end = rules::smaller(begin + run, words);
+  int before = 0;
+  rules::share_out<Warp>(begin, [&](int word) { before += popcount(scratch.patched[word]); });
+  before = Warp::sum(before);
+  for (int first = begin; first < end; first += 32) {
+    const int word = first + Warp::index();
+    const int mine = word < end ? popcount(scratch.patched[word]) : 0;
+    const int reached = before + Warp::running_sum(mine);
+    if (word < end) {
+      scratch.first_patch[word] = reached - mine;
+    }
+    before = shuffle(reached, 31);
+  }
+}
+
+// Amounts for one id round differently in another order, so one thread adds those that repeat.
+LOTCAST_DEVICE void add_bias(const RowView& view, const steps::Edits& edits) {
+  const Scratch& scratch = state().scratch;
+  const auto patch = [&](int32_t id) { return EditWord(view, id).patch(id); };
+  const auto add = [&](int64_t i, int32_t id) {
+    float& value = scratch.patch_values[patch(id)];
+    value = rules::shifted(value, edits.bias_values.real(i));
+  };
+  for_each_held(view, edits.bias_ids,
+                [&](int64_t, int32_t id) { atomic_add(&scratch.seen[patch(id)], 1); });
+  sync_block();
+  bool repeats = false;
+  for_each_held(view, edits.bias_ids, [&](int64_t i, int32_t id) {
+    if (scratch.seen[patch(id)] == 1) {
+      add(i, id);
+    } else {
+      repeats = true;
+    }
+  });
+  if (Block::any(repeats) && thread_index() == 0) {
+    for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
+      if (const int32_t id = edits.bias_ids.id(i);
+          view.slice.holds(id) && scratch.seen[patch(id)] > 1) {
+        add(i, id);
+      }
+    }
+  }
+}
+
+LOTCAST_OUT_OF_LINE void build_edits() {
+  const RowView& view = state().view;
+  const steps::Edits& edits = state().edits;
+  const Scratch& scratch = state().scratch;
+  const int words = 2 * view.blocks;
+  rules::step<Block>(words, [&](int word) {
+    scratch.shown[word] = edits.listed ? 0 : edits.mask_word(view.origin + 32 * word);
+    if (view.patched) {
+      scratch.patched[word] = 0;
+    }
+  });
+  if (edits.listed) {
+    for_each_held(view, edits.allowed_ids, [&](int64_t, int32_t id) {
+      atomic_or(&scratch.shown[view.word_of(id)], edits.mask_allows(id) ? 1U << (id & 31) : 0);
+    });
+    sync_block();
+  }
+  if (!view.patched) {
+    return;
+  }
+  const auto mark = [&](int64_t, int32_t id) {
+    atomic_or(&scratch.patched[view.word_of(id)], 1U << (id & 31));
+  };
+  for_each_held(view, edits.bias_ids, mark);
+  for_each_held(view, edits.history, mark);
+  for_each_held(view, edits.drafts, mark);
+  sync_block();
+  number_patches(words);
+  rules::step<Block>(words, [&](int word) {
+    uint32_t patch = scratch.first_patch[word];
+    for (uint32_t bits = scratch.patched[word]; bits != 0; bits &= bits - 1, ++patch) {
+      const int32_t id = view.origin + 32 * word + popcount(~bits & (bits - 1));
+      const bool allowed = (scratch.shown[word] >> (id & 31) & 1) != 0;
+      scratch.patch_values[patch] = allowed ? view.slice.at(id) : -kInfinity;
+      scratch.seen[patch] = 0;
+    }
+  });
+  const uint32_t size = scratch.first_patch[words - 1] + popcount(scratch.patched[words - 1]);
+  if (edits.bias_ids.size > 0) {
+    add_bias(view, edits);
+    rules::step<Block>(size, [&](uint32_t patch) { scratch.seen[patch] = 0; });
+  }
+  const auto note = [&](const steps::Numbers& ids, int64_t generated_from) {
+    for_each_held(view, ids, [&](int64_t i, int32_t id) {
+      uint32_t* seen = &scratch.seen[EditWord(view, id).patch(id)];
+      atomic_or(seen, 1);
+      atomic_add(seen, i < generated_from ? 0 : 2);
+    });
+  };
+  note(edits.history, edits.prompt_length);
+  note(edits.drafts, 0);
+  rules::step<Block>(size, [&](uint32_t patch) {
+    float& value = scratch.patch_values[patch];
+    value = rules::penalised(value, edits.penalties, scratch.seen[patch]);
+  });
+}
+
+}  // namespace lotcast::cuda

@@ -1,0 +1,88 @@
+// What every rank does with all the parts' messages in a sharded call.
+#include "backend/cuda/kernels/edited_row.h"
+#include "backend/cuda/kernels/merger.h"
+#include "sampling/shards/steps.h"
+
+namespace lotcast::cuda {
+
+// What the host finds out in a call on host arrays, as a status of the whole row.
+LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
+  const steps::Messages& messages = work.messages;
+  const int64_t total = messages.total_columns();
+  const int64_t nodes = work.request.nodes;
+  bool differs = total < work.least_columns || total > work.most_columns;
+  bool refused = !work.request.mask_fits(total);
+  rules::share_out<Block>(messages.parts, [&](int part) {
+    differs = differs || messages.header(part).request != messages.header(0).request ||
+              messages.header(part).columns > work.widest || messages.passes(part, total) ||
+              messages.meets(part) >= 0;
+    for (int64_t task = row * nodes; task < (row + 1) * nodes; ++task) {
+      differs =
+          differs || messages.summary(part, task).request != messages.summary(0, task).request;
+      refused = refused || messages.summary(part, task).status == Status::bad_parameter;
+    }
+  });
+  if (Block::any(differs)) {
+    return Status::ranks_disagree;
+  }
+  const bool fewer_ids = total < work.request.vocab;
+  return Block::any(refused) || (fewer_ids && !is_admitted(work, row, static_cast<int32_t>(total)))
+             ? Status::bad_parameter
+             : Status::ok;
+}
+
+LOTCAST_DEVICE void run(const Merge& work) {
+  const steps::Request& request = work.request;
+  place_scratch(work.needs, work.place);
+  Cluster::for_each_job(work.messages.tasks, [&](int64_t task) {
+    steps::Node at = {task / request.nodes, task % request.nodes};
+    steps::Merged merged = {.status = judge_request(work, at.row)};
+    if (merged.status == Status::ok) {
+      // A node that drafts cannot reach has empty summaries, and so merges to nothing.
+      at.path.size = request.tree.path_to(at.row, at.node, nullptr);
+      merged = steps::merge_parts(Merger(), work.messages, request, at, work.candidates[task]);
+    }
+    if (merged.status == Status::ok && merged.whole && !request.purpose.whole_rows) {
+      merged.status = Status::front_overflow;
+    }
+    merged.place = work.messages.answer_words / work.messages.tasks * task;
+    rules::step<Block>(1, [&](int) { work.merged[task] = merged; });
+  });
+}
+LOTCAST_KERNEL(Merge)
+
+LOTCAST_DEVICE steps::MergedRow<Merger> merged_row(const RowWork& work, const steps::Node& at) {
+  return {Merger(),
+          work.messages,
+          work.merged[work.request.index(at)],
+          work.request,
+          at,
+          work.request.purpose.scores};
+}
+
+LOTCAST_DEVICE void run(const DrawMerged& work) {
+  place_scratch(work.needs, work.place);
+  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+    const auto draw = [&](steps::Place<Block> place, int32_t node) {
+      auto row = merged_row(work, node_at(index, node, place.step));
+      return steps::sample_row(row, row.task(), work.out, place);
+    };
+    if (work.out.has_drafts()) {
+      work.request.tree.walk<Block>(index, work.out, nullptr, draw);
+    } else {
+      draw({index}, 0);
+    }
+  });
+}
+LOTCAST_KERNEL(DrawMerged)
+
+LOTCAST_DEVICE void run(const ScoreMerged& work) {
+  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+    auto row = merged_row(work, {index});
+    steps::score_row(row, row.task(), steps::numbers(work.request.scored, index), work.out,
+                     steps::Place<Block>{index});
+  });
+}
+LOTCAST_KERNEL(ScoreMerged)
+
+}  // namespace lotcast::cuda

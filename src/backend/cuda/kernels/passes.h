@@ -1,0 +1,144 @@
+// Counts and masses. A pass lists the blocks that matter, and reopens those from the cache.
+#pragma once
+
+#include "backend/cuda/kernels/row_view.h"
+#include "sampling/row.h"
+
+namespace lotcast::cuda {
+
+// Lists this block's part of the team's wanted blocks, in any order. Returns how many.
+template <class Team, class Wanted>
+LOTCAST_DEVICE int enqueue(int begin, int end, const Wanted& wanted) {
+  uint16_t* queue = state().scratch.queue;
+  Block::start_list();
+  for (int block = begin + thread_index() * Team::blocks() + Team::block(); block < end;
+       block += Team::count()) {
+    if (wanted(block)) {
+      queue[Block::append()] = static_cast<uint16_t>(block);
+    }
+  }
+  sync_block();
+  return Block::appended();
+}
+
+// Calls use(logit, id) for each id in the listed blocks. Those outside the slice are at -inf.
+template <class Use>
+LOTCAST_DEVICE void open_queue(const RowView& shared_view, int size, const Use& use) {
+  const RowView view = shared_view;
+  const uint16_t* queue = state().scratch.queue;
+  for (int item = thread_index() / 8; item < size; item += thread_count() / 8) {
+    const int32_t id = view.first_id(queue[item]) + thread_index() % 8 * 8;
+    const Octet octet = octet_at(view, id);
+    LOTCAST_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      use(octet.z[i], id + i);
+    }
+  }
+}
+
+template <class Team>
+LOTCAST_DEVICE int enqueue_reaching(const RowView& view, float least) {
+  return enqueue<Team>(0, view.blocks, [&](int block) { return view.maxima[block] >= least; });
+}
+
+LOTCAST_OUT_OF_LINE Key first_at(const RowView& view, float max) {
+  Key best = 0;
+  open_queue(view, enqueue_reaching<Block>(view, max), [&](float logit, int32_t id) {
+    best = rules::larger(best, rules::key_of(logit, id));
+  });
+  return Block::reduce(best, Larger());
+}
+
+// Halves the range of ids, so all of its steps together read the row at most once.
+LOTCAST_OUT_OF_LINE Key nth_at(const RowView& view, float wanted, int n) {
+  int32_t low = view.slice.begin;
+  for (int32_t high = view.slice.end; high - low > 1;) {
+    const int32_t middle = (low + high) / 2;
+    const int size = enqueue<Block>(view.block_of(low), view.block_of(middle - 1) + 1,
+                                    [&](int block) { return view.maxima[block] >= wanted; });
+    int count = 0;
+    open_queue(view, size, [&](float logit, int32_t id) {
+      count += logit == wanted && id >= low && id < middle ? 1 : 0;
+    });
+    count = Block::sum(count);
+    if (count >= n) {
+      high = middle;
+    } else {
+      low = middle;
+      n -= count;
+    }
+  }
+  return rules::key_of(wanted, low);
+}
+
+LOTCAST_OUT_OF_LINE Mass whole_mass(const RowView& view, Scale scale) {
+  Mass mass = 0;
+  open_queue(view, enqueue_reaching<Cluster>(view, rules::kLowestFinite),
+             [&](float logit, int32_t) { mass += rules::mass_of(scale, logit); });
+  return Cluster::reduce(mass, Plus());
+}
+
+// One thread's part of a Tally.
+struct Tallier {
+  Scale scale;
+  bool weighs;
+  select::Interval keys;
+  select::Tally tally{};
+
+  LOTCAST_DEVICE void add(float logit, Key key) {
+    if (key < keys.floor) {
+      tally.next_below = rules::larger(tally.next_below, logit);
+    } else if (key < keys.ceiling) {
+      tally.mass += weighs ? rules::mass_of(scale, logit) : 0;
+      tally.count += 1;
+      tally.lowest = rules::smaller(tally.lowest, logit);
+    }
+  }
+
+  template <class Team>
+  LOTCAST_DEVICE select::Tally total() const {
+    return Team::reduce(tally, [](select::Tally a, select::Tally b) {
+      return select::Tally{a.mass + b.mass, a.count + b.count, rules::smaller(a.lowest, b.lowest),
+                           rules::larger(a.next_below, b.next_below)};
+    });
+  }
+};
+
+LOTCAST_OUT_OF_LINE select::Tally tally(const RowView& view, Tallier mine) {
+  const float least = rules::larger(rules::logit_of(mine.keys.floor), rules::kLowestFinite);
+  mine.keys.floor = rules::larger(mine.keys.floor, rules::kEveryToken);
+  const int size = enqueue<Cluster>(0, view.blocks, [&](int block) {
+    if (view.maxima[block] < least) {
+      mine.add(view.maxima[block], 0);
+    }
+    return view.maxima[block] >= least;
+  });
+  open_queue(view, size,
+             [&](float logit, int32_t id) { mine.add(logit, rules::key_of(logit, id)); });
+  return mine.total<Cluster>();
+}
+
+LOTCAST_OUT_OF_LINE select::Estimate estimate(const RowView& view, Scale scale, Key floor,
+                                              float low, float high) {
+  // A thread has at most 2^14 terms, so float32 loses under 2^-10 of their sum.
+  float before = 0;
+  float opened = 0;
+  float unopened = 0;
+  const auto weight = [&](float logit) { return quick_exp2(rules::exponent(scale, logit)); };
+  const int size = enqueue<Cluster>(0, view.blocks, [&](int block) {
+    const float max = view.maxima[block];
+    unopened += max < low ? weight(max) : 0;
+    return max >= low && !(max >= high);
+  });
+  open_queue(view, size, [&](float logit, int32_t id) {
+    const float share = weight(logit);
+    opened += share;
+    before += rules::key_of(logit, id) >= floor ? share : 0;
+  });
+  return Cluster::reduce(
+      select::Estimate{before, opened, unopened}, [](select::Estimate a, select::Estimate b) {
+        return select::Estimate{a.before + b.before, a.opened + b.opened, a.unopened + b.unopened};
+      });
+}
+
+}  // namespace lotcast::cuda

@@ -1,0 +1,110 @@
+// A row as the passes see it. Its description is in shared memory, so that they can be out of line
+// with no argument on the stack.
+#pragma once
+
+#include "backend/cuda/kernels/octet.h"
+#include "backend/cuda/kernels/teams.h"
+#include "backend/cuda/scratch.h"
+#include "sampling/request.h"
+
+namespace lotcast::cuda {
+
+using rules::kBlockSize;
+using rules::Key;
+using rules::kInfinity;
+using rules::Mass;
+using rules::Scale;
+
+struct RowView {
+  steps::Slice slice;
+  // The first id of block 0. Blocks go by global id, in the pairs that share a Philox counter.
+  int32_t origin;
+  int32_t blocks;
+  float* maxima;
+  bool edited;
+  bool patched;
+
+  LOTCAST_DEVICE RowView(const steps::Slice& slice, float* maxima, const steps::Edits& edits)
+      : slice(slice),
+        origin(slice.begin / (2 * kBlockSize) * (2 * kBlockSize)),
+        blocks((slice.end - origin + kBlockSize - 1) / kBlockSize),
+        maxima(maxima),
+        edited(edits.any()),
+        patched(edits.patches()) {}
+
+  LOTCAST_DEVICE int32_t first_id(int block) const { return origin + block * kBlockSize; }
+  LOTCAST_DEVICE int block_of(int32_t id) const { return (id - origin) / kBlockSize; }
+  LOTCAST_DEVICE int word_of(int32_t id) const { return (id - origin) >> 5; }
+};
+
+struct RowState {
+  Slots slots;
+  Scratch scratch;
+  steps::RowTask task;
+  Scale race_scale;
+  rules::Noise race_noise;
+  steps::Edits edits;
+  RowView view;
+  RowView raw_view;
+};
+static_assert(sizeof(RowState) <= kHeaderBytes);
+
+LOTCAST_DEVICE RowState& state() {
+  return *reinterpret_cast<RowState*>(shared_memory());
+}
+
+// A kernel's first step.
+LOTCAST_DEVICE void place_scratch(const steps::ScratchNeeds& needs, const ScratchPlace& place) {
+  if (thread_index() == 0) {
+    state().scratch = Scratch(needs, block_scratch(place));
+  }
+  sync_block();
+}
+
+// The edits of the 32 ids around one.
+struct EditWord {
+  uint32_t shown;
+  uint32_t patched = 0;
+  uint32_t first_patch = 0;
+
+  LOTCAST_DEVICE EditWord(const RowView& view, int32_t id)
+      : shown(state().scratch.shown[view.word_of(id)]) {
+    if (view.patched) {
+      patched = state().scratch.patched[view.word_of(id)];
+      first_patch = state().scratch.first_patch[view.word_of(id)];
+    }
+  }
+
+  LOTCAST_DEVICE uint32_t patch(int32_t id) const {
+    return first_patch + popcount(patched & ((1U << (id & 31)) - 1));
+  }
+
+  LOTCAST_DEVICE float apply(int32_t id, float logit) const {
+    if ((patched >> (id & 31) & 1) != 0) {
+      return state().scratch.patch_values[patch(id)];
+    }
+    return (shown >> (id & 31) & 1) != 0 ? logit : -kInfinity;
+  }
+};
+
+LOTCAST_DEVICE Octet edit(const RowView& view, int32_t id, Octet octet) {
+  const EditWord word(view, id);
+  LOTCAST_UNROLL
+  for (int i = 0; i < 8; ++i) {
+    octet.z[i] = word.apply(id + i, octet.z[i]);
+  }
+  return octet;
+}
+
+// The edited logits of eight ids in one of the row's blocks. Those outside the slice are -inf.
+LOTCAST_DEVICE Octet octet_at(const RowView& view, int32_t id) {
+  const Octet octet = AnyReader{view.slice, -kInfinity}.load(id);
+  return view.edited ? edit(view, id, octet) : octet;
+}
+
+LOTCAST_DEVICE float logit_at(const RowView& view, int32_t id) {
+  const float logit = view.slice.at(id);
+  return view.edited ? EditWord(view, id).apply(id, logit) : logit;
+}
+
+}  // namespace lotcast::cuda

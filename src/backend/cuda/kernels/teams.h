@@ -1,0 +1,163 @@
+// A GPU's teams, as parallel/team.h describes them. Every member gets the result of a reduction.
+#pragma once
+
+#include <type_traits>
+
+#include "backend/cuda/kernels/layer.h"
+#include "backend/cuda/launch.h"
+#include "numerics/scalar.h"
+#include "parallel/team.h"
+
+namespace lotcast::cuda {
+
+struct Slots {
+  static constexpr size_t kBytes = 32;
+  alignas(16) std::byte warps[kMostThreads / 32][kBytes];
+  alignas(16) std::byte blocks[kLargestCluster][kBytes];
+  uint32_t appended;
+};
+
+LOTCAST_DEVICE Slots& slots() {
+  return *reinterpret_cast<Slots*>(shared_memory());
+}
+
+LOTCAST_DEVICE std::byte* block_scratch(const ScratchPlace& place) {
+  return place.workspace == nullptr ? shared_memory() + kHeaderBytes
+                                    : place.workspace + place.bytes * block_index();
+}
+
+// clang-format off
+struct Plus {
+  template <class T>
+  LOTCAST_DEVICE T operator()(T a, T b) const { return a + b; }
+};
+struct Larger {
+  template <class T>
+  LOTCAST_DEVICE T operator()(T a, T b) const { return rules::larger(a, b); }
+};
+
+struct Warp {
+  LOTCAST_DEVICE static int index() { return thread_index() % 32; }
+  LOTCAST_DEVICE static int count() { return 32; }
+  LOTCAST_DEVICE static bool any(bool mine) { return ballot(mine) != 0; }
+  template <class T>
+  LOTCAST_DEVICE static T sum(T mine) { return reduce(mine, Plus()); }
+  // clang-format on
+
+  // Over each aligned run of `lanes`. `merge` must be commutative, so that all get the same bits.
+  template <class T, class Merge>
+  LOTCAST_DEVICE static T reduce(T mine, const Merge& merge, int lanes = 32) {
+    if constexpr (std::is_same_v<T, int> && std::is_same_v<Merge, Plus>) {
+      if (lanes == 32) {
+        return warp_sum(mine);
+      }
+    }
+    for (int apart = lanes / 2; apart > 0; apart /= 2) {
+      mine = merge(mine, shuffle(mine, index() ^ apart));
+    }
+    return mine;
+  }
+
+  template <class T>
+  LOTCAST_DEVICE static T running_sum(T mine) {
+    for (int apart = 1; apart < 32; apart *= 2) {
+      const T earlier = shuffle(mine, (index() - apart) & 31);
+      mine += index() >= apart ? earlier : 0;
+    }
+    return mine;
+  }
+};
+
+// clang-format off
+struct Block {
+  LOTCAST_DEVICE static int index() { return thread_index(); }
+  LOTCAST_DEVICE static int count() { return thread_count(); }
+  LOTCAST_DEVICE static int warp() { return thread_index() / 32; }
+  LOTCAST_DEVICE static int warps() { return thread_count() / 32; }
+  LOTCAST_DEVICE static int block() { return 0; }
+  LOTCAST_DEVICE static int blocks() { return 1; }
+  LOTCAST_DEVICE static void sync() { sync_block(); }
+  LOTCAST_DEVICE static bool any(bool mine) { return any_in_block(mine); }
+  template <class T>
+  LOTCAST_DEVICE static T sum(T mine) { return reduce(mine, Plus()); }
+  // clang-format on
+
+  // It is also a barrier.
+  template <class T, class Merge>
+  LOTCAST_DEVICE static T reduce(T mine, const Merge& merge) {
+    static_assert(sizeof(T) <= Slots::kBytes);
+    T* partial = reinterpret_cast<T*>(slots().warps);
+    mine = Warp::reduce(mine, merge);
+    sync();
+    if (Warp::index() == 0) {
+      partial[warp()] = mine;
+    }
+    sync();
+    if constexpr (std::is_same_v<T, int> && std::is_same_v<Merge, Plus>) {
+      return warp_sum(Warp::index() < warps() ? partial[Warp::index()] : 0);
+    }
+    return Warp::reduce(partial[Warp::index() & (warps() - 1)], merge, warps());
+  }
+
+  // Starts a list that threads append to. After a barrier, appended() is its length.
+  LOTCAST_DEVICE static void start_list() {
+    rules::step<Block>(1, [](int) { slots().appended = 0; });
+  }
+  // clang-format off
+  LOTCAST_DEVICE static int append() { return static_cast<int>(atomic_add(&slots().appended, 1)); }
+  LOTCAST_DEVICE static int appended() { return static_cast<int>(slots().appended); }
+  // clang-format on
+};
+
+// The blocks of one row. Each keeps all of the row's state and makes each decision for itself;
+// only passes over many logits are shared out. Without clusters it is one block.
+// clang-format off
+struct Cluster {
+  // Consecutive warps are in different blocks, so that a short loop still uses them all.
+  LOTCAST_DEVICE static int index() { return (Block::warp() * blocks() + block()) * 32 + Warp::index(); }
+  LOTCAST_DEVICE static int count() { return thread_count() * blocks(); }
+  LOTCAST_DEVICE static int block() { return cluster_rank(); }
+  LOTCAST_DEVICE static int blocks() { return cluster_size(); }
+  LOTCAST_DEVICE static void sync() { blocks() == 1 ? sync_block() : sync_cluster(); }
+  LOTCAST_DEVICE static void sync_with_others() { blocks() == 1 ? void() : sync_cluster(); }
+  // clang-format on
+
+  // The same array in another block. A barrier must come before it is written, and one after.
+  template <class T>
+  LOTCAST_DEVICE static T* in(int other, T* mine) {
+    return blocks() == 1 ? mine : static_cast<T*>(in_block(mine, other));
+  }
+
+  // It is also a barrier.
+  template <class T, class Merge>
+  LOTCAST_DEVICE static T reduce(T mine, const Merge& merge) {
+    mine = Block::reduce(mine, merge);
+    if (blocks() == 1) {
+      return mine;
+    }
+    T* partial = reinterpret_cast<T*>(slots().blocks);
+    sync();
+    if (thread_index() < blocks()) {
+      in(thread_index(), partial)[block()] = mine;
+    }
+    sync();
+    return Warp::reduce(partial[Warp::index() & (blocks() - 1)], merge, blocks());
+  }
+
+  // Calls body(i) for this cluster's share of the grid's `size` jobs.
+  template <class Body>
+  LOTCAST_DEVICE static void for_each_job(int64_t size, const Body& body) {
+    for (int64_t i = block_index() / blocks(); i < size; i += block_count() / blocks()) {
+      body(i);
+    }
+  }
+};
+
+struct Grid {
+  // clang-format off
+  LOTCAST_DEVICE static int index() { return block_index() * thread_count() + thread_index(); }
+  LOTCAST_DEVICE static int count() { return block_count() * thread_count(); }
+  // clang-format on
+};
+
+}  // namespace lotcast::cuda

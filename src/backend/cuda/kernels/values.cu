@@ -1,0 +1,28 @@
+// score, probabilities and kept
+#include "backend/cuda/kernels/edited_row.h"
+
+namespace lotcast::cuda {
+
+LOTCAST_DEVICE void run(const Score& work) {
+  place_scratch(work.needs, work.place);
+  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+    EditedRow row(work, {index});
+    steps::score_row(row, row.task(), steps::numbers(work.request.scored, index), work.out,
+                     steps::Place<Cluster>{index});
+  });
+}
+LOTCAST_KERNEL(Score)
+
+template <class T>
+LOTCAST_DEVICE void run(const KeptSet<T>& work) {
+  place_scratch(work.needs, work.place);
+  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+    EditedRow row(work, {index});
+    steps::write_kept_set(row, row.task().plan, work.request.vocab, work.width, work.out,
+                          steps::Place<Cluster>{index});
+  });
+}
+LOTCAST_KERNEL(KeptSet<float>)
+LOTCAST_KERNEL(KeptSet<int32_t>)
+
+}  // namespace lotcast::cuda

@@ -1,0 +1,51 @@
+// How much of a GPU each kind of work gets. No choice here changes a result.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "backend/cuda/launch.h"
+#include "lotcast/device.h"
+
+namespace lotcast::cuda {
+
+inline bool fits_shared_memory(const GpuProperties& gpu, size_t scratch_bytes) {
+  return kHeaderBytes + scratch_bytes <= static_cast<size_t>(gpu.shared_bytes);
+}
+
+// A block for each job. Blocks that each need workspace take several jobs, to bound its size.
+inline Launch launch_blocks(const GpuProperties& gpu, int64_t jobs, int threads,
+                            size_t scratch_bytes, size_t workspace_bytes = 0) {
+  constexpr size_t kWorkspaceBudget = size_t{256} << 20;
+  const bool fits = fits_shared_memory(gpu, scratch_bytes);
+  workspace_bytes += fits ? 0 : scratch_bytes;
+  const int64_t most =
+      workspace_bytes == 0
+          ? jobs
+          : std::clamp<int64_t>(kWorkspaceBudget / workspace_bytes, 1, 2 * gpu.multiprocessors);
+  return {static_cast<int>(std::min(jobs, most)), threads, 1,
+          kHeaderBytes + (fits ? scratch_bytes : 0)};
+}
+
+inline int threads_for(int64_t items, int64_t per_thread, int most = kMostThreads) {
+  return static_cast<int>(
+      std::clamp<uint64_t>(std::bit_ceil(static_cast<uint64_t>(items / per_thread)), 64, most));
+}
+
+inline Launch launch_rows(const GpuProperties& gpu, int64_t rows, int64_t width,
+                          size_t scratch_bytes, bool may_cluster) {
+  // Two smaller blocks fit on a multiprocessor, and one reads while the other decides.
+  const int most_threads = rows > gpu.multiprocessors ? kMostThreads / 2 : kMostThreads;
+  Launch launch = launch_blocks(gpu, rows, threads_for(width, 64, most_threads), scratch_bytes);
+  // One multiprocessor cannot draw the memory's whole bandwidth, so few rows get several each.
+  constexpr int64_t kLeastPerBlock = 8192;
+  const bool clusters = may_cluster && gpu.clusters && fits_shared_memory(gpu, scratch_bytes);
+  while (clusters && launch.cluster < kLargestCluster && 2 * launch.blocks <= gpu.multiprocessors &&
+         width >= 2 * launch.cluster * kLeastPerBlock) {
+    launch.cluster *= 2;
+    launch.blocks *= 2;
+  }
+  return launch;
+}
+
+}  // namespace lotcast::cuda

@@ -1,0 +1,60 @@
+// One call's work on a stream, and the device memory that it borrows for as long as that runs.
+#pragma once
+
+#include <vector>
+
+#include "arrays/seeds.h"
+#include "backend/cuda/gpu.h"
+#include "backend/cuda/policy.h"
+
+namespace lotcast::cuda {
+
+class Queue {
+ public:
+  Queue(const char* operation, Gpu& gpu, void* stream)
+      : operation_(operation), gpu_(gpu), stream_(stream) {}
+  Queue(const Queue&) = delete;
+  ~Queue();
+
+  Gpu& gpu() const { return gpu_; }
+  const GpuProperties& properties() const { return gpu_.properties; }
+  Location location() const { return {gpu_.index, stream_}; }
+  bool is_capturing() const { return gpu_.is_capturing(stream_); }
+
+  template <class T = std::byte>
+  T* borrow(size_t count) {
+    borrowed_.reserve(borrowed_.size() + 1);
+    return reinterpret_cast<T*>(
+        borrowed_.emplace_back(gpu_.borrow(std::max<size_t>(count * sizeof(T), 1), stream_)));
+  }
+
+  // Where the blocks of this launch keep so many bytes each.
+  ScratchPlace place(const Launch& launch, size_t bytes) {
+    return {launch.shared_bytes == kHeaderBytes + bytes ? nullptr : borrow(bytes * launch.blocks),
+            bytes};
+  }
+
+  template <class Arguments>
+  void launch(const Arguments& arguments, const Launch& launch) {
+    gpu_.launch(&arguments, launch, stream_);
+  }
+
+  // These copy an array to the GPU if it is on the host. One number travels with the launch.
+  void stage(const char* name, View& view);
+  void stage(const char* name, check::Matrix& matrix);
+  void stage(const char* name, PerRow& values);
+  // `draws` is false if no noise will be used.
+  void stage(check::Seeds& seeds, bool draws);
+
+  // Whether one of those was on the GPU already, so that the host has not checked its values.
+  bool unchecked() const { return unchecked_; }
+
+ private:
+  const char* operation_;
+  Gpu& gpu_;
+  void* stream_;
+  std::vector<std::byte*> borrowed_;
+  bool unchecked_ = false;
+};
+
+}  // namespace lotcast::cuda

@@ -1,0 +1,108 @@
+// The arguments of the sampling kernels. Each type names its kernel.
+#pragma once
+
+#include "backend/cuda/launch.h"
+#include "sampling/row_steps.h"
+#include "sampling/scratch_needs.h"
+#include "sampling/shards/messages.h"
+
+namespace lotcast::cuda {
+
+// Ids [begin, end) of some consecutive rows of the batch.
+struct Rows {
+  const char* data = nullptr;
+  DType dtype = DType::float32;
+  int64_t row_stride = 0;
+  int64_t node_stride = 0;
+  int64_t first_row = 0;
+  int64_t count = 0;
+  int32_t begin = 0;
+  int32_t end = 0;
+
+  LOTCAST_SHARED steps::Slice slice(int64_t row, int64_t node) const {
+    const int64_t offset = (row - first_row) * row_stride + node * node_stride;
+    return {data + offset * size_of(dtype), dtype, begin, end};
+  }
+};
+
+// What the kernels that read logits have in common.
+struct RowWork {
+  steps::Request request;
+  Rows logits{};
+  steps::ScratchNeeds needs{};
+  ScratchPlace place{};
+  int64_t top_width = -1;  // The most top tokens that a row may ask for.
+  bool unchecked = false;  // Some values are in device memory, where the host has not seen them.
+  // For sharded rows, once the parts have exchanged them.
+  steps::Messages messages{};
+  steps::Merged* merged = nullptr;
+};
+
+struct Sample : RowWork {
+  steps::DrawWriter out;
+};
+struct Verify : RowWork {
+  steps::DrawWriter out;
+};
+struct VerifyByRejection : Verify {
+  Rows draft_probs;
+};
+struct Score : RowWork {
+  steps::ValuesWriter<float> out;
+};
+template <class T>
+struct KeptSet : RowWork {
+  steps::ValuesWriter<T> out;
+  int64_t width;
+};
+
+struct SampleFromProbs {
+  check::Seeds seeds;
+  Rows probs;
+  bool nextn;
+  steps::DrawWriter out;
+  steps::ScratchNeeds needs{};
+  ScratchPlace place{};
+};
+
+// The rounds of a sharded call. The first and third are launched for each local piece.
+struct Summarise : RowWork {
+  steps::PartHeader header;  // All but its entropy.
+  steps::PartHeader* message;
+  bool digests;
+};
+struct Merge : RowWork {
+  steps::Candidates* candidates;
+  int64_t least_columns;  // What the parts' widths may add up to.
+  int64_t most_columns;
+  int64_t widest;  // A wider slice would not fit its message.
+};
+struct Answer : RowWork {
+  uint64_t* message;
+};
+struct DrawMerged : RowWork {
+  steps::DrawWriter out;
+};
+struct ScoreMerged : RowWork {
+  steps::ValuesWriter<float> out;
+};
+
+// Copies slices into longer rows, which start at id `to_begin`.
+struct CopySlices {
+  Rows from;
+  int64_t nodes;
+  const steps::PartHeader* part;  // If not null, it says where the slices begin and end.
+  std::byte* to;
+  int64_t to_stride;
+  int32_t to_begin;
+  int32_t vocab;
+};
+
+// Gives each replay of a graph other entropy.
+struct FreshEntropy {
+  uint64_t from_host;
+  uint32_t* tickets;
+  uint64_t* out;
+};
+
+}  // namespace lotcast::cuda

@@ -1,0 +1,62 @@
+// One block's working arrays for a row.
+#pragma once
+
+#include <algorithm>
+
+#include "numerics/noise.h"
+#include "parallel/arena.h"
+#include "sampling/cdf.h"
+#include "sampling/scratch_needs.h"
+#include "sampling/shards/summary.h"
+
+namespace lotcast::cuda {
+
+// The longest top-k that is listed, and how many candidates for it there is room to sort.
+inline constexpr int kListLimit = 512;
+inline constexpr int kSortLimit = 1024;
+
+struct Scratch {
+  float* maxima;      // Per block of 64 ids, as are the next three.
+  float* raw_maxima;  // Of the unedited row.
+  float* bounds;      // At least the level of each of the block's tokens.
+  uint16_t* queue;    // The blocks that a pass opens.
+  rules::Key* keys;
+  int key_capacity;
+  uint32_t* shown;        // Per 32 ids: the mask,
+  uint32_t* patched;      // the ids that bias or a penalty changes,
+  uint32_t* first_patch;  // and how many patches come before them.
+  float* patch_values;
+  uint32_t* seen;
+  double* chunk_sums;
+  float* chunk;
+  int32_t* path;
+  size_t bytes;
+
+  // With null memory, this only counts the bytes.
+  LOTCAST_SHARED Scratch(const steps::ScratchNeeds& needs, std::byte* memory) {
+    rules::Arena arena(memory);
+    const int64_t blocks = needs.width / rules::kBlockSize + 4;  // An unaligned slice touches more.
+    const bool patches = needs.patches > 0;
+    const bool edits = needs.masks || patches;
+    const int64_t most_patches =
+        patches ? rules::smaller(needs.patches + needs.drafts, needs.width) : 0;
+    key_capacity = static_cast<int>(
+        std::max({int64_t{kSortLimit}, needs.ranked, needs.parts * select::kSummaryLimit}));
+    arena.take(maxima, blocks);
+    arena.take(raw_maxima, edits ? blocks : 0);
+    arena.take(bounds, blocks);
+    arena.take(queue, blocks);
+    arena.take(keys, key_capacity);
+    arena.take(shown, edits ? 2 * blocks : 0);
+    arena.take(patched, patches ? 2 * blocks : 0);
+    arena.take(first_patch, patches ? 2 * blocks : 0);
+    arena.take(patch_values, most_patches);
+    arena.take(seen, most_patches);
+    arena.take(chunk_sums, needs.residual ? select::chunks_of(static_cast<int>(needs.width)) : 0);
+    arena.take(chunk, needs.residual ? select::kChunkSize : 0);
+    arena.take(path, needs.drafts);
+    bytes = arena.bytes();
+  }
+};
+
+}  // namespace lotcast::cuda

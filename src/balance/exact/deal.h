@@ -1,0 +1,74 @@
+// Deals an expert's quotas to the sources of its tokens.
+//
+// Each source first fills its own rank's slots. What is left of the sources then fills what is left
+// of the slots, both in order. Every rank works out the same deal, and keeps its own part.
+#pragma once
+
+#include "arrays/digest.h"
+#include "arrays/matrix.h"
+#include "balance/exact/graph.h"
+#include "lotcast/balance.h"
+
+namespace lotcast::solve {
+
+// So many of an expert's tokens, in order, go to one slot.
+struct Hand {
+  int64_t left;
+  int32_t slot;
+  int32_t next;  // The index of the hand that follows.
+};
+
+// An expert has at most two hands for each slot, and room for one more that is never read.
+LOTCAST_SHARED int32_t first_hand(const Graph& graph, int expert) {
+  return 2 * graph.expert_first[expert] + expert;
+}
+
+// Row r of `counts` is the source on rank first_rank + r, and row `me` is this one.
+struct Sources {
+  check::Matrix counts;
+  int64_t first_rank;
+  int64_t me;
+};
+
+// This source has `wanted` tokens, and those ahead of it have `before`. Uses up the quotas.
+LOTCAST_SHARED void deal(const Graph& graph, const Sources& sources, int expert, int64_t wanted,
+                         int64_t before, int64_t* quotas, Hand* hands) {
+  int32_t place = first_hand(graph, expert);
+  const auto hand = [&](int32_t slot, int64_t amount) {
+    hands[place] = {amount, slot, place + 1};
+    place += amount > 0 ? 1 : 0;
+    wanted -= amount;
+  };
+  int64_t own = 0;
+  int64_t last_row = 0;
+  for (int copy = 0; copy < graph.copies(expert); ++copy) {
+    const int32_t slot = graph.slot_of(expert, copy);
+    const int64_t row = graph.rank_of[slot] - sources.first_rank;
+    if (copy == 0 || row != last_row) {
+      own = row >= 0 && row < sources.counts.rows
+                ? static_cast<int64_t>(sources.counts.real(row, expert))
+                : 0;
+    }
+    const int64_t local = rules::smaller(own, quotas[slot]);
+    own -= local;
+    quotas[slot] -= local;
+    before -= row < sources.me ? local : 0;
+    hand(slot, row == sources.me ? local : 0);
+    last_row = row;
+  }
+  for (int copy = 0; copy < graph.copies(expert); ++copy) {
+    const int32_t slot = graph.slot_of(expert, copy);
+    hand(slot, rules::smaller(rules::larger<int64_t>(quotas[slot] - before, 0), wanted));
+    before = rules::larger<int64_t>(before - quotas[slot], 0);
+  }
+}
+
+// What the ranks of a route must agree on. It is never 0, which a rank sends to refuse.
+template <class Team>
+LOTCAST_SHARED int64_t route_digest(const Graph& graph, Objective objective) {
+  rules::Digest digest;
+  digest.add_each<Team>(graph.slots, [&](int64_t slot) { return graph.expert_of[slot]; });
+  return static_cast<int64_t>(digest.add(graph.ranks, objective).value() | 1);
+}
+
+}  // namespace lotcast::solve

@@ -1,0 +1,52 @@
+// Where the experts are, and what may be asked of them.
+#pragma once
+
+#include "parallel/portable.h"
+
+namespace lotcast::solve {
+
+// `first` arrays have one more entry than there are experts or ranks.
+struct Graph {
+  int experts, slots, ranks, shared_count;
+  const int32_t* expert_of;     // Per slot.
+  const int32_t* rank_of;       // Per slot.
+  const int32_t* expert_first;  // Into expert_slots.
+  const int32_t* expert_slots;
+  const int32_t* shared;      // The experts that have several slots, in order.
+  const int32_t* rank_first;  // Into rank_slots.
+  const int32_t* rank_slots;  // The slots of shared experts.
+
+  LOTCAST_SHARED int copies(int expert) const {
+    return expert_first[expert + 1] - expert_first[expert];
+  }
+  LOTCAST_SHARED int32_t slot_of(int expert, int copy) const {
+    return expert_slots[expert_first[expert] + copy];
+  }
+  LOTCAST_SHARED int shared_slots() const { return rank_first[ranks]; }
+};
+
+inline constexpr int64_t kMaxSlots = int64_t{1} << 16;
+
+// Whole counts stay below this power of two, so that no sum of them overflows.
+inline constexpr int kCountBits = 46;
+inline constexpr double kMostTokens = 0x1p62;
+
+LOTCAST_SHARED bool is_load(double load) {
+  return load >= 0 && load < rules::kInfinity;
+}
+
+LOTCAST_SHARED bool is_count(double count) {
+  return count >= 0 && count < static_cast<double>(int64_t{1} << kCountBits) &&
+         count == static_cast<double>(static_cast<int64_t>(count));
+}
+
+// The index of a value in a sorted array that holds it.
+LOTCAST_SHARED int place_in(const int32_t* sorted, int size, int32_t value) {
+  int low = 0;
+  for (; size > 1; size -= size / 2) {
+    low += sorted[low + size / 2] <= value ? size / 2 : 0;
+  }
+  return low;
+}
+
+}  // namespace lotcast::solve

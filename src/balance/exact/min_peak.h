@@ -1,0 +1,151 @@
+// The exact solver. It neither allocates nor throws, and every back end runs it.
+//
+// The lowest peak is the largest, over sets of ranks, of the mean load of the experts that live
+// wholly in the set. Excess is pushed along shortest augmenting paths, under a target that is
+// always a lower bound. A search that finds no room has closed on such a set, and raises the
+// target.
+#pragma once
+
+#include "balance/exact/graph.h"
+#include "lotcast/balance.h"
+#include "parallel/team.h"
+
+namespace lotcast::solve {
+
+struct MinPeak {
+  // Per rank, how the search reached it: load would leave slot `from` for its slot `to`.
+  struct Step {
+    int32_t from, to;
+    uint32_t search;
+  };
+
+  Graph graph;
+  int64_t* quotas;  // Per slot.
+  int64_t* loads;   // Per rank.
+  Step* steps;
+  int32_t* queue;  // Per rank.
+  int64_t target = 0;
+  uint32_t search = 0;
+
+  // The team adds up the ranks' loads. The search is serial, so only the first worker gets the
+  // peak.
+  template <class Team>
+  LOTCAST_SHARED int64_t solve(const int64_t* counts) {
+    rules::step<Team>(graph.ranks, [&](int rank) { place_unshared(rank, counts); });
+    if (Team::index() == 0) {
+      set_target(counts);
+      for (int i = 0; i < graph.shared_count; ++i) {
+        fill(graph.shared[i], counts[graph.shared[i]]);
+      }
+      for (int rank = 0; rank < graph.ranks; ++rank) {
+        while (loads[rank] > target) {
+          relieve(rank);
+        }
+      }
+    }
+    Team::sync();
+    return target;
+  }
+
+  // The quotas are tokens for either objective. `active` is room for a number per expert.
+  template <class Team>
+  LOTCAST_SHARED int64_t solve(Objective objective, const int64_t* counts, int64_t* active) {
+    const bool whole = objective == Objective::experts;
+    rules::step<Team>(whole ? graph.experts : 0,
+                      [&](int expert) { active[expert] = counts[expert] > 0 ? 1 : 0; });
+    const int64_t peak = solve<Team>(whole ? active : counts);
+    rules::step<Team>(whole ? graph.slots : 0,
+                      [&](int slot) { quotas[slot] *= counts[graph.expert_of[slot]]; });
+    return peak;
+  }
+
+ private:
+  LOTCAST_SHARED void place_unshared(int rank, const int64_t* counts) {
+    const int per_rank = graph.slots / graph.ranks;
+    int64_t load = 0;
+    for (int slot = rank * per_rank; slot < (rank + 1) * per_rank; ++slot) {
+      load += quotas[slot] = counts[graph.expert_of[slot]];
+    }
+    for (int i = graph.rank_first[rank]; i < graph.rank_first[rank + 1]; ++i) {
+      load -= quotas[graph.rank_slots[i]];
+    }
+    loads[rank] = load;
+    steps[rank].search = 0;
+  }
+
+  LOTCAST_SHARED void set_target(const int64_t* counts) {
+    int64_t total = 0;
+    int fullest = 0;
+    for (int i = 0; i < graph.shared_count; ++i) {
+      total += counts[graph.shared[i]];
+    }
+    for (int rank = 0; rank < graph.ranks; ++rank) {
+      total += loads[rank];
+      fullest = loads[rank] > loads[fullest] ? rank : fullest;
+    }
+    const int64_t mean = (total + graph.ranks - 1) / graph.ranks;
+    target = rules::larger(mean, loads[fullest]);
+  }
+
+  // Fills the expert's ranks to the target from the last, and leaves the rest on the first.
+  LOTCAST_SHARED void fill(int expert, int64_t count) {
+    const int first = graph.expert_first[expert];
+    for (int i = graph.expert_first[expert + 1] - 1; i >= first; --i) {
+      const int slot = graph.expert_slots[i];
+      int64_t& load = loads[graph.rank_of[slot]];
+      const int64_t room = rules::larger<int64_t>(target - load, 0);
+      quotas[slot] = i == first ? count : rules::smaller(count, room);
+      load += quotas[slot];
+      count -= quotas[slot];
+    }
+  }
+
+  // One breadth-first search from an overloaded rank.
+  LOTCAST_SHARED void relieve(int source) {
+    steps[source].search = ++search;
+    queue[0] = source;
+    int size = 1;
+    for (int head = 0; head < size; ++head) {
+      for (int i = graph.rank_first[queue[head]]; i < graph.rank_first[queue[head] + 1]; ++i) {
+        const int from = graph.rank_slots[i];
+        const int expert = graph.expert_of[from];
+        const int end = quotas[from] > 0 ? graph.expert_first[expert + 1] : 0;
+        for (int j = graph.expert_first[expert]; j < end; ++j) {
+          const int to = graph.expert_slots[j];
+          const int rank = graph.rank_of[to];
+          if (steps[rank].search == search) {
+            continue;
+          }
+          steps[rank] = {from, to, search};
+          queue[size++] = rank;
+          if (loads[rank] < target && !push(source, rank)) {
+            return;
+          }
+        }
+      }
+    }
+    int64_t total = 0;
+    for (int i = 0; i < size; ++i) {
+      total += loads[queue[i]];
+    }
+    target = (total + size - 1) / size;
+  }
+
+  // Returns whether the search can go on: the source has more to shed, and the path is still open.
+  LOTCAST_SHARED bool push(int source, int sink) {
+    int64_t capacity = loads[source] - target;
+    for (int rank = sink; rank != source; rank = graph.rank_of[steps[rank].from]) {
+      capacity = rules::smaller(capacity, quotas[steps[rank].from]);
+    }
+    const int64_t amount = rules::smaller(capacity, target - loads[sink]);
+    for (int rank = sink; rank != source; rank = graph.rank_of[steps[rank].from]) {
+      quotas[steps[rank].from] -= amount;
+      quotas[steps[rank].to] += amount;
+    }
+    loads[source] -= amount;
+    loads[sink] += amount;
+    return amount < capacity;
+  }
+};
+
+}  // namespace lotcast::solve

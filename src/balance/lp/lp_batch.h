@@ -1,0 +1,73 @@
+// solve_lp's checked arguments, and what it does with one program of them.
+#pragma once
+
+#include "arrays/output.h"
+#include "balance/lp/interior_point.h"
+
+namespace lotcast::solve {
+
+struct LpBatch {
+  View a;
+  check::Matrix b, c;
+  int64_t size;
+  int64_t max_iterations;
+  check::Output<double> x, objective;
+  check::Output<LpStatus> status;
+
+  LOTCAST_SHARED int m() const { return static_cast<int>(b.columns); }
+  LOTCAST_SHARED int n() const { return static_cast<int>(c.columns); }
+
+  // Calls use(column, value) for each entry of a row that is not 0.
+  template <class Use>
+  LOTCAST_SHARED static void each_nonzero(const check::Matrix& matrix, int64_t row,
+                                          const Use& use) {
+    const auto size = static_cast<int>(matrix.columns);
+    const bool packed = matrix.dtype == DType::float64 && matrix.column_stride == 1;
+    for (int first = 0; first < size; first += 8) {
+      // Most entries are 0, so eight are passed over at a time.
+      uint64_t bits = packed && first + 8 <= size ? 0 : 1;
+      if (bits == 0) {
+        for (int j = 0; j < 8; ++j) {
+          bits |=
+              rules::bit_cast<uint64_t>(static_cast<const double*>(matrix.address(row, first))[j]);
+        }
+      }
+      for (int j = first; bits != 0 && j < rules::smaller(first + 8, size); ++j) {
+        if (const double value = matrix.real(row, j); value != 0) {
+          use(j, value);
+        }
+      }
+    }
+  }
+
+  // A program with an entry that is not finite is not solved.
+  template <class Team, class Factoriser>
+  LOTCAST_SHARED void solve(int64_t index, bool finite, const LpArrays& arrays,
+                            const Factoriser& factoriser) const {
+    const check::Matrix matrix = check::matrix_at(a, index);
+    InteriorPoint<Team, Factoriser> method(arrays, factoriser);
+    int64_t iterations = max_iterations;
+    LpStatus found = LpStatus::bad_input;
+    // If the cost falls without end along a ray, that matters only if there is a point to start
+    // from, which a second run with no cost finds out.
+    for (int run = 0; finite && (run == 0 || (run == 1 && found == LpStatus::unbounded)); ++run) {
+      found = method.run([&](int i, const auto& use) { each_nonzero(matrix, i, use); },
+                         [&](int i) { return b.real(index, i); },
+                         [&](int j) { return run == 0 ? c.real(index, j) : 0; }, iterations);
+      found = run == 1 && found == LpStatus::optimal ? LpStatus::unbounded : found;
+    }
+    const bool solved = found == LpStatus::optimal;
+    rules::step<Team>(
+        n(), [&](int j) { x(index, j) = solved ? method.solution(j) : rules::kNotANumber; });
+    rules::share_out<Team>(1, [&](int) {
+      double cost = 0;
+      for (int j = 0; j < n(); ++j) {
+        cost += x(index, j) * c.real(index, j);
+      }
+      objective(index) = solved ? cost : rules::kNotANumber;
+      status(index) = found;
+    });
+  }
+};
+
+}  // namespace lotcast::solve

@@ -1,0 +1,145 @@
+// Solves with A D A^T for a diagonal D.
+//
+// One dense column of A would fill that whole matrix. So a few are left out of the factors, and
+// each comes back as a factor of its own (Goldfarb and Scheinberg's product form, 2004):
+// L E L^T + d a a^T = L M F M^T L^T, where p = L^-1 a, and M has p[i] * beta[j] below its diagonal.
+#pragma once
+
+#include "balance/lp/cholesky.h"
+#include "balance/lp/sparse_matrix.h"
+
+namespace lotcast::solve {
+
+inline constexpr int kMostDenseColumns = 3;
+
+struct NormalArrays {
+  Cholesky factors;
+  double* rows;  // Room for a right-hand side. It and each p are padded as the factors are.
+  double* diagonal;
+  double* p;
+  double* beta;
+
+  LOTCAST_SHARED NormalArrays(int m, rules::Arena& arena)
+      : factors{m, (m + 7) / 8 * 8, nullptr, nullptr, nullptr} {
+    arena.take_each(factors.stride * m, factors.lower, factors.upper);
+    arena.take_each(factors.stride, factors.inverse, rows, diagonal);
+    arena.take_each(factors.stride * kMostDenseColumns, p, beta);
+  }
+};
+
+template <class Team, class Factoriser>
+class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
+ public:
+  LOTCAST_SHARED NormalEquations(const SparseMatrix& matrix, const NormalArrays& arrays,
+                                 const Factoriser& factoriser)
+      : TeamMatrix<Team>(matrix), NormalArrays(arrays), factoriser_(factoriser) {}
+
+  template <class Nonzeros>
+  LOTCAST_SHARED void read(const Nonzeros& each_nonzero) {
+    TeamMatrix<Team>::read(each_nonzero);
+    clear(factors.upper, factors.stride * this->m);
+    clear(rows, factors.stride);
+    dense_size_ = this->m / 3;
+    dense_count_ = 0;
+    for (int j = 0; j < this->n; ++j) {
+      dense_count_ += is_dense(j) ? 1 : 0;
+    }
+    // For few rows, whole dense factors are faster.
+    if (dense_count_ > kMostDenseColumns || this->m < 80) {
+      dense_size_ = this->m + 1;
+      dense_count_ = 0;
+    }
+  }
+
+  // Rows that depend on earlier ones, to within `least_pivot`, are left out of later solves.
+  LOTCAST_SHARED void factor(const double* d, double least_pivot) const {
+    const SparseMatrix& a = *this;
+    clear(factors.lower, factors.stride * a.m);
+    rules::step<Team>(a.m, [&](int i) {
+      double* to = factors.lower + i * factors.stride;
+      rules::checkpoint<Team>(int64_t{a.m} * (a.row_first[i + 1] - a.row_first[i]));
+      for (int32_t at = a.row_first[i]; at < a.row_first[i + 1]; ++at) {
+        const SparseMatrix::Entry entry = a.by_row[at];
+        const double scaled = entry.value * d[entry.other];
+        for (int32_t k = entry.twin,
+                     end = is_dense(entry.other) ? 0 : a.column_first[entry.other + 1];
+             k < end; ++k) {
+          to[a.by_column[k].other] += scaled * a.by_column[k].value;
+        }
+      }
+      diagonal[i] = to[i];
+    });
+    factoriser_.factor(factors, least_pivot);
+    for (int j = 0, added = 0; added < dense_count_; ++j) {
+      if (is_dense(j)) {
+        add_column(j, added++, d[j], least_pivot);
+      }
+    }
+  }
+
+  // In `rows`.
+  LOTCAST_SHARED void solve() const {
+    forward(rows, dense_count_);
+    rules::step<Team>(this->m, [&](int i) { rows[i] *= factors.inverse[i]; });
+    for (int dense = dense_count_ - 1; dense >= 0; --dense) {
+      sweep(rows, beta + dense * factors.stride, p + dense * factors.stride, this->m - 1, -1);
+    }
+    factoriser_.backward(factors, rows);
+  }
+
+ private:
+  LOTCAST_SHARED bool is_dense(int j) const {
+    return this->column_first[j + 1] - this->column_first[j] >= dense_size_;
+  }
+
+  LOTCAST_SHARED static void clear(double* values, int64_t size) {
+    rules::step<Team>(size, [values](int64_t i) { values[i] = 0; });
+  }
+
+  // Solves with one M, or with its transpose.
+  LOTCAST_SHARED void sweep(double* y, const double* left, const double* right, int first,
+                            int direction) const {
+    rules::step<Team>(1, [&, m = this->m](int) {
+      double sum = 0;
+      for (int i = first; i >= 0 && i < m; i += direction) {
+        y[i] -= left[i] * sum;
+        sum += right[i] * y[i];
+      }
+    });
+  }
+
+  LOTCAST_SHARED void forward(double* y, int dense_columns) const {
+    factoriser_.forward(factors, y);
+    for (int dense = 0; dense < dense_columns; ++dense) {
+      sweep(y, p + dense * factors.stride, beta + dense * factors.stride, 0, 1);
+    }
+  }
+
+  LOTCAST_SHARED void add_column(int j, int place, double weight, double least_pivot) const {
+    double* column = p + place * factors.stride;
+    const int32_t first = this->column_first[j];
+    clear(column, factors.stride);
+    rules::step<Team>(this->column_first[j + 1] - first, [&](int32_t k) {
+      const SparseMatrix::Entry entry = this->by_column[first + k];
+      column[entry.other] = entry.value;
+      diagonal[entry.other] += weight * entry.value * entry.value;
+    });
+    forward(column, place);
+    rules::step<Team>(1, [&](int) {
+      for (int i = 0; i < this->m; ++i) {
+        const double before = factors.inverse[i] > 0 ? 1 / factors.inverse[i] : 0;
+        const double pivot = before + weight * column[i] * column[i];
+        const double inverse = factors.inverse[i] =
+            pivot > least_pivot * diagonal[i] ? 1 / pivot : 0;
+        beta[place * factors.stride + i] = weight * column[i] * inverse;
+        weight *= inverse > 0 ? before * inverse : 1;
+      }
+    });
+  }
+
+  Factoriser factoriser_;
+  int dense_size_ = 0;  // A column with so many entries is dense.
+  int dense_count_ = 0;
+};
+
+}  // namespace lotcast::solve

@@ -1,0 +1,27 @@
+#include "parallel/fork.h"
+
+#include <pthread.h>
+
+namespace lotcast::device {
+namespace {
+
+std::atomic<uint32_t> depth = 0;
+std::mutex gate;
+
+[[maybe_unused]] const int kHandlers = pthread_atfork([] { gate.lock(); }, [] { gate.unlock(); },
+                                                      [] {
+                                                        ++depth;
+                                                        gate.unlock();
+                                                      });
+
+}  // namespace
+
+uint32_t fork_depth() {
+  return depth.load(std::memory_order_relaxed);
+}
+
+std::mutex& fork_gate() {
+  return gate;
+}
+
+}  // namespace lotcast::device

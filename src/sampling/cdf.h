@@ -1,0 +1,75 @@
+// Inverts a CDF in id order, through the sums of chunks.
+//
+// The order of additions is fixed, so every back end gets the same token. All are float64, since
+// float32's error at one heavy token would shift a whole tail of light ones. A chunk is 16 rows of
+// 32 columns: each column is summed downward, then the upper half of the columns is added onto the
+// lower half until one is left. Chunks, and then the tokens of one chunk, add up in id order.
+#pragma once
+
+#include "lotcast/options.h"
+#include "parallel/portable.h"
+
+namespace lotcast::select {
+
+inline constexpr int kChunkSize = 512;
+inline constexpr int kChunkColumns = 32;
+
+LOTCAST_SHARED int chunks_of(int size) {
+  return (size + kChunkSize - 1) / kChunkSize;
+}
+
+LOTCAST_SHARED double total_of(const double* sums, int size) {
+  double total = 0;
+  for (int chunk = 0; chunk < chunks_of(size); ++chunk) {
+    total += sums[chunk];
+  }
+  return total;
+}
+
+// Where the running sum reaches a target in (0, total].
+struct Crossing {
+  int first_id;    // Of the chunk.
+  double running;  // The sum before it.
+};
+
+LOTCAST_SHARED Crossing find_chunk(const double* sums, double target) {
+  double running = 0;
+  int chunk = 0;
+  for (; running + sums[chunk] < target; ++chunk) {
+    running += sums[chunk];
+  }
+  return {chunk * kChunkSize, running};
+}
+
+// The first token whose running sum reaches the target. Never a token at 0: if rounding keeps a
+// chunk's tokens short of the chunk's own sum, its last positive one is drawn.
+template <class Probability>
+LOTCAST_SHARED int find_token(Crossing chunk, int size, double target,
+                              const Probability& probability) {
+  const int end = rules::smaller(size, chunk.first_id + kChunkSize);
+  int id = chunk.first_id;
+  for (; id < end - 1; ++id) {
+    chunk.running += probability(id);
+    if (chunk.running >= target) {
+      return id;
+    }
+  }
+  while (probability(id) == 0) {
+    --id;
+  }
+  return id;
+}
+
+LOTCAST_SHARED Status status_of_total(double total, bool has_negative) {
+  if (has_negative || !(total < rules::kInfinity)) {
+    return Status::bad_probability;
+  }
+  return total == 0 ? Status::nothing_to_draw : Status::ok;
+}
+
+// What rejection sampling redraws from: max(p - q, 0), where q is `drafted` times `factor`.
+LOTCAST_SHARED float residual_of(float p, float drafted, double factor) {
+  return rules::larger(p - static_cast<float>(drafted * factor), 0.0F);
+}
+
+}  // namespace lotcast::select

@@ -1,0 +1,31 @@
+// Draws a row's token.
+#pragma once
+
+#include "sampling/nucleus.h"
+#include "sampling/sieve.h"
+
+namespace lotcast::select {
+
+// When the race's winner fails an open test, so does every token ranked after it, and the race is
+// run again among those before it. This walks the "front", the tokens that no other beats in both
+// rank and score, and takes about 1 + ln(1 / kept mass) steps. No cut is ever located.
+template <class Row>
+LOTCAST_SHARED Key draw(Row& row, const Plan& plan, const Sieve& sieve, const rules::Noise& noise) {
+  const Key best = row.best();
+  if (sieve.floor == best) {
+    return best;
+  }
+  const Scale scale = plan.draw_scale(rules::logit_of(best));
+  if (sieve.list.size != 0) {
+    return row.race(scale, noise, sieve.list);
+  }
+  TopPJudge<Row> top_p(row, plan, sieve.top_p_base);
+  Key winner = row.race(scale, noise, sieve.floor);
+  while (winner != best && ((sieve.open_k != 0 && row.count(winner + 1) >= sieve.open_k) ||
+                            (sieve.open_p && !top_p.keeps(winner)))) {
+    winner = row.race(scale, noise, winner + 1);
+  }
+  return winner;
+}
+
+}  // namespace lotcast::select

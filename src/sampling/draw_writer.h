@@ -1,0 +1,126 @@
+// Writes tokens and their logprobs into a checked DrawView.
+#pragma once
+
+#include "arrays/output.h"
+#include "lotcast/results.h"
+#include "sampling/distribution.h"
+
+namespace lotcast::steps {
+
+// Where a token goes: its row, and for verify its place in that row. The team writes it.
+template <class Team>
+struct Place {
+  int64_t row;
+  int64_t step = 0;
+};
+
+class DrawWriter {
+ public:
+  DrawWriter(const char* operation, const DrawShape& shape, const DrawView& out, int32_t bad_token,
+             int gpu)
+      : shape_(shape), bad_token_(bad_token) {
+    const int axes = shape.status.count;
+    tokens_ = {operation, "out.tokens", out.tokens, shape.tokens, axes, gpu};
+    status_ = {operation, "out.status", out.status, shape.status, axes, gpu};
+    // An `out` from an earlier call may have logprobs, or more top tokens, than this one asks for.
+    // They are padded, so that nothing stale is left beside the new tokens.
+    shape_.logprobs = shape.logprobs || out.logprobs.present;
+    if (out.top_tokens.shape.count == shape.top.count) {
+      int64_t& width = shape_.top.values[shape.top.count - 1];
+      width = std::max(width, out.top_tokens.shape.back());
+    }
+    if (shape_.logprobs) {
+      logprobs_ = {operation, "out.logprobs", out.logprobs, shape.tokens, axes, gpu};
+      ranks_ = {operation, "out.ranks", out.ranks, shape.tokens, axes, gpu};
+      top_tokens_ = {operation, "out.top_tokens", out.top_tokens, shape_.top, axes, gpu};
+      top_logprobs_ = {operation, "out.top_logprobs", out.top_logprobs, shape_.top, axes, gpu};
+    }
+    if (shape.drafts) {
+      accepted_ = {operation, "out.accepted", out.accepted, shape.status, axes, gpu};
+      nodes_ = {operation, "out.nodes", out.nodes, shape.tokens, axes, gpu};
+    }
+  }
+
+  LOTCAST_SHARED bool has_drafts() const { return shape_.drafts; }
+  // How many top tokens there is room for, or -1 if there are no logprobs.
+  int64_t top_width() const { return shape_.logprobs ? shape_.top.back() : -1; }
+
+  // Writes a token with no logprobs, which `report` may then add.
+  template <class Team>
+  LOTCAST_SHARED void write(Place<Team> place, Status status, int32_t token) const {
+    if (Team::index() == 0) {
+      status_(place.row) = status;
+    }
+    fill(place, status == Status::ok ? token : bad_token_);
+  }
+
+  template <class Team>
+  LOTCAST_SHARED void pad(Place<Team> place) const {
+    fill(place, -1);
+    if (Team::index() == 0) {
+      nodes_(place.row, place.step) = -1;
+    }
+  }
+
+  // The step is also the number of drafts accepted so far.
+  template <class Team>
+  LOTCAST_SHARED void reach(Place<Team> place, int32_t node) const {
+    if (Team::index() == 0) {
+      accepted_(place.row) = static_cast<int32_t>(place.step);
+      nodes_(place.row, place.step) = node;
+    }
+  }
+
+  // `row` is the one that the distribution was taken from.
+  template <class Team, class Row>
+  LOTCAST_SHARED void report(Place<Team> place, Row& row, const select::Distribution& distribution,
+                             int32_t token, int top_n) const {
+    const rules::Key key = rules::key_of(row.logit(token), token);
+    const select::List top = row.ranked(top_n);
+    rules::share_out<Team>(top.size, [&](int i) {
+      top_at(top_tokens_, place, i) = static_cast<int32_t>(rules::id_of(top.keys[i]));
+      top_at(top_logprobs_, place, i) = distribution.logprob(top.keys[i]);
+    });
+    int before = select::reaching(top, key + 1).size;
+    if (before == top.size && key != row.best()) {
+      before = row.count(key + 1);
+    }
+    if (Team::index() == 0) {
+      logprobs_(place.row, place.step) = distribution.logprob(key);
+      ranks_(place.row, place.step) = before + 1;
+    }
+  }
+
+ private:
+  template <class T, class Team>
+  LOTCAST_SHARED T& top_at(const check::Output<T>& top, Place<Team> place, int64_t i) const {
+    return shape_.drafts ? top(place.row, place.step, i) : top(place.row, i);
+  }
+
+  // Each entry goes to the worker that `report` gives it to, so the two need no barrier.
+  template <class Team>
+  LOTCAST_SHARED void fill(Place<Team> place, int32_t token) const {
+    if (Team::index() == 0) {
+      tokens_(place.row, place.step) = token;
+    }
+    if (!shape_.logprobs) {
+      return;
+    }
+    if (Team::index() == 0) {
+      logprobs_(place.row, place.step) = rules::kNotANumber;
+      ranks_(place.row, place.step) = 0;
+    }
+    rules::share_out<Team>(shape_.top.back(), [&](int64_t i) {
+      top_at(top_tokens_, place, i) = -1;
+      top_at(top_logprobs_, place, i) = -rules::kInfinity;
+    });
+  }
+
+  DrawShape shape_;
+  int32_t bad_token_;
+  check::Output<int32_t> tokens_, ranks_, top_tokens_, accepted_, nodes_;
+  check::Output<Status> status_;
+  check::Output<float> logprobs_, top_logprobs_;
+};
+
+}  // namespace lotcast::steps

@@ -1,0 +1,97 @@
+// What the parts of sharded rows have sent each other, and what every rank concludes from it.
+#pragma once
+
+#include <cstddef>
+
+#include "sampling/shards/summary.h"
+
+namespace lotcast::steps {
+
+// What a part says once per call, before its rows' summaries.
+struct PartHeader {
+  uint64_t request;  // A digest of the options that are not per row.
+  uint64_t entropy;
+  int32_t begin;    // Its first id,
+  int32_t columns;  // and how many it holds, padding included.
+  int32_t refused;  // Its rank found a bad argument, and has sent nothing else.
+  int32_t unused;
+};
+
+LOTCAST_SHARED size_t summary_bytes(int64_t tasks) {
+  return sizeof(PartHeader) + static_cast<size_t>(tasks) * sizeof(select::Summary);
+}
+
+LOTCAST_SHARED select::Summary& summary_after(PartHeader* header, int64_t task) {
+  return reinterpret_cast<select::Summary*>(header + 1)[task];
+}
+
+// Every part's messages, one after another.
+struct Messages {
+  int parts = 0;
+  const std::byte* summaries = nullptr;
+  int64_t tasks = 0;
+  const uint64_t* answers = nullptr;
+  size_t answer_words = 0;  // From each part.
+
+  LOTCAST_SHARED const PartHeader& header(int part) const {
+    return *reinterpret_cast<const PartHeader*>(summaries + part * summary_bytes(tasks));
+  }
+  LOTCAST_SHARED const select::Summary& summary(int part, int64_t task) const {
+    return reinterpret_cast<const select::Summary*>(&header(part) + 1)[task];
+  }
+  LOTCAST_SHARED const uint64_t* answer(int part, size_t place) const {
+    return answers + part * answer_words + place;
+  }
+
+  LOTCAST_SHARED int owner(uint32_t id) const {
+    int part = 0;
+    while (id - header(part).begin >= static_cast<uint32_t>(header(part).columns)) {
+      ++part;
+    }
+    return part;
+  }
+
+  LOTCAST_SHARED int64_t total_columns() const {
+    int64_t total = 0;
+    for (int part = 0; part < parts; ++part) {
+      total += header(part).columns;
+    }
+    return total;
+  }
+  // With the widths' sum as the end, there is no gap unless a slice passes it or meets another.
+  LOTCAST_SHARED bool passes(int part, int64_t total) const {
+    return header(part).columns > 0 && header(part).begin + header(part).columns > total;
+  }
+  // An earlier part that shares an id with this one, or -1.
+  LOTCAST_SHARED int meets(int part) const {
+    const PartHeader& a = header(part);
+    for (int other = 0; other < part && a.columns > 0; ++other) {
+      const PartHeader& b = header(other);
+      if (b.columns > 0 && a.begin < b.begin + b.columns && b.begin < a.begin + a.columns) {
+        return other;
+      }
+    }
+    return -1;
+  }
+};
+
+// Room for the lists of a Merged.
+struct Candidates {
+  rules::Key list[select::kSummaryLimit];
+  rules::Key front[select::kSummaryLimit];
+};
+
+// A row after the first round. Every rank works out the same one.
+struct Merged {
+  select::List list{};   // The first k tokens, if k is that small.
+  select::List front{};  // The tokens that may still be drawn, in rank order.
+  rules::Key best = 0;
+  rules::Key raw_best = 0;
+  select::Sieve sieve{};
+  Status status = Status::nothing_to_draw;
+  bool whole = false;  // Summaries cannot settle it, so the row itself is gathered.
+  size_t words = 0;    // How much each part answers about it.
+  size_t place = 0;    // Where its answers, or its logits, lie in their round.
+};
+
+}  // namespace lotcast::steps

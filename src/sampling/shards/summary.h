@@ -1,0 +1,60 @@
+// What one part of a row tells the others.
+#pragma once
+
+#include "numerics/race.h"
+#include "sampling/sieve.h"
+
+namespace lotcast::select {
+
+inline constexpr int kSummaryLimit = 64;
+
+// Its size is fixed, so that parts which disagree about the request can still exchange it.
+struct Summary {
+  // In rank order: the part's first k tokens, or else its front. Never without its best token.
+  Key keys[kSummaryLimit];
+  float raw[kSummaryLimit];  // The same tokens' incoming logits.
+  Key raw_best;              // 0 if there is none.
+  uint64_t request;          // A digest of the row's options.
+  int32_t size;
+  Status status;
+  int32_t overflowed;  // The front had more tokens than fit.
+  int32_t unused;
+};
+
+// `row` is one part. A call that draws nothing needs no front.
+template <class Team, class Row>
+LOTCAST_SHARED void summarise(Row& row, const Plan& plan, bool draws, const rules::Noise& noise,
+                              Summary& out) {
+  const bool writes = Team::index() == 0;
+  if (!plan.greedy() && lists(plan, kSummaryLimit)) {
+    const List list = row.top(plan.top_k);
+    rules::share_out<Team>(list.size, [&](int i) { out.keys[i] = list.keys[i]; });
+    if (writes) {
+      out.size = list.size;
+    }
+    return;
+  }
+  // The whole row's maximum is no lower than this part's, so neither is its min-p floor.
+  const Key best = row.best();
+  const Scale scale = plan.draw_scale(rules::logit_of(best));
+  const bool filtered = plan.top_k != 0 || plan.top_p < 1.0F || plan.min_p > 0.0F;
+  Key floor = plan.greedy() || !draws ? best : plan.min_p_floor(scale.max);
+  int size = 0;
+  for (; floor <= best && size < kSummaryLimit; ++size) {
+    const Key winner = floor == best ? best : row.race(scale, noise, floor);
+    floor = filtered || winner == best ? winner + 1 : best;
+    if (writes) {
+      out.keys[kSummaryLimit - 1 - size] = winner;
+    }
+  }
+  if (writes) {
+    for (int i = 1; i < size; ++i) {
+      out.keys[i] = out.keys[kSummaryLimit - size + i];
+    }
+    out.keys[0] = best;
+    out.size = size;
+    out.overflowed = floor <= best ? 1 : 0;
+  }
+}
+
+}  // namespace lotcast::select
