@@ -10,7 +10,7 @@
 
 namespace lotcast {
 
-namespace device {
+namespace backend {
 struct State;
 }
 
@@ -64,7 +64,7 @@ struct DeviceDescription {
 /// An open device. Any number of threads may use it at once. Host arrays always run on the CPU.
 class Device {
  public:
-  explicit Device(std::shared_ptr<device::State> state) : state_(std::move(state)) {}
+  explicit Device(std::shared_ptr<backend::State> state) : state_(std::move(state)) {}
   Device(Device&&) = default;
   Device& operator=(Device&& other) noexcept;
   ~Device() { close(); }
@@ -74,10 +74,10 @@ class Device {
   void close() noexcept;
   bool closed() const;
 
-  const std::shared_ptr<device::State>& state() const;
+  const std::shared_ptr<backend::State>& state() const;
 
  private:
-  std::shared_ptr<device::State> state_;
+  std::shared_ptr<backend::State> state_;
 };
 
 /// Receives the reason for a fallback. By default it goes to standard error.

@@ -53,18 +53,16 @@ void require_unmasked(const char* operation, const char* name, nb::handle object
   static PyObject* masked = nullptr;
   if (PyArray_Check(object.ptr()) && !PyArray_CheckExact(object.ptr()) &&
       nb::isinstance(object, import_attribute(masked, "numpy.ma", "MaskedArray"))) {
-    check::fail<TypeError>(operation, name,
-                           " must be a plain array, but is a masked one; say what ",
-                           "stands in the masked places, as in logits.filled(-inf)");
+    fail<TypeError>(operation, name, " must be a plain array, but is a masked one; say what ",
+                    "stands in the masked places, as in logits.filled(-inf)");
   }
 }
 
 // Bytes could be packed in either bit order, or be one for each token.
 [[noreturn]] void refuse_mask(const char* operation, const std::string& given) {
-  check::fail<TypeError>(operation,
-                         "allowed must be bool, or int32 words of 32 tokens each, but is ", given,
-                         ". View packed bytes as int32 (np.packbits needs ",
-                         "bitorder='little'), and pass token ids as allowed_ids");
+  fail<TypeError>(operation, "allowed must be bool, or int32 words of 32 tokens each, but is ",
+                  given, ". View packed bytes as int32 (np.packbits needs ",
+                  "bitorder='little'), and pass token ids as allowed_ids");
 }
 
 }  // namespace
@@ -117,7 +115,7 @@ void Arrays::require_copyable(const char* name, const View& view, Need need) con
   if (need == Need::floats && view.shape.product() > 0 && view.shape.count > 0) {
     sampling::check_shape(operation_, name, view.shape, view.shape.count == 3);
   }
-  check::require_sound(operation_, name, View(view.data, DType::int32, view.shape));
+  arrays::require_sound(operation_, name, View(view.data, DType::int32, view.shape));
 }
 
 View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool bfloat) {
@@ -132,7 +130,7 @@ View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool b
   }
   if (dtype ? dtype == DType::boolean && need != Need::mask
             : type->kind != 'i' && type->kind != 'u') {
-    check::fail<TypeError>(
+    fail<TypeError>(
         operation_, name, " must hold numbers, but has dtype ", to_text(object.attr("dtype")),
         dtype && std::strcmp(name, "allowed_ids") == 0 ? "; pass bools as allowed" : "");
   }
@@ -144,14 +142,14 @@ View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool b
   }
   const bool usable = dtype && PyArray_ISALIGNED(array) && PyArray_ISNOTSWAPPED(array);
   if (need == Need::writable && !(usable && PyArray_ISWRITEABLE(array))) {
-    check::fail(operation_, name, " must be writable, aligned, and of the result's own type");
+    fail(operation_, name, " must be writable, aligned, and of the result's own type");
   }
   const bool rounds = need == Need::floats && dtype == DType::float64;
   if (usable && !rounds && (need == Need::any || need == Need::writable || adjacent(view))) {
     return view;
   }
   require_copyable(name, view, need);
-  const device::IeeeMode mode;
+  const parallel::IeeeMode mode;
   const int wanted = bfloat ? type->type_num : numpy_type(rounds ? DType::float32 : view.dtype);
   const nb::handle copy = keep(checked(PyArray_FromArray(
       array, PyArray_DescrFromType(wanted), NPY_ARRAY_CARRAY_RO | NPY_ARRAY_FORCECAST)));
@@ -171,14 +169,14 @@ nb::handle Arrays::settled(const char* name, nb::handle tensor, Need need) {
   // torch may put off a negation, as it does for `z.conj().imag`.
   if (checked(PyObject_CallMethodNoArgs(tensor.ptr(), is_neg)).is(Py_True)) {
     if (need == Need::writable) {
-      check::fail(operation_, name, " must not have its negation bit set; use resolve_neg()");
+      fail(operation_, name, " must not have its negation bit set; use resolve_neg()");
     }
     tensor = keep(tensor.attr("resolve_neg")());
   }
   if (need == Need::writable) {
     if (nb::getattr(tensor, requires_grad).is(Py_True) &&
         nb::module_::import_("torch").attr("is_grad_enabled")().is(Py_True)) {
-      check::fail<std::runtime_error>(operation_, name, " must not require a gradient");
+      fail<std::runtime_error>(operation_, name, " must not require a gradient");
     }
     // So that autograd refuses to go on with a saved tensor that has been overwritten.
     import_attribute(increment_version, "torch._C", "_increment_version")(nb::make_tuple(tensor));
@@ -202,13 +200,13 @@ nb::handle Arrays::converted(const char* name, nb::handle object, Need need) {
       object.ptr(), floats ? PyArray_DescrFromType(NPY_FLOAT64) : nullptr, 0, 0, 0, nullptr);
   if (array == nullptr) {
     const nb::python_error cause;
-    check::fail(operation_, name, " must be an array of numbers: ", to_text(cause.value()),
-                need == Need::mask ? " Pass lists of token ids as allowed_ids." : "");
+    fail(operation_, name, " must be an array of numbers: ", to_text(cause.value()),
+         need == Need::mask ? " Pass lists of token ids as allowed_ids." : "");
   }
   const nb::handle made = keep(nb::steal(array));
   if (PyArray_TYPE(reinterpret_cast<PyArrayObject*>(array)) == NPY_OBJECT && !is_list(object)) {
-    check::fail<TypeError>(operation_, name, " must be a number, a list or a plain array, but is ",
-                           class_name(object));
+    fail<TypeError>(operation_, name, " must be a number, a list or a plain array, but is ",
+                    class_name(object));
   }
   return made;
 }
@@ -235,14 +233,12 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
   if (!found) {
     PyErr_Clear();
     if (torch) {
-      check::fail<TypeError>(operation_, name,
-                             " must be a dense tensor that holds its values, but is a ",
-                             class_name(object), " with layout ", to_text(object.attr("layout")),
-                             " on device ", to_text(object.attr("device")));
+      fail<TypeError>(operation_, name, " must be a dense tensor that holds its values, but is a ",
+                      class_name(object), " with layout ", to_text(object.attr("layout")),
+                      " on device ", to_text(object.attr("device")));
     }
     if (need == Need::writable) {
-      check::fail<TypeError>(operation_, name, " must be a plain array, but is ",
-                             class_name(object));
+      fail<TypeError>(operation_, name, " must be a plain array, but is ", class_name(object));
     }
     return borrow_numpy(name, converted(name, object, need), need, false);
   }
@@ -256,12 +252,12 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
     tensor.strides = const_cast<int64_t*>(lent.stride_ptr());
   }
   if (need == Need::mask && tensor.dtype.bits < 32 && dtype_for(tensor.dtype) != DType::boolean) {
-    refuse_mask(operation_, check::text("of a type of ", int{tensor.dtype.bits}, " bits"));
+    refuse_mask(operation_, text("of a type of ", int{tensor.dtype.bits}, " bits"));
   }
   const Location location = location_of(operation_, name, tensor, torch ? table : nullptr);
   const View view = view_of(operation_, name, tensor).at(location);
   if (need != Need::mask) {
-    check::require_numbers(operation_, name, view.dtype);
+    arrays::require_numbers(operation_, name, view.dtype);
   }
   if (object.is(first_)) {
     on_gpu_ = location.on_gpu();

@@ -14,8 +14,8 @@ void follow_untraced(Arrays& arrays, nb::handle first) {
   arrays.follow(first);
   if (arrays.torch() &&
       import_attribute(is_tracing, "lotcast._torch", "is_tracing")().is(Py_True)) {
-    check::fail<std::runtime_error>(arrays.operation(), "make_fx and jit.trace cannot record ",
-                                    "balancing calls; make this one outside the traced function");
+    fail<std::runtime_error>(arrays.operation(), "make_fx and jit.trace cannot record ",
+                             "balancing calls; make this one outside the traced function");
   }
 }
 
@@ -29,8 +29,7 @@ nb::object output(Arrays& arrays, nb::handle given, DType dtype, const Dims& sha
 // Field `index` of an `out` record, or nothing.
 nb::handle field(const Arrays& arrays, nb::handle out, nb::handle type, int index) {
   if (!out.is_none() && !out.type().is(type)) {
-    check::fail<TypeError>(arrays.operation(), "out must be an earlier result, but is ",
-                           class_name(out));
+    fail<TypeError>(arrays.operation(), "out must be an earlier result, but is ", class_name(out));
   }
   return out.is_none() ? nb::handle() : PyTuple_GET_ITEM(out.ptr(), index);
 }
@@ -175,9 +174,9 @@ nb::object lp(nb::handle a, nb::handle b, nb::handle c, nb::handle max_iteration
   LpView view;
   const nb::object parts[] = {
       output(arrays, field(arrays, out, type, 0), DType::float64, shape, view.x),
-      output(arrays, field(arrays, out, type, 1), DType::float64, check::leading(shape),
+      output(arrays, field(arrays, out, type, 1), DType::float64, arrays::leading(shape),
              view.objective),
-      output(arrays, field(arrays, out, type, 2), DType::int32, check::leading(shape),
+      output(arrays, field(arrays, out, type, 2), DType::int32, arrays::leading(shape),
              view.status)};
   const int64_t iterations = read_integer(arrays, "max_iterations", max_iterations);
   interruptibly([&] { return solve_lp(views[0], views[1], views[2], view, iterations); });

@@ -58,7 +58,7 @@ std::optional<DType> dtype_for(nb::dlpack::dtype type) {
 
 void require_writable(const char* operation, const char* name, nb::handle object) {
   if (!nb::hasattr(object, "__dlpack__")) {
-    check::fail<TypeError>(operation, name, " must be an array, but is ", class_name(object));
+    fail<TypeError>(operation, name, " must be an array, but is ", class_name(object));
   }
   // The start of DLManagedTensorVersioned.
   struct Header {
@@ -77,14 +77,14 @@ void require_writable(const char* operation, const char* name, nb::handle object
   if (PyCapsule_IsValid(capsule.ptr(), kVersioned) == 0 ||
       (static_cast<Header*>(PyCapsule_GetPointer(capsule.ptr(), kVersioned))->flags &
        kReadOnlyOrCopied) != 0) {
-    check::fail(operation, name, " must be writable, but this ", class_name(object),
-                " does not say through DLPack that it is");
+    fail(operation, name, " must be writable, but this ", class_name(object),
+         " does not say through DLPack that it is");
   }
 }
 
 void require_dimensions(const char* operation, const char* name, int64_t count) {
   if (count > 3) {
-    check::fail(operation, name, " has too many dimensions: ", count);
+    fail(operation, name, " has too many dimensions: ", count);
   }
 }
 
@@ -96,9 +96,8 @@ Location location_of(const char* operation, const char* name, const dltensor& te
     return {};
   }
   if (kind != nb::device::cuda::value || table == nullptr) {
-    check::fail<TypeError>(operation, name,
-                           " must be in host memory, or a CUDA tensor of torch 2.10 or ",
-                           "later, but is on DLPack device type ", kind);
+    fail<TypeError>(operation, name, " must be in host memory, or a CUDA tensor of torch 2.10 or ",
+                    "later, but is on DLPack device type ", kind);
   }
   Location location = {tensor.device.device_id};
   if (table->current_stream(kind, location.gpu, &location.stream) != 0) {
@@ -110,8 +109,8 @@ Location location_of(const char* operation, const char* name, const dltensor& te
 View view_of(const char* operation, const char* name, const dltensor& tensor) {
   const std::optional<DType> dtype = dtype_for(tensor.dtype);
   if (!dtype) {
-    check::fail<TypeError>(operation, name, " must hold floats, or integers of 32 or 64 bits, ",
-                           "but has another type of ", int{tensor.dtype.bits}, " bits");
+    fail<TypeError>(operation, name, " must hold floats, or integers of 32 or 64 bits, ",
+                    "but has another type of ", int{tensor.dtype.bits}, " bits");
   }
   require_dimensions(operation, name, tensor.ndim);
   Dims shape;
@@ -121,8 +120,7 @@ View view_of(const char* operation, const char* name, const dltensor& tensor) {
     strides.push_back(tensor.strides != nullptr ? tensor.strides[axis] : 0);
   }
   if (tensor.data == nullptr && shape.product() > 0) {
-    check::fail<TypeError>(operation, name,
-                           " must be a plain tensor, but has no memory of its own");
+    fail<TypeError>(operation, name, " must be a plain tensor, but has no memory of its own");
   }
   const void* data = static_cast<const char*>(tensor.data) + tensor.byte_offset;
   return tensor.strides != nullptr ? View(data, *dtype, shape, strides) : View(data, *dtype, shape);

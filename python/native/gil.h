@@ -61,7 +61,7 @@ auto unlocked(const Run& run) {
 // The same for a call that may be long. A signal handler that raises, as Ctrl-C's does, ends it.
 template <class Run>
 auto interruptibly(const Run& run) {
-  const device::Interruptible signals([] {
+  const parallel::Interruptible signals([] {
     const Locked locked;
     if (PyErr_CheckSignals() != 0) {
       throw nb::python_error();

@@ -23,7 +23,7 @@ Group* Collective::join(nb::handle group) {
   rank_ = nb::cast<int>(adapted.attr("rank"));
   size_ = nb::cast<int>(adapted.attr("size"));
   if (rank_ < 0 || rank_ >= size_) {
-    check::fail("group", "this process must be a member, but has rank ", rank_, " of ", size_);
+    fail("group", "this process must be a member, but has rank ", rank_, " of ", size_);
   }
   transport_ = adapted;
   return this;

@@ -28,15 +28,15 @@ void per_row(const Argument& a) {
 void read_bad_token(const Argument& a) {
   const int64_t token = read_integer(a.arrays, a.name, a.value);
   if (token != static_cast<int32_t>(token)) {
-    check::fail(a.arrays.operation(), "bad_token must fit in int32, but is ", token);
+    fail(a.arrays.operation(), "bad_token must fit in int32, but is ", token);
   }
   a.to.sample.bad_token = static_cast<int32_t>(token);
 }
 
 void read_logprobs(const Argument& a) {
   if (PyBool_Check(a.value.ptr())) {
-    check::fail<TypeError>(a.arrays.operation(), "logprobs must be an integer, the number of top ",
-                           "tokens: 0 gives only the drawn token's logprob, and None gives none");
+    fail<TypeError>(a.arrays.operation(), "logprobs must be an integer, the number of top ",
+                    "tokens: 0 gives only the drawn token's logprob, and None gives none");
   }
   per_row<&SampleOptions::logprobs>(a);
 }
@@ -109,7 +109,7 @@ void Options::read(Arrays& arrays, const nb::dict& keywords, unsigned accepts) {
   for (const auto [name, value] : keywords) {
     const Keyword* keyword = find_keyword(name);
     if (keyword == nullptr || (keyword->family & (accepts | kAlways)) == 0) {
-      check::fail<TypeError>(arrays.operation(), "there is no option ", nb::repr(name).c_str());
+      fail<TypeError>(arrays.operation(), "there is no option ", nb::repr(name).c_str());
     }
     if (!value.is_none()) {
       keyword->read({*this, arrays, keyword->name, value});

@@ -13,10 +13,10 @@ namespace {
 
 void check_rows(const char* operation, const View& status) {
   if (status.dtype != DType::int32 || status.shape.count > 1) {
-    check::fail<TypeError>(operation, "status must be int32 with at most one dimension");
+    fail<TypeError>(operation, "status must be int32 with at most one dimension");
   }
-  check::require_at(operation, "status", status.location.gpu, kHost);
-  const check::Matrix rows(status);
+  arrays::require_at(operation, "status", status.location.gpu, kHost);
+  const arrays::Matrix rows(status);
   if (rows.column_stride == 1 || rows.columns <= 1) {
     check_status({static_cast<const Status*>(status.data), static_cast<size_t>(rows.columns)},
                  operation);
@@ -59,7 +59,7 @@ struct Invocation {
       collective.on_error = [input](Group& group) { refuse(group, shape_of(input)); };
     }
     if (input.is_none()) {
-      check::fail<TypeError>(operation, name, " must be an array, but is None");
+      fail<TypeError>(operation, name, " must be an array, but is None");
     }
     logits = read_logits(arrays, name, input);
     options.read(arrays, keywords, accepts);
@@ -68,7 +68,7 @@ struct Invocation {
     // Greedy decoding leaves torch's generator as it was, as torch.argmax would.
     const bool greedy = sample.temperature.size() == PerRow::kScalar &&
                         sample.temperature.gpu() == kHost &&
-                        check::real_at(sample.temperature, 0, 1) == 0;
+                        arrays::real_at(sample.temperature, 0, 1) == 0;
     if ((accepts & kNoise) != 0 && arrays.torch() && !sample.seed.present() &&
         !sample.entropy.present() && !greedy) {
       sample.entropy = torch_entropy(arrays);
@@ -99,7 +99,7 @@ struct Invocation {
   template <class Run>
   nb::object values(DType dtype, const Dims& shape, const Run& run) {
     thread_local std::vector<Status> status;
-    const Dims batch = check::leading(logits.shape);
+    const Dims batch = arrays::leading(logits.shape);
     status.resize(batch.product());
     ValuesView view = {arrays.write("out", options.out),
                        arrays.on_gpu() ? MutableView() : MutableView(status.data(), batch)};
@@ -117,9 +117,8 @@ struct Invocation {
 
   nb::object make_draw(const DrawShape& shape, DrawView& view) {
     if (options.sample.logprobs.gpu() != kHost) {
-      check::fail(
-          arrays.operation(),
-          "logprobs on a GPU needs out=, whose width sets how many top tokens a row may ask for");
+      fail(arrays.operation(),
+           "logprobs on a GPU needs out=, whose width sets how many top tokens a row may ask for");
     }
     const auto make = [&](bool wanted, DType dtype, const Dims& dims, MutableView& field) {
       return wanted ? arrays.make(dtype, dims, field) : nb::object();
@@ -138,7 +137,7 @@ struct Invocation {
   nb::object borrow_draw(DrawView& view) {
     const nb::handle out = options.out;
     if (!out.type().is(draw_type())) {
-      check::fail<TypeError>(arrays.operation(), "out must be a Draw, but is ", class_name(out));
+      fail<TypeError>(arrays.operation(), "out must be a Draw, but is ", class_name(out));
     }
     const auto field = [&](int index, const char* name) {
       return arrays.write(name, PyTuple_GET_ITEM(out.ptr(), index));
@@ -182,7 +181,7 @@ nb::object verify(Sampler* sampler, nb::handle logits, nb::handle drafts,
 nb::object score(Sampler* sampler, nb::handle logits, nb::handle tokens, const nb::dict& keywords) {
   Invocation call("score", sampler, logits, keywords, kFilters | kLogprobsMode | kShards);
   const View ids = read_ids(call.arrays, "tokens", tokens);
-  sampling::read_scored(check::leading(call.logits.shape), ids, call.logits.location.gpu);
+  sampling::read_scored(arrays::leading(call.logits.shape), ids, call.logits.location.gpu);
   return call.values(DType::float32, ids.shape, [&](const ValuesView& out) {
     call.sampler.score(call.logits, ids, call.options.sample, out);
   });

@@ -29,8 +29,8 @@ nb::object as_int(const Arrays& arrays, const char* name, nb::handle value) {
   PyObject* number = is_index(value) ? PyNumber_Index(value.ptr()) : nullptr;
   if (number == nullptr) {
     PyErr_Clear();
-    check::fail<TypeError>(arrays.operation(), name, " must be an integer, but is ",
-                           nb::repr(value).c_str());
+    fail<TypeError>(arrays.operation(), name, " must be an integer, but is ",
+                    nb::repr(value).c_str());
   }
   return nb::steal(number);
 }
@@ -44,7 +44,7 @@ uint64_t read_bits(const Arrays& arrays, const char* name, nb::handle value) {
     return static_cast<uint64_t>(negative);
   }
   if (!nb::try_cast(number, positive, false)) {
-    check::fail(arrays.operation(), name, " must fit in 64 bits, but is ", nb::repr(value).c_str());
+    fail(arrays.operation(), name, " must fit in 64 bits, but is ", nb::repr(value).c_str());
   }
   return positive;
 }
@@ -69,7 +69,7 @@ nb::object measured(const Arrays& arrays, const char* name, nb::handle list, int
     const nb::object given = item(list, i);
     const nb::object plain = nb::hasattr(given, "tolist") ? given.attr("tolist")() : given;
     if (PyAnySet_Check(plain.ptr())) {
-      check::fail<TypeError>(arrays.operation(), name, " must be a list in every row, not a set");
+      fail<TypeError>(arrays.operation(), name, " must be a list in every row, not a set");
     }
     items.append(is_list(plain) ? measured(arrays, name, plain, axis + 1, shape) : plain);
   }
@@ -79,8 +79,8 @@ nb::object measured(const Arrays& arrays, const char* name, nb::handle list, int
 void copy_ids(const Arrays& arrays, const char* name, nb::handle list, int axis,
               const MutableView& ids, int64_t* to) {
   if (axis + 1 < ids.shape.count && length(list) != ids.shape[axis]) {
-    check::fail(arrays.operation(), name, " must have ", ids.shape[axis],
-                " lists in every row, but one has ", length(list));
+    fail(arrays.operation(), name, " must have ", ids.shape[axis],
+         " lists in every row, but one has ", length(list));
   }
   for (Py_ssize_t i = 0; i < std::min<int64_t>(length(list), ids.shape[axis]); ++i) {
     const nb::object part = item(list, i);
@@ -89,8 +89,8 @@ void copy_ids(const Arrays& arrays, const char* name, nb::handle list, int axis,
     } else if (is_list(part)) {
       copy_ids(arrays, name, part, axis + 1, ids, to + i * ids.strides[axis]);
     } else {
-      check::fail<TypeError>(arrays.operation(), name, " must be a list in every row, but row ", i,
-                             " is ", class_name(part));
+      fail<TypeError>(arrays.operation(), name, " must be a list in every row, but row ", i, " is ",
+                      class_name(part));
     }
   }
 }
@@ -115,11 +115,11 @@ void copy_bias(const Arrays& arrays, nb::handle dict, int64_t width, int64_t* id
     }
     ids[i] = read_integer(arrays, "each id in bias", id);
     if (ids[i] < 0) {
-      check::fail(arrays.operation(), "bias must have ids of at least 0, but has ", ids[i]);
+      fail(arrays.operation(), "bias must have ids of at least 0, but has ", ids[i]);
     }
     if (PyBool_Check(value.ptr()) || !nb::try_cast(value, values[i++])) {
-      check::fail<TypeError>(arrays.operation(), "bias must have numbers as values, but has ",
-                             nb::repr(value).c_str());
+      fail<TypeError>(arrays.operation(), "bias must have numbers as values, but has ",
+                      nb::repr(value).c_str());
     }
   }
 }
@@ -134,8 +134,8 @@ View read_amounts(Arrays& arrays, nb::handle value) {
   if (given.location.on_gpu()) {
     return arrays.read("bias values", arrays.keep(value.attr("double")()));
   }
-  check::require_sound(arrays.operation(), "bias", given);
-  const check::Matrix from(given);
+  arrays::require_sound(arrays.operation(), "bias", given);
+  const arrays::Matrix from(given);
   const MutableView reals = arrays.temporary(DType::float64, given.shape);
   for (int64_t i = 0; i < given.shape.product(); ++i) {
     static_cast<double*>(reals.data)[i] = from.real(i / from.columns, i % from.columns);
@@ -149,7 +149,7 @@ int64_t read_integer(const Arrays& arrays, const char* name, nb::handle value) {
   int overflow = 0;
   const int64_t number = PyLong_AsLongLongAndOverflow(as_int(arrays, name, value).ptr(), &overflow);
   if (overflow != 0) {
-    check::fail(arrays.operation(), name, " must fit in int64, but is ", nb::repr(value).c_str());
+    fail(arrays.operation(), name, " must fit in int64, but is ", nb::repr(value).c_str());
   }
   return number;
 }
@@ -161,8 +161,8 @@ std::optional<int64_t> read_optional(const Arrays& arrays, const char* name, nb:
 const Device* read_device(const Arrays& arrays, nb::handle value) {
   const Device* device = nullptr;
   if (!value.is_none() && !nb::try_cast(nb::getattr(value, "_native", value), device)) {
-    check::fail<TypeError>(arrays.operation(), "device must come from open_device, as in ",
-                           "device=lotcast.open_device('cpu'), but is ", nb::repr(value).c_str());
+    fail<TypeError>(arrays.operation(), "device must come from open_device, as in ",
+                    "device=lotcast.open_device('cpu'), but is ", nb::repr(value).c_str());
   }
   return device;
 }
@@ -177,10 +177,9 @@ int read_choice(const Arrays& arrays, const char* name, nb::handle value,
   if (found == choices.end()) {
     std::string names;
     for (const char* choice : choices) {
-      names += check::text(names.empty() ? "'" : ", '", choice, "'");
+      names += text(names.empty() ? "'" : ", '", choice, "'");
     }
-    check::fail(arrays.operation(), name, " must be one of ", names, ", but is ",
-                nb::repr(value).c_str());
+    fail(arrays.operation(), name, " must be one of ", names, ", but is ", nb::repr(value).c_str());
   }
   return static_cast<int>(found - choices.begin());
 }
@@ -189,8 +188,8 @@ bool read_flag(const Arrays& arrays, const char* name, nb::handle value) {
   const int truth = PyNumber_Check(value.ptr()) != 0 ? PyObject_IsTrue(value.ptr()) : -1;
   if (truth < 0) {
     PyErr_Clear();
-    check::fail<TypeError>(arrays.operation(), name, " must be True or False, but is ",
-                           nb::repr(value).c_str());
+    fail<TypeError>(arrays.operation(), name, " must be True or False, but is ",
+                    nb::repr(value).c_str());
   }
   return truth != 0;
 }
@@ -200,17 +199,16 @@ PerRow read_per_row(Arrays& arrays, const char* name, nb::handle value) {
     return PyFloat_AS_DOUBLE(value.ptr());
   }
   if (PyBool_Check(value.ptr())) {
-    check::fail<TypeError>(arrays.operation(), name, " must be a number, but is ", to_text(value));
+    fail<TypeError>(arrays.operation(), name, " must be a number, but is ", to_text(value));
   }
   if (PyLong_Check(value.ptr())) {
     return read_integer(arrays, name, value);
   }
   for (Py_ssize_t row = 0; is_list(value) && row < length(value); ++row) {
     if (const nb::object one = item(value, row); one.is_none() || PyBool_Check(one.ptr())) {
-      check::fail<TypeError>(arrays.operation(), name, " must be a number in every row, but row ",
-                             row, " is ", to_text(one),
-                             "; to leave a row alone, give it the value ", "that turns ", name,
-                             " off, which help(lotcast.sample) lists");
+      fail<TypeError>(arrays.operation(), name, " must be a number in every row, but row ", row,
+                      " is ", to_text(one), "; to leave a row alone, give it the value ",
+                      "that turns ", name, " off, which help(lotcast.sample) lists");
     }
   }
   return arrays.read(name, value);
@@ -260,15 +258,15 @@ View read_mask(Arrays& arrays, nb::handle value) {
   if (given.location.on_gpu()) {
     return arrays.read_rows("allowed", arrays.keep(value.attr("int")()));
   }
-  check::require_sound(arrays.operation(), "allowed", given);
+  arrays::require_sound(arrays.operation(), "allowed", given);
   const MutableView words = arrays.temporary(DType::uint32, given.shape);
   auto* to = static_cast<uint32_t*>(words.data);
   for (int64_t index = 0; index < (given.shape.count == 3 ? given.shape[0] : 1); ++index) {
-    const check::Matrix from = check::matrix_at(given, index);
+    const arrays::Matrix from = arrays::matrix_at(given, index);
     for (int64_t i = 0; i < from.rows * from.columns; ++i) {
       const int64_t word = from.integer(i / from.columns, i % from.columns);
       if (word < INT32_MIN || word > UINT32_MAX) {
-        check::fail(arrays.operation(), "allowed must hold words of 32 bits, but has ", word);
+        fail(arrays.operation(), "allowed must hold words of 32 bits, but has ", word);
       }
       *to++ = static_cast<uint32_t>(word);
     }
@@ -288,9 +286,9 @@ Bias read_bias(Arrays& arrays, nb::handle value) {
   }
   if (!all_dicts) {
     if (!is_list(value) || length(value) != 2 || may_be_pairs(value)) {
-      check::fail<TypeError>(
-          arrays.operation(), "bias must be a dict, a list of dicts, or a tuple ",
-          "([ids], [values]) of lists or arrays. For (id, value) pairs, pass ", "dict(pairs)");
+      fail<TypeError>(arrays.operation(), "bias must be a dict, a list of dicts, or a tuple ",
+                      "([ids], [values]) of lists or arrays. For (id, value) pairs, pass ",
+                      "dict(pairs)");
     }
     return {read_ids(arrays, "bias ids", item(value, 0)), read_amounts(arrays, item(value, 1))};
   }

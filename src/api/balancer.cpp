@@ -9,21 +9,21 @@ namespace {
 balance::Solver place(const char* operation, const View& placement, int64_t ranks,
                       std::optional<int64_t> experts, std::optional<int64_t> width) {
   if (experts.value_or(1) > placement.shape[0]) {
-    check::fail(operation, "each of ", *experts, " experts must have a slot, but there are ",
-                placement.shape[0]);
+    fail(operation, "each of ", *experts, " experts must have a slot, but there are ",
+         placement.shape[0]);
   }
   const std::vector<int32_t> ids = balance::read_placement(
-      operation, "placement", check::Matrix(placement), 0, experts.value_or(balance::kMaxSlots));
+      operation, "placement", arrays::Matrix(placement), 0, experts.value_or(balance::kMaxSlots));
   const int64_t count = experts.value_or(*std::max_element(ids.begin(), ids.end()) + 1);
   balance::Solver solver(ids, static_cast<int>(ranks), static_cast<int>(count));
   for (int expert = 0; expert < count; ++expert) {
     if (solver.slots_of(expert).empty()) {
-      check::fail(operation, "each expert must have a slot, but expert ", expert, " has none");
+      fail(operation, "each expert must have a slot, but expert ", expert, " has none");
     }
   }
   if (width && (*width < solver.max_copies || *width > solver.slots)) {
-    check::fail(operation, "max_copies must be in [", solver.max_copies, ", ", solver.slots,
-                "] for this placement, but is ", *width);
+    fail(operation, "max_copies must be in [", solver.max_copies, ", ", solver.slots,
+         "] for this placement, but is ", *width);
   }
   solver.max_copies = static_cast<int>(width.value_or(solver.max_copies));
   return solver;
@@ -33,24 +33,24 @@ balance::Solver place(const char* operation, const View& placement, int64_t rank
 balance::Solver place_any(const char* operation, const View& placement, int64_t ranks,
                           std::optional<int64_t> experts, std::optional<int64_t> width) {
   if (placement.shape.count != 1) {
-    check::fail(operation, "placement must have shape [slots], but has ", placement.shape);
+    fail(operation, "placement must have shape [slots], but has ", placement.shape);
   }
   balance::require_ranks(operation, placement.shape[0], ranks);
-  check::require_sound(operation, "placement", placement);
+  arrays::require_sound(operation, "placement", placement);
   if (!placement.location.on_gpu()) {
     return place(operation, placement, ranks, experts, width);
   }
-  check::require_adjacent_columns(operation, "placement", placement);
+  arrays::require_adjacent_columns(operation, "placement", placement);
   std::vector<int64_t> copy(placement.shape[0]);
-  device::default_gpu(operation, placement.location.gpu)
+  backend::default_gpu(operation, placement.location.gpu)
       .copy(copy.data(), placement.data, copy.size() * size_of(placement.dtype),
             placement.location.stream);
   return place(operation, {copy.data(), placement.dtype, placement.shape}, ranks, experts, width);
 }
 
-check::Matrix checked_loads(const char* operation, const View& counts, int experts, int gpu) {
+arrays::Matrix checked_loads(const char* operation, const View& counts, int experts, int gpu) {
   balance::require_shape(operation, "counts", counts, {experts}, gpu);
-  const check::Matrix loads(counts);
+  const arrays::Matrix loads(counts);
   for (int expert = 0; expert < experts && loads.gpu == kHost; ++expert) {
     balance::read_load(operation, "counts", loads, 0, expert);
   }
@@ -78,7 +78,7 @@ void Balancer::update(const View& placement) {
   balance::Solver solver = place_any("update", placement, ranks(), experts(), state_->fixed_width);
   const std::lock_guard turn(state_->turn());
   state_->gpu.update(solver);
-  const std::lock_guard gate(device::fork_gate());
+  const std::lock_guard gate(parallel::fork_gate());
   state_->max_copies = solver.max_copies;
   std::swap(state_->solver, solver);
   ++state_->updates;
@@ -112,21 +112,21 @@ void Balancer::solve(const View& counts, Objective objective, const SplitView& o
   const balance::Solver& solver = state_->solver;
   const int gpu = counts.location.gpu;
   balance::require_shape("solve", "counts", counts, {experts()}, gpu);
-  const solve::SplitWriter writer(out, solver.graph(), solver.max_copies, gpu);
-  check::Outputs("solve", {{"out.quotas", out.quotas},
-                           {"out.rank_loads", out.rank_loads},
-                           {"out.peak", out.peak},
-                           {"out.probabilities", out.probabilities}})
+  const balance::SplitWriter writer(out, solver.graph(), solver.max_copies, gpu);
+  arrays::Outputs("solve", {{"out.quotas", out.quotas},
+                            {"out.rank_loads", out.rank_loads},
+                            {"out.peak", out.peak},
+                            {"out.probabilities", out.probabilities}})
       .require_apart("counts", counts);
   if (gpu != kHost) {
     cuda::Queue queue = state_->gpu.open("solve", solver, counts.location);
     state_->gpu.launch(
-        queue, cuda::Solve{{state_->gpu.tables()}, check::Matrix(counts), objective, writer});
+        queue, cuda::Solve{{state_->gpu.tables()}, arrays::Matrix(counts), objective, writer});
     return;
   }
-  const device::IeeeMode mode;
-  balance::read_counts("solve", check::Matrix(counts), 0, state_->counts.data());
-  writer.write<rules::Solo>(state_->solve(objective));
+  const parallel::IeeeMode mode;
+  balance::read_counts("solve", arrays::Matrix(counts), 0, state_->counts.data());
+  writer.write<parallel::Solo>(state_->solve(objective));
 }
 
 Split Balancer::solve(const View& counts, Objective objective) {
@@ -145,11 +145,11 @@ Split Balancer::solve(const View& counts, Objective objective) {
 
 Dims Balancer::program_shape() const {
   const std::lock_guard turn(state_->turn());
-  const int m = solve::program_rows(state_->solver.graph());
-  const int n = solve::program_columns(state_->solver.graph());
-  if (m > solve::kMostRows || n > solve::kMostColumns) {
-    check::fail("linear_program", "a program may have 4096 rows and 16384 columns, but this has ",
-                m, " and ", n);
+  const int m = balance::program_rows(state_->solver.graph());
+  const int n = balance::program_columns(state_->solver.graph());
+  if (m > balance::kMostRows || n > balance::kMostColumns) {
+    fail("linear_program", "a program may have 4096 rows and 16384 columns, but this has ", m,
+         " and ", n);
   }
   return {m, n};
 }
@@ -167,34 +167,34 @@ LinearProgram Balancer::linear_program(const View& counts) const {
 void Balancer::linear_program(const View& counts, const ProgramView& out) const {
   constexpr const char* kOperation = "linear_program";
   const std::lock_guard turn(state_->turn());
-  const device::IeeeMode mode;
+  const parallel::IeeeMode mode;
   const balance::Solver& solver = state_->solver;
   const int gpu = counts.location.gpu;
-  const check::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
-  const solve::ProgramWriter writer(out, solver.graph(), gpu);
-  check::Outputs(kOperation, {{"out.a", out.a}, {"out.b", out.b}, {"out.c", out.c}})
+  const arrays::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
+  const balance::ProgramWriter writer(out, solver.graph(), gpu);
+  arrays::Outputs(kOperation, {{"out.a", out.a}, {"out.b", out.b}, {"out.c", out.c}})
       .require_apart("counts", counts);
   if (gpu != kHost) {
     cuda::Queue queue = state_->gpu.open(kOperation, solver, counts.location);
     state_->gpu.launch(queue, cuda::WriteProgram{{state_->gpu.tables()}, loads, writer});
-  } else if (solve::is_load(solve::total_load(loads))) {
-    writer.write<rules::Solo>(solver.graph(), loads);
+  } else if (balance::is_load(balance::total_load(loads))) {
+    writer.write<parallel::Solo>(solver.graph(), loads);
   } else {
-    check::fail(kOperation, "counts must have a finite sum");
+    fail(kOperation, "counts must have a finite sum");
   }
 }
 
 void Balancer::probabilities_from(const View& x, const View& counts, const MutableView& out) const {
   constexpr const char* kOperation = "probabilities_from";
   const std::lock_guard turn(state_->turn());
-  const device::IeeeMode mode;
+  const parallel::IeeeMode mode;
   const balance::Solver& solver = state_->solver;
   const int gpu = x.location.gpu;
-  check::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
-  balance::require_shape(kOperation, "x", x, {solve::program_columns(solver.graph())}, gpu);
-  const check::Matrix solution(x);
-  const solve::ShareWriter writer(kOperation, "out", out, solver.experts, solver.max_copies, gpu);
-  const check::Outputs outputs(kOperation, {{"out", out}});
+  arrays::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
+  balance::require_shape(kOperation, "x", x, {balance::program_columns(solver.graph())}, gpu);
+  const arrays::Matrix solution(x);
+  const balance::ShareWriter writer(kOperation, "out", out, solver.experts, solver.max_copies, gpu);
+  const arrays::Outputs outputs(kOperation, {{"out", out}});
   outputs.require_apart("x", x);
   outputs.require_apart("counts", counts);
   if (gpu != kHost) {
@@ -204,11 +204,11 @@ void Balancer::probabilities_from(const View& x, const View& counts, const Mutab
     return;
   }
   for (int i = 0; i < solver.graph().shared_slots(); ++i) {
-    if (!rules::is_finite(solution.real(0, i))) {
-      check::fail(kOperation, "x must be a solution, but entry ", i, " is ", solution.real(0, i));
+    if (!numerics::is_finite(solution.real(0, i))) {
+      fail(kOperation, "x must be a solution, but entry ", i, " is ", solution.real(0, i));
     }
   }
-  writer.write<rules::Solo>(solver.graph(), solution, loads);
+  writer.write<parallel::Solo>(solver.graph(), solution, loads);
 }
 
 }  // namespace lotcast

@@ -31,7 +31,7 @@ struct State {
   // Fills the solver's quotas with tokens, from `counts`.
   MinPeak solve(Objective objective) {
     MinPeak solved = solver.start();
-    solved.solve<rules::Solo>(objective, counts.data(), active.data());
+    solved.solve<parallel::Solo>(objective, counts.data(), active.data());
     return solved;
   }
 
@@ -44,10 +44,10 @@ struct State {
   std::vector<int64_t> counts, active;
   std::vector<int64_t> mine;  // This rank's counts, after one for the pads.
   std::vector<int64_t> source, before;
-  std::vector<solve::Hand> cursors;  // Each expert's current hand, after one for the pads.
-  std::vector<solve::Hand> hands;
+  std::vector<balance::Hand> cursors;  // Each expert's current hand, after one for the pads.
+  std::vector<balance::Hand> hands;
   GpuTables gpu;
-  mesh::Exchange exchange;
+  parallel::Exchange exchange;
 
   // A call that a fork cut short may have left the exchange half resized, so the child forgets it.
   // The other arrays keep their sizes, and `update` holds off a fork.
@@ -56,7 +56,7 @@ struct State {
   }
 
  private:
-  device::ForkSafe<std::mutex> turn_;
+  parallel::ForkSafe<std::mutex> turn_;
 };
 
 }  // namespace lotcast::balance

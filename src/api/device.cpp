@@ -18,7 +18,7 @@ std::string simd_name(const cpu::Kernels* kernels) {
 
 class Opener {
  public:
-  Opener(device::State& state, const WarningHandler& warn) : state_(state), warn_(warn) {}
+  Opener(backend::State& state, const WarningHandler& warn) : state_(state), warn_(warn) {}
 
   void choose_backend() {
     const DeviceSettings& requested = state_.requested;
@@ -34,7 +34,7 @@ class Opener {
     if (requested.backend == "cuda") {
       fall_back(no_gpu, "the CPU");
     } else if (requested.index != 0 && (state_.closable || requested.backend == "cpu")) {
-      fall_back(check::text("there is no CPU device ", requested.index), "device 0");
+      fall_back(text("there is no CPU device ", requested.index), "device 0");
     } else if (requested.backend == "auto") {
       state_.reasons.push_back(no_gpu + ", so auto is the CPU");
     }
@@ -60,7 +60,7 @@ class Opener {
  private:
   void fall_back(const std::string& reason, const std::string& instead) {
     if (!state_.requested.allow_fallback) {
-      check::fail<std::runtime_error>("open_device", reason, ", and allow_fallback is off");
+      fail<std::runtime_error>("open_device", reason, ", and allow_fallback is off");
     }
     state_.reasons.push_back(reason + "; using " + instead);
     if (warn_) {
@@ -70,12 +70,12 @@ class Opener {
     }
   }
 
-  device::State& state_;
+  backend::State& state_;
   const WarningHandler& warn_;
 };
 
 Device open(const DeviceConfig& config, const WarningHandler& warn, bool closable) {
-  auto state = std::make_shared<device::State>();
+  auto state = std::make_shared<backend::State>();
   state->requested = config.settings();
   state->closable = closable;
   Opener opener(*state, warn);
@@ -91,16 +91,16 @@ Device open_device(const DeviceConfig& config, const WarningHandler& warn) {
 }
 
 const Device& default_device() {
-  return device::once([] { return open(DeviceConfig::from_env(), {}, false); });
+  return parallel::once([] { return open(DeviceConfig::from_env(), {}, false); });
 }
 
-cuda::Gpu& device::gpu_for(const char* operation, const State& state, int index) {
+cuda::Gpu& backend::gpu_for(const char* operation, const State& state, int index) {
   if (state.gpu && state.gpu->index == index) {
     return *state.gpu;
   }
   if (state.closable) {
-    check::fail<TypeError>(operation, "the arrays are on GPU ", index, ", but the device is ",
-                           state.gpu ? check::text("GPU ", state.gpu->index) : "the CPU");
+    fail<TypeError>(operation, "the arrays are on GPU ", index, ", but the device is ",
+                    state.gpu ? text("GPU ", state.gpu->index) : "the CPU");
   }
   static auto& others = *new std::map<int, std::shared_ptr<cuda::Gpu>>();
   static std::mutex turn;
@@ -112,8 +112,7 @@ cuda::Gpu& device::gpu_for(const char* operation, const State& state, int index)
     std::string why_not;
     gpu = cuda::open_gpu(settings, why_not);
     if (!gpu) {
-      check::fail<std::runtime_error>(operation, "the arrays are on GPU ", index, ", but ",
-                                      why_not);
+      fail<std::runtime_error>(operation, "the arrays are on GPU ", index, ", but ", why_not);
     }
   }
   return *gpu;
@@ -127,15 +126,15 @@ Device& Device::operator=(Device&& other) noexcept {
   return *this;
 }
 
-const std::shared_ptr<device::State>& Device::state() const {
+const std::shared_ptr<backend::State>& Device::state() const {
   if (!state_) {
-    check::fail<std::runtime_error>("Device", "the device was moved from");
+    fail<std::runtime_error>("Device", "the device was moved from");
   }
   return state_;
 }
 
 DeviceDescription Device::describe() const {
-  const device::Use use("describe", *state());
+  const backend::Use use("describe", *state());
   utsname system{};
   uname(&system);
   DeviceDescription description = {state_->requested,

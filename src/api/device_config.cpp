@@ -61,9 +61,9 @@ class Reader {
     if (std::find(all.begin(), all.end(), value) == all.end()) {
       std::string names;
       for (const std::string_view name : all) {
-        names += check::text(names.empty() ? "" : ", ", name);
+        names += text(names.empty() ? "" : ", ", name);
       }
-      check::fail(kOperation, name_, " must be one of ", names, ", but is \"", given, '"');
+      fail(kOperation, name_, " must be one of ", names, ", but is \"", given, '"');
     }
   }
 
@@ -72,8 +72,7 @@ class Reader {
     const char* end = given.data() + given.size();
     const auto [stop, error] = std::from_chars(given.data(), end, value);
     if (error != std::errc() || stop != end || value < least || value > most) {
-      check::fail(kOperation, name_, " must be an integer in [", least, ", ", most, "], but is ",
-                  given);
+      fail(kOperation, name_, " must be an integer in [", least, ", ", most, "], but is ", given);
     }
   }
 

@@ -12,7 +12,7 @@ constexpr const char* kOperation = "dispatch_probability";
 // For each expert, the replicas that can be drawn.
 class Table {
  public:
-  cpu::ReplicaTable fill(const solve::Replicas& replicas) {
+  cpu::ReplicaTable fill(const balance::Replicas& replicas) {
     // Few replicas have any probability after an exact solve, so a narrow table is tried first.
     for (width_ = 4; !fill_rows(replicas);) {
       width_ *= 2;
@@ -22,9 +22,9 @@ class Table {
 
  private:
   // False if a row does not fit.
-  bool fill_rows(const solve::Replicas replicas) {
+  bool fill_rows(const balance::Replicas replicas) {
     totals_.assign(replicas.slots.rows + 1, 0);
-    sums_.assign(totals_.size() * width_, rules::kNotANumber);
+    sums_.assign(totals_.size() * width_, numerics::kNotANumber);
     slots_.assign(totals_.size() * (width_ + 1), -1);
     for (int64_t expert = 0; expert < replicas.slots.rows; ++expert) {
       const int64_t row = expert + 1;
@@ -37,11 +37,11 @@ class Table {
         }
       });
       if (!total.valid) {
-        check::fail(kOperation, "probabilities must be finite and at least 0, but expert ", expert,
-                    " has ", total.sum);
+        fail(kOperation, "probabilities must be finite and at least 0, but expert ", expert,
+             " has ", total.sum);
       }
       if (total.count == 0) {
-        check::fail(kOperation, "each expert must have a slot, but expert ", expert, " has none");
+        fail(kOperation, "each expert must have a slot, but expert ", expert, " has none");
       }
       if (total.count > width_ + 1) {
         return false;
@@ -71,7 +71,7 @@ const float* given_uniforms(const View& given, std::vector<float>& copy) {
   const int64_t size = given.shape.product();
   const auto* values = static_cast<const float*>(given.data);
   if (given.dtype != DType::float32 || given.strides != View(values, given.shape).strides) {
-    const check::Matrix from(given);
+    const arrays::Matrix from(given);
     copy.resize(size);
     for (int64_t row = 0, i = 0; row < from.rows; ++row) {
       for (int64_t column = 0; column < from.columns; ++column) {
@@ -80,31 +80,30 @@ const float* given_uniforms(const View& given, std::vector<float>& copy) {
     }
     values = copy.data();
   }
-  if (!device::default_kernels().all_shares(values, size)) {
+  if (!backend::default_kernels().all_shares(values, size)) {
     const float* bad =
         std::find_if(values, values + size, [](float u) { return !(u >= 0 && u <= 1); });
-    check::fail(kOperation, "random_vals must be in [0, 1], but entry ", bad - values, " is ",
-                *bad);
+    fail(kOperation, "random_vals must be in [0, 1], but entry ", bad - values, " is ", *bad);
   }
   return values;
 }
 
-const float* drawn_uniforms(check::Seeds seeds, int64_t size, std::vector<float>& out) {
+const float* drawn_uniforms(arrays::Seeds seeds, int64_t size, std::vector<float>& out) {
   seeds.draw_entropy();
-  const rules::Noise noise = seeds.noise(0);
+  const numerics::Noise noise = seeds.noise(0);
   out.resize(size + 3);
   for (int64_t i = 0; i < size; i += 4) {
-    const rules::PhiloxWords x = solve::replica_words(noise, i);
+    const numerics::PhiloxWords x = balance::replica_words(noise, i);
     float* to = out.data() + i;
     for (const uint64_t word : {x.w0, x.w1, x.w2, x.w3}) {
-      *to++ = solve::replica_uniform(word);
+      *to++ = balance::replica_uniform(word);
     }
   }
   return out.data();
 }
 
 void dispatch_on_gpu(const Location& where, cuda::Dispatch kernel) {
-  cuda::Queue queue(kOperation, device::default_gpu(kOperation, where.gpu), where.stream);
+  cuda::Queue queue(kOperation, backend::default_gpu(kOperation, where.gpu), where.stream);
   queue.stage("probabilities", kernel.replicas.probabilities);
   queue.stage("replicas", kernel.replicas.slots);
   queue.stage("random_vals", kernel.uniforms);
@@ -120,28 +119,27 @@ void dispatch_on_gpu(const Location& where, cuda::Dispatch kernel) {
 
 void dispatch_probability(const View& ids, const View& probabilities, const View& replicas,
                           const DispatchOptions& options, const MutableView& out) {
-  const device::IeeeMode mode;
+  const parallel::IeeeMode mode;
   const int gpu = ids.location.gpu;
   if (replicas.shape.count != 2 || replicas.shape[0] < 0 || replicas.shape[1] < 1 ||
       replicas.shape[0] > balance::kMaxSlots || replicas.shape[1] > balance::kMaxSlots) {
-    check::fail(kOperation, "replicas must have shape [experts, max_copies], but has ",
-                replicas.shape);
+    fail(kOperation, "replicas must have shape [experts, max_copies], but has ", replicas.shape);
   }
-  check::require_readable(kOperation, "replicas", replicas, gpu);
+  arrays::require_readable(kOperation, "replicas", replicas, gpu);
   balance::require_shape(kOperation, "probabilities", probabilities, replicas.shape, gpu);
-  const solve::Replicas given = {check::Matrix(probabilities), check::Matrix(replicas)};
-  check::require_ids(kOperation, "replicas", given.slots, balance::kMaxSlots);
+  const balance::Replicas given = {arrays::Matrix(probabilities), arrays::Matrix(replicas)};
+  arrays::require_ids(kOperation, "replicas", given.slots, balance::kMaxSlots);
   const balance::Ids checked(kOperation, ids, {}, replicas.shape[0]);
-  const check::Seeds seeds(kOperation, options, 1, gpu);
+  const arrays::Seeds seeds(kOperation, options, 1, gpu);
   const View random_vals = shaped_like(ids, options.random_vals);
   if (random_vals.present) {
     balance::require_shape(kOperation, "random_vals", random_vals, ids.shape, gpu);
     if (options.seed.present() || options.position.present() || options.stream.present()) {
-      check::fail(kOperation, "random_vals takes the place of seed, position and stream, so they ",
-                  "must be absent");
+      fail(kOperation, "random_vals takes the place of seed, position and stream, so they ",
+           "must be absent");
     }
   }
-  const check::Outputs outputs = checked.require_output(out);
+  const arrays::Outputs outputs = checked.require_output(out);
   const auto apart = [&](const char* name, const auto& input) {
     outputs.require_apart(name, input);
   };
@@ -150,8 +148,8 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
   apart("random_vals", random_vals);
   seeds.each_array(apart);
   if (gpu != kHost) {
-    const check::Matrix uniforms =
-        random_vals.present ? check::Matrix(random_vals) : check::Matrix();
+    const arrays::Matrix uniforms =
+        random_vals.present ? arrays::Matrix(random_vals) : arrays::Matrix();
     if (checked.size() > 0) {
       dispatch_on_gpu(ids.location,
                       {cuda::IdArray(ids), cuda::IdArray(out), given, uniforms, seeds, nullptr});
@@ -164,8 +162,8 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
   const float* uniforms = random_vals.present ? given_uniforms(random_vals, memory)
                                               : drawn_uniforms(seeds, checked.size(), memory);
   checked.write_runs(out, [&](const cpu::Numbers& run, int64_t place, void* slots) {
-    device::default_kernels().draw_replicas(filled, run, uniforms + place, slots,
-                                            out.strides.back());
+    backend::default_kernels().draw_replicas(filled, run, uniforms + place, slots,
+                                             out.strides.back());
   });
 }
 

@@ -8,20 +8,20 @@ namespace {
 template <class T>
 void write_rows(sampling::Job& job, const ValuesView& out) {
   if (job.batch.sharded()) {
-    check::fail(job.operation(), "logits must be whole rows, but are sharded");
+    fail(job.operation(), "logits must be whole rows, but are sharded");
   }
-  const Dims batch = check::leading(job.batch.shape());
-  const int64_t width = steps::values_for<T>(job.batch.columns());
-  const steps::ValuesWriter<T> writer(job.operation(), batch, check::appended(batch, width), out,
-                                      job.gpu());
-  check::require_adjacent_columns(job.operation(), "out", out.values);
+  const Dims batch = arrays::leading(job.batch.shape());
+  const int64_t width = sampling::values_for<T>(job.batch.columns());
+  const sampling::ValuesWriter<T> writer(job.operation(), batch, arrays::appended(batch, width),
+                                         out, job.gpu());
+  arrays::require_adjacent_columns(job.operation(), "out", out.values);
   job.start({.whole_sets = true}, sampling::outputs_of(job.operation(), out));
   if (job.gpu() == kHost) {
     sampling::CpuJob cpu(job);
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
       cpu::EditedRow row = cpu.whole_row(worker, {index});
       write_kept_set(row, job.request.plan(index), job.batch.vocab(), width, writer,
-                     sampling::Place{index});
+                     sampling::SoloPlace{index});
     });
   } else if (job.tasks() > 0) {
     sampling::GpuJob gpu(job, -1);

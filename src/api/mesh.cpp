@@ -11,12 +11,12 @@ namespace lotcast {
 Mesh::Mesh(Extents shape) : shape_(std::move(shape)) {
   constexpr int64_t kMostDevices = int64_t{1} << 16;
   if (shape_.empty()) {
-    check::fail("Mesh", "shape must have at least one axis, but has none");
+    fail("Mesh", "shape must have at least one axis, but has none");
   }
   for (const int64_t extent : shape_) {
     if (extent < 1 || extent > kMostDevices / size_) {
-      check::fail("Mesh", "shape must be positive, with at most ", kMostDevices,
-                  " devices in all, but has an axis of ", extent);
+      fail("Mesh", "shape must be positive, with at most ", kMostDevices,
+           " devices in all, but has an axis of ", extent);
     }
     size_ *= extent;
   }
@@ -25,8 +25,7 @@ Mesh::Mesh(Extents shape) : shape_(std::move(shape)) {
 Mesh Mesh::first(Extents shape) const {
   Mesh part(std::move(shape));
   if (part.size() > size_) {
-    check::fail("distribute", "shape may use the mesh's ", size_, " devices, but needs ",
-                part.size());
+    fail("distribute", "shape may use the mesh's ", size_, " devices, but needs ", part.size());
   }
   return part;
 }
@@ -39,18 +38,17 @@ Layout::Layout(Extents array_shape, Mesh on, std::vector<Placement> per_axis)
     : shape(std::move(array_shape)), mesh(std::move(on)), placements(std::move(per_axis)) {
   const int64_t dims = std::ssize(shape);
   if (placements.size() != mesh.shape().size()) {
-    check::fail("distribute", "placements must have one entry for each of the mesh's ",
-                mesh.shape().size(), " axes, but has ", placements.size());
+    fail("distribute", "placements must have one entry for each of the mesh's ",
+         mesh.shape().size(), " axes, but has ", placements.size());
   }
   if (std::any_of(shape.begin(), shape.end(), [](int64_t extent) { return extent < 0; })) {
-    check::fail("distribute", "the array's shape must not be negative");
+    fail("distribute", "the array's shape must not be negative");
   }
   boxes = {{Extents(dims), shape}};
   for (size_t axis = 0; axis < placements.size(); ++axis) {
     const std::optional<int64_t> given = placements[axis].dim;
     if (given && (*given < -dims || *given >= dims)) {
-      check::fail("distribute", "Shard(", *given, ") must name one of the array's ", dims,
-                  " dimensions");
+      fail("distribute", "Shard(", *given, ") must name one of the array's ", dims, " dimensions");
     }
     // Each axis cuts what the earlier ones left, into chunks of the rounded-up size.
     const int64_t parts = mesh.shape()[axis];
@@ -83,7 +81,7 @@ int64_t Layout::place_in_whole(const Box& box, int64_t place_in_box) const {
 
 Logits::Logits(const Layout& layout, std::span<const View> shards) {
   if (shards.size() != layout.boxes.size()) {
-    check::fail("Logits", "there must be a shard for each of ", layout.boxes.size(), " devices");
+    fail("Logits", "there must be a shard for each of ", layout.boxes.size(), " devices");
   }
   for (size_t device = 0; device < shards.size(); ++device) {
     add(layout, device, shards[device]);
@@ -92,7 +90,7 @@ Logits::Logits(const Layout& layout, std::span<const View> shards) {
 
 Dims Logits::dims_of(const Extents& extents) {
   if (extents.empty()) {
-    check::fail("Logits", "the array must have a dimension");
+    fail("Logits", "the array must have a dimension");
   }
   Dims dims;
   for (const int64_t extent : extents) {

@@ -33,33 +33,33 @@ Packing plan(const Layer& layer, const Sizes& sizes, PlacementPolicy policy) {
 }
 
 Sizes check_sizes(const View& loads, const PlacementOptions& options) {
-  check::require_sound(kOperation, "loads", loads);
+  arrays::require_sound(kOperation, "loads", loads);
   const int64_t experts = loads.shape.count > 0 ? loads.shape.back() : 0;
   if (experts < 1) {
-    check::fail(kOperation, "loads must have shape [layers, experts], [steps, layers, experts] or ",
-                "[experts], but has ", loads.shape);
+    fail(kOperation, "loads must have shape [layers, experts], [steps, layers, experts] or ",
+         "[experts], but has ", loads.shape);
   }
   balance::require_ranks(kOperation, options.slots, options.ranks);
   if (options.slots < experts || options.ranks > 4096) {
-    check::fail(kOperation, "there must be a slot for each of ", experts, " experts, on at most ",
-                "4096 ranks, but there are ", options.slots, " slots on ", options.ranks);
+    fail(kOperation, "there must be a slot for each of ", experts, " experts, on at most ",
+         "4096 ranks, but there are ", options.slots, " slots on ", options.ranks);
   }
-  if (const int64_t layers = check::matrix_at(loads, 0).rows; layers > 4096) {
-    check::fail(kOperation, "loads may have 4096 layers, but has ", layers);
+  if (const int64_t layers = arrays::matrix_at(loads, 0).rows; layers > 4096) {
+    fail(kOperation, "loads may have 4096 layers, but has ", layers);
   }
   const bool by_node = options.nodes >= 1 && options.groups % options.nodes == 0;
   if (options.nodes < 1 || options.groups < 1 ||
       (by_node && (options.ranks % options.nodes != 0 || experts % options.groups != 0))) {
-    check::fail(kOperation, "nodes must divide the ", options.ranks, " ranks and groups the ",
-                experts, " experts, but they are ", options.nodes, " and ", options.groups);
+    fail(kOperation, "nodes must divide the ", options.ranks, " ranks and groups the ", experts,
+         " experts, but they are ", options.nodes, " and ", options.groups);
   }
   const Sizes sizes = {static_cast<int>(experts), static_cast<int>(options.slots),
                        static_cast<int>(options.ranks),
                        by_node ? static_cast<int>(options.nodes) : 1,
                        by_node ? static_cast<int>(options.groups) : 1};
   if (sizes.slots / sizes.ranks > sizes.experts / sizes.nodes) {
-    check::fail(kOperation, "a rank may have a slot for each of its node's ",
-                sizes.experts / sizes.nodes, " experts, but has ", sizes.slots / sizes.ranks);
+    fail(kOperation, "a rank may have a slot for each of its node's ", sizes.experts / sizes.nodes,
+         " experts, but has ", sizes.slots / sizes.ranks);
   }
   return sizes;
 }
@@ -67,11 +67,11 @@ Sizes check_sizes(const View& loads, const PlacementOptions& options) {
 }  // namespace
 
 std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& options) {
-  const device::IeeeMode mode;
+  const parallel::IeeeMode mode;
   const Sizes sizes = check_sizes(loads, options);
   const int64_t steps = loads.shape.count == 3 ? loads.shape[0] : 1;
-  check::require_at(kOperation, "loads", loads.location.gpu, kHost);
-  const int64_t layers = check::matrix_at(loads, 0).rows;
+  arrays::require_at(kOperation, "loads", loads.location.gpu, kHost);
+  const int64_t layers = arrays::matrix_at(loads, 0).rows;
   if (options.previous.present) {
     balance::require_shape(kOperation, "previous", options.previous,
                            loads.shape.count == 1 ? Dims{sizes.slots} : Dims{layers, sizes.slots},
@@ -83,19 +83,19 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
   for (int64_t layer = 0; layer < layers; ++layer) {
     Loads& sums = given[layer].loads;
     for (int64_t step = 0; step < steps; ++step) {
-      device::Interruptible::checkpoint(sizes.experts);
-      const check::Matrix table = check::matrix_at(loads, step);
+      parallel::Interruptible::checkpoint(sizes.experts);
+      const arrays::Matrix table = arrays::matrix_at(loads, step);
       for (int expert = 0; expert < sizes.experts; ++expert) {
         sums[expert] += balance::read_load(kOperation, "loads", table, layer, expert) * scale;
       }
     }
     if (options.previous.present) {
       given[layer].previous = balance::read_placement(
-          kOperation, "previous", check::Matrix(options.previous), layer, sizes.experts);
+          kOperation, "previous", arrays::Matrix(options.previous), layer, sizes.experts);
     }
   }
   std::vector<int32_t> placement(layers * sizes.slots);
-  device::parallel_for(default_device().state()->threads(), layers, [&](int, int64_t layer) {
+  parallel::parallel_for(default_device().state()->threads(), layers, [&](int, int64_t layer) {
     std::ranges::copy(plan(given[layer], sizes, options.policy).flat(),
                       placement.begin() + layer * sizes.slots);
   });

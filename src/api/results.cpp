@@ -16,7 +16,7 @@ MutableView resized(std::vector<T>& vector, const Dims& shape, bool wanted = tru
 
 template <class T>
 ValuesView resized(Values<T>& result, const Dims& logits, const Dims& shape) {
-  return {resized(result.values, shape), resized(result.status, check::leading(logits))};
+  return {resized(result.values, shape), resized(result.status, arrays::leading(logits))};
 }
 
 const char* cause_of(Status status) {
@@ -41,8 +41,8 @@ const char* cause_of(Status status) {
 }  // namespace
 
 DrawShape::DrawShape(const Dims& logits, const PerRow& logprobs_option, bool drafts)
-    : tokens(check::leading(logits)),
-      status(drafts ? check::leading(tokens) : tokens),
+    : tokens(arrays::leading(logits)),
+      status(drafts ? arrays::leading(tokens) : tokens),
       drafts(drafts) {
   const char* operation = drafts ? "verify" : "sample";
   sampling::check_shape(operation, "logits", logits, drafts);
@@ -51,7 +51,7 @@ DrawShape::DrawShape(const Dims& logits, const PerRow& logprobs_option, bool dra
   // An array asks for the same results whatever its values, so that `out` can be reused.
   logprobs =
       largest >= 0 || logprobs_option.size() != PerRow::kScalar || logprobs_option.gpu() != kHost;
-  top = check::appended(tokens, std::max<int64_t>(largest, 0));
+  top = arrays::appended(tokens, std::max<int64_t>(largest, 0));
 }
 
 DrawView Draw::resize(const DrawShape& shape) {
@@ -66,7 +66,7 @@ DrawView Draw::resize(const DrawShape& shape) {
 }
 
 Dims mask_shape(const Dims& logits) {
-  return check::appended(check::leading(logits), (logits.back() + 31) / 32);
+  return arrays::appended(arrays::leading(logits), (logits.back() + 31) / 32);
 }
 
 void check_status(std::span<const Status> status, const char* operation) {
@@ -77,8 +77,8 @@ void check_status(std::span<const Status> status, const char* operation) {
   }
   const char* cause = cause_of(*first);
   const auto count = std::count_if(first, status.end(), bad);
-  check::fail<std::domain_error>(operation, "row ", first - status.begin(), " ", cause,
-                                 count > 1 ? check::text(" (", count, " bad rows in all)") : "");
+  fail<std::domain_error>(operation, "row ", first - status.begin(), " ", cause,
+                          count > 1 ? text(" (", count, " bad rows in all)") : "");
 }
 
 Draw Sampler::sample(const Logits& logits, const SampleOptions& options) {
@@ -103,7 +103,7 @@ Draw Sampler::verify(const Logits& logits, const Drafts& drafts, const SampleOpt
 Values<float> Sampler::score(const Logits& logits, const View& tokens,
                              const SampleOptions& options) {
   sampling::check_shape("score", "logits", logits.shape, false);
-  sampling::read_scored(check::leading(logits.shape), tokens, logits.location.gpu);
+  sampling::read_scored(arrays::leading(logits.shape), tokens, logits.location.gpu);
   Values<float> result;
   score(logits, tokens, options, resized(result, logits.shape, tokens.shape));
   return result;

@@ -7,14 +7,14 @@ namespace lotcast {
 
 void Sampler::sample(const Logits& logits, const SampleOptions& options, const DrawView& out) {
   sampling::Job job("sample", *context_, logits, options, false);
-  const steps::DrawWriter writer("sample", {logits.shape, options.logprobs, false}, out,
-                                 options.bad_token, job.gpu());
+  const sampling::DrawWriter writer("sample", {logits.shape, options.logprobs, false}, out,
+                                    options.bad_token, job.gpu());
   job.start({.draws = true}, sampling::outputs_of("sample", out));
   if (job.gpu() == kHost) {
     sampling::CpuJob cpu(job);
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
-      cpu.with_row(worker, {index}, [&](auto& row, const steps::RowTask& task) {
-        sample_row(row, task, writer, sampling::Place{index});
+      cpu.with_row(worker, {index}, [&](auto& row, const sampling::RowTask& task) {
+        sample_row(row, task, writer, sampling::SoloPlace{index});
       });
     });
   } else if (job.tasks() > 0) {
@@ -30,10 +30,10 @@ void Sampler::sample_from_probs(const View& probs, const ProbsOptions& options,
   sampling::Call call(kOperation, *context_, options.device);
   sampling::Batch batch(kOperation, "probs", probs, false);
   batch.limit(call, options.valid_vocab_size, batch.columns());
-  check::Seeds seeds(kOperation, options, batch.rows(), batch.gpu());
-  const steps::DrawWriter writer(kOperation, {probs.shape, {}, false}, out, options.bad_token,
-                                 batch.gpu());
-  const check::Outputs outputs = sampling::outputs_of(kOperation, out);
+  arrays::Seeds seeds(kOperation, options, batch.rows(), batch.gpu());
+  const sampling::DrawWriter writer(kOperation, {probs.shape, {}, false}, out, options.bad_token,
+                                    batch.gpu());
+  const arrays::Outputs outputs = sampling::outputs_of(kOperation, out);
   const auto inputs = [&](const auto& require) {
     require("probs", probs);
     seeds.each_array(require);
@@ -45,8 +45,8 @@ void Sampler::sample_from_probs(const View& probs, const ProbsOptions& options,
     call.for_each_row(
         batch.rows(), {.width = batch.vocab()}, [&](const cpu::Worker& worker, int64_t index) {
           const cpu::ProbabilityRow row(worker, batch.slice(index));
-          const double uniform = rules::cdf_uniform(seeds.noise(index), options.nextn);
-          writer.write(sampling::Place{index}, row.status(),
+          const double uniform = numerics::cdf_uniform(seeds.noise(index), options.nextn);
+          writer.write(sampling::SoloPlace{index}, row.status(),
                        row.status() == Status::ok ? row.draw(uniform) : -1);
         });
   } else if (batch.rows() > 0) {
@@ -61,18 +61,18 @@ void Sampler::sample_from_probs(const View& probs, const ProbsOptions& options,
 void Sampler::score(const Logits& logits, const View& tokens, const SampleOptions& options,
                     const ValuesView& out) {
   sampling::Job job("score", *context_, logits, options, false);
-  const Dims batch = check::leading(logits.shape);
+  const Dims batch = arrays::leading(logits.shape);
   job.request.scored = sampling::read_scored(batch, tokens, job.gpu());
-  const steps::ValuesWriter<float> writer("score", batch, tokens.shape, out, job.gpu());
+  const sampling::ValuesWriter<float> writer("score", batch, tokens.shape, out, job.gpu());
   sampling::require_mode_for_options(options, job.request);
   job.start({.scores = true, .whole_sets = job.request.mode == LogprobsMode::processed},
             sampling::outputs_of("score", out));
   if (job.gpu() == kHost) {
     sampling::CpuJob cpu(job);
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
-      cpu.with_row(worker, {index}, [&](auto& row, const steps::RowTask& task) {
-        score_row(row, task, steps::numbers(job.request.scored, index), writer,
-                  sampling::Place{index});
+      cpu.with_row(worker, {index}, [&](auto& row, const sampling::RowTask& task) {
+        score_row(row, task, sampling::numbers(job.request.scored, index), writer,
+                  sampling::SoloPlace{index});
       });
     });
   } else if (job.tasks() > 0) {

@@ -6,7 +6,7 @@ namespace {
 
 void require_within(const char* name, std::optional<int64_t> value, int64_t most) {
   if (value && (*value < 1 || *value > most)) {
-    check::fail("Sampler", name, " must be in [1, ", most, "], but is ", *value);
+    fail("Sampler", name, " must be in [1, ", most, "], but is ", *value);
   }
 }
 
@@ -26,7 +26,7 @@ Sampler::Sampler(const SamplerConfig& config) : Sampler() {
   context_->config = config;
   context_->config.device = nullptr;  // The state outlives the handle, and says when it is closed.
   context_->device = config.device != nullptr ? config.device->state() : nullptr;
-  context_->workspace = device::Workspace(config.buffer);
+  context_->workspace = parallel::Workspace(config.buffer);
 }
 
 Sampler::Sampler(Sampler&&) noexcept = default;
@@ -61,7 +61,7 @@ size_t Sampler::buffer_bytes(const SamplerConfig& config) {
   const cpu::Scratch largest({width, width, width, kDrafts, 0, true, true, true, true}, nullptr);
   const Device& device = config.device != nullptr ? *config.device : default_device();
   const int64_t threads = std::min<int64_t>(device.state()->threads(), config.max_batch_size);
-  return largest.bytes * static_cast<size_t>(threads) + device::Workspace::kAlignment;
+  return largest.bytes * static_cast<size_t>(threads) + parallel::Workspace::kAlignment;
 }
 
 }  // namespace lotcast

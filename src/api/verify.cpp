@@ -14,7 +14,7 @@ std::optional<sampling::Batch> checked_probs(const sampling::Job& job, const Vie
   }
   const Dims shape = {job.batch.rows(), job.batch.nodes() - 1, job.batch.total_columns()};
   if (probs.shape != shape) {
-    check::fail("verify", "draft_probs must have shape ", shape, ", but has ", probs.shape);
+    fail("verify", "draft_probs must have shape ", shape, ", but has ", probs.shape);
   }
   if (shape[1] == 0) {
     return std::nullopt;
@@ -24,17 +24,18 @@ std::optional<sampling::Batch> checked_probs(const sampling::Job& job, const Vie
   return batch;
 }
 
-void verify_on_cpu(sampling::Job& job, const View& draft_probs, const steps::DrawWriter& writer) {
+void verify_on_cpu(sampling::Job& job, const View& draft_probs,
+                   const sampling::DrawWriter& writer) {
   sampling::CpuJob cpu(job);
   const std::optional<sampling::Batch> probs = checked_probs(job, draft_probs);
-  const steps::DraftTree& tree = job.request.tree;
+  const sampling::DraftTree& tree = job.request.tree;
   cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
     int32_t* path = worker.scratch.path;
-    tree.walk<rules::Solo>(index, writer, path, [&](sampling::Place place, int32_t node) {
-      const steps::Node at = {index, node, {path, false, place.step}};
+    tree.walk<parallel::Solo>(index, writer, path, [&](sampling::SoloPlace place, int32_t node) {
+      const sampling::Node at = {index, node, {path, false, place.step}};
       const int32_t draft = probs && node < tree.size() ? tree.token(index, node) : -1;
       if (draft < 0) {
-        return cpu.with_row(worker, at, [&](auto& row, const steps::RowTask& task) {
+        return cpu.with_row(worker, at, [&](auto& row, const sampling::RowTask& task) {
           return sample_row(row, task, writer, place);
         });
       }
@@ -51,13 +52,13 @@ void Sampler::verify(const Logits& logits, const Drafts& drafts, const SampleOpt
                      const DrawView& out) {
   sampling::Job job("verify", *context_, logits, options, true);
   job.request.tree = {drafts, job.batch.rows(), job.batch.nodes(), job.gpu()};
-  const steps::DrawWriter writer("verify", {logits.shape, options.logprobs, true}, out,
-                                 options.bad_token, job.gpu());
-  const check::Outputs outputs = sampling::outputs_of("verify", out);
+  const sampling::DrawWriter writer("verify", {logits.shape, options.logprobs, true}, out,
+                                    options.bad_token, job.gpu());
+  const arrays::Outputs outputs = sampling::outputs_of("verify", out);
   if (drafts.probs.present) {
-    check::require_sound("verify", "draft_probs", drafts.probs);
+    arrays::require_sound("verify", "draft_probs", drafts.probs);
     outputs.require_apart("draft_probs", drafts.probs);
-    check::require_at("verify", "draft_probs", drafts.probs.location.gpu, job.gpu());
+    arrays::require_at("verify", "draft_probs", drafts.probs.location.gpu, job.gpu());
   }
   job.start({.draws = true, .whole_rows = drafts.probs.present}, outputs);
   if (job.gpu() == kHost) {

@@ -6,7 +6,7 @@
 #include "arrays/fail.h"
 #include "arrays/matrix.h"
 
-namespace lotcast::check {
+namespace lotcast::arrays {
 
 inline bool is_integer(DType dtype) {
   return dtype >= DType::int32 && dtype <= DType::uint64;
@@ -141,4 +141,4 @@ inline void require_adjacent_columns(const char* operation, const char* name, co
   }
 }
 
-}  // namespace lotcast::check
+}  // namespace lotcast::arrays

@@ -3,39 +3,40 @@
 
 #include <type_traits>
 
+#include "numerics/floats.h"
 #include "parallel/team.h"
 
-namespace lotcast::rules {
+namespace lotcast::arrays {
 
 class Digest {
  public:
   template <class... Numbers>
-  LOTCAST_SHARED Digest& add(Numbers... numbers) {
+  LOTCAST_HD Digest& add(Numbers... numbers) {
     ((value_ = mix(value_ ^ bits(numbers))), ...);
     return *this;
   }
 
   // Adds entry(i) for each i below `size`. Each is mixed with its place and then summed, so a team
   // can share the work.
-  template <class Team = Solo, class Entry>
-  LOTCAST_SHARED Digest& add_each(int64_t size, const Entry& entry) {
+  template <class Team = parallel::Solo, class Entry>
+  LOTCAST_HD Digest& add_each(int64_t size, const Entry& entry) {
     uint64_t sum = 0;
-    share_out<Team>(size, [&](int64_t i) { sum += mix(mix(i + 1) ^ bits(entry(i))); });
+    parallel::share_out<Team>(size, [&](int64_t i) { sum += mix(mix(i + 1) ^ bits(entry(i))); });
     return add(size, size > 0 ? Team::sum(sum) : 0);
   }
 
-  LOTCAST_SHARED uint64_t value() const { return value_; }
+  LOTCAST_HD uint64_t value() const { return value_; }
 
  private:
   template <class Number>
-  LOTCAST_SHARED static uint64_t bits(Number number) {
+  LOTCAST_HD static uint64_t bits(Number number) {
     if constexpr (std::is_floating_point_v<Number>) {
-      return bit_cast<uint64_t>(double{number} + 0.0);
+      return numerics::bit_cast<uint64_t>(double{number} + 0.0);
     } else {
       return static_cast<uint64_t>(number);
     }
   }
-  LOTCAST_SHARED static uint64_t mix(uint64_t word) {
+  LOTCAST_HD static uint64_t mix(uint64_t word) {
     word *= 0x9E3779B97F4A7C15;
     return word ^ word >> 29;
   }
@@ -43,4 +44,4 @@ class Digest {
   uint64_t value_ = 1;
 };
 
-}  // namespace lotcast::rules
+}  // namespace lotcast::arrays

@@ -23,8 +23,6 @@ inline std::ostream& operator<<(std::ostream& out, const Dims& dims) {
   return out << ']';
 }
 
-namespace check {
-
 template <class... Parts>
 std::string text(const Parts&... parts) {
   std::ostringstream out;
@@ -38,5 +36,4 @@ template <class Error = std::invalid_argument, class... Parts>
   throw Error(text(operation, ": ", parts...));
 }
 
-}  // namespace check
 }  // namespace lotcast

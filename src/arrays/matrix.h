@@ -6,10 +6,10 @@
 #include "lotcast/view.h"
 #include "numerics/scalar.h"
 
-namespace lotcast::check {
+namespace lotcast::arrays {
 
 // The 64 bits of an integer, with the sign extended if it has one.
-LOTCAST_SHARED uint64_t read_bits(const void* from, DType dtype) {
+LOTCAST_HD uint64_t read_bits(const void* from, DType dtype) {
   if (dtype == DType::int32) {
     return static_cast<uint64_t>(int64_t{*static_cast<const int32_t*>(from)});
   }
@@ -18,21 +18,21 @@ LOTCAST_SHARED uint64_t read_bits(const void* from, DType dtype) {
 }
 
 // An unsigned value past the signed range reads as the largest signed one.
-LOTCAST_SHARED int64_t read_integer(const void* from, DType dtype) {
+LOTCAST_HD int64_t read_integer(const void* from, DType dtype) {
   const auto value = static_cast<int64_t>(read_bits(from, dtype));
   return dtype == DType::uint64 && value < 0 ? std::numeric_limits<int64_t>::max() : value;
 }
 
-LOTCAST_SHARED double read_real(const void* from, DType dtype) {
+LOTCAST_HD double read_real(const void* from, DType dtype) {
   switch (dtype) {
     case DType::float64:
       return *static_cast<const double*>(from);
     case DType::float32:
       return *static_cast<const float*>(from);
     case DType::bfloat16:
-      return rules::widen_bfloat(*static_cast<const uint16_t*>(from));
+      return numerics::widen_bfloat(*static_cast<const uint16_t*>(from));
     case DType::float16:
-      return rules::widen_half(*static_cast<const uint16_t*>(from));
+      return numerics::widen_half(*static_cast<const uint16_t*>(from));
     default:
       return static_cast<double>(read_integer(from, dtype));
   }
@@ -50,7 +50,7 @@ struct Matrix {
 
   Matrix() = default;
   // For a view of at most two dimensions.
-  LOTCAST_SHARED explicit Matrix(const View& view)
+  LOTCAST_HD explicit Matrix(const View& view)
       : data(static_cast<const char*>(view.data)),
         dtype(view.dtype),
         rows(view.shape.count == 2 ? view.shape[0] : 1),
@@ -63,19 +63,19 @@ struct Matrix {
     return View(data, dtype, {rows, columns}, {row_stride, column_stride}).at({gpu});
   }
 
-  LOTCAST_SHARED const void* address(int64_t row, int64_t column = 0) const {
+  LOTCAST_HD const void* address(int64_t row, int64_t column = 0) const {
     return data + (row * row_stride + column * column_stride) * size_of(dtype);
   }
-  LOTCAST_SHARED int64_t integer(int64_t row, int64_t column) const {
+  LOTCAST_HD int64_t integer(int64_t row, int64_t column) const {
     return read_integer(address(row, column), dtype);
   }
-  LOTCAST_SHARED double real(int64_t row, int64_t column) const {
+  LOTCAST_HD double real(int64_t row, int64_t column) const {
     return read_real(address(row, column), dtype);
   }
 };
 
 // One matrix of a view that may have a dimension in front.
-LOTCAST_SHARED Matrix matrix_at(const View& view, int64_t index) {
+LOTCAST_HD Matrix matrix_at(const View& view, int64_t index) {
   if (view.shape.count < 3) {
     return Matrix(view);
   }
@@ -87,8 +87,8 @@ LOTCAST_SHARED Matrix matrix_at(const View& view, int64_t index) {
 }
 
 // Id -1 pads.
-LOTCAST_SHARED bool is_id(int64_t id, int64_t limit) {
+LOTCAST_HD bool is_id(int64_t id, int64_t limit) {
   return id >= -1 && id < limit;
 }
 
-}  // namespace lotcast::check
+}  // namespace lotcast::arrays

@@ -3,7 +3,7 @@
 
 #include "arrays/checks.h"
 
-namespace lotcast::check {
+namespace lotcast::arrays {
 
 // A result array, of exactly the type and shape that the call writes.
 template <class T>
@@ -33,8 +33,8 @@ class Output {
     }
   }
 
-  LOTCAST_SHARED bool present() const { return data_ != nullptr; }
-  LOTCAST_SHARED T& operator()(int64_t row, int64_t j = 0, int64_t k = 0) const {
+  LOTCAST_HD bool present() const { return data_ != nullptr; }
+  LOTCAST_HD T& operator()(int64_t row, int64_t j = 0, int64_t k = 0) const {
     return data_[row * strides_[0] + j * strides_[1] + k * strides_[2]];
   }
 
@@ -43,4 +43,4 @@ class Output {
   std::array<int64_t, 4> strides_{};
 };
 
-}  // namespace lotcast::check
+}  // namespace lotcast::arrays

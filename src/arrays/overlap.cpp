@@ -6,7 +6,7 @@
 
 #include "arrays/fail.h"
 
-namespace lotcast::check {
+namespace lotcast::arrays {
 namespace {
 
 // The addresses that an array lies between. They are equal if it is empty.
@@ -131,4 +131,4 @@ void Outputs::compare(const char* name, const View& other, bool may_be_same) con
   }
 }
 
-}  // namespace lotcast::check
+}  // namespace lotcast::arrays

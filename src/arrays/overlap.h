@@ -6,7 +6,7 @@
 
 #include "arrays/matrix.h"
 
-namespace lotcast::check {
+namespace lotcast::arrays {
 
 // Whether some byte is in both. Views that only interleave, as two columns of a table do, have
 // none.
@@ -58,4 +58,4 @@ class Outputs {
   int size_ = 0;
 };
 
-}  // namespace lotcast::check
+}  // namespace lotcast::arrays

@@ -3,14 +3,14 @@
 
 #include "arrays/checks.h"
 
-namespace lotcast::check {
+namespace lotcast::arrays {
 
-LOTCAST_SHARED float real_at(const PerRow& values, int64_t row, float otherwise) {
+LOTCAST_HD float real_at(const PerRow& values, int64_t row, float otherwise) {
   return values.present() ? static_cast<float>(read_real(values.address(row), values.dtype()))
                           : otherwise;
 }
 
-LOTCAST_SHARED int64_t integer_at(const PerRow& values, int64_t row, int64_t otherwise) {
+LOTCAST_HD int64_t integer_at(const PerRow& values, int64_t row, int64_t otherwise) {
   return values.present() ? read_integer(values.address(row), values.dtype()) : otherwise;
 }
 
@@ -91,4 +91,4 @@ class PerRowChecker {
   int gpu_;
 };
 
-}  // namespace lotcast::check
+}  // namespace lotcast::arrays

@@ -8,7 +8,7 @@
 #include "arrays/per_row.h"
 #include "numerics/noise.h"
 
-namespace lotcast::check {
+namespace lotcast::arrays {
 
 // A system call each time, so that a forked child cannot repeat its parent.
 inline uint64_t fresh_entropy() {
@@ -40,7 +40,7 @@ struct Seeds {
   }
 
   template <class Require>
-  LOTCAST_SHARED void each_rule(Require& require) const {
+  LOTCAST_HD void each_rule(Require& require) const {
     require.integers("seed", seed, "", [](int64_t) { return true; });
     require.integers("position", position, "in [0, 2^62)",
                      [](int64_t value) { return value >= 0 && value >> 62 == 0; });
@@ -64,12 +64,12 @@ struct Seeds {
     }
   }
 
-  LOTCAST_SHARED bool seeded() const { return seed.present(); }
-  LOTCAST_SHARED uint64_t entropy_bits() const {
+  LOTCAST_HD bool seeded() const { return seed.present(); }
+  LOTCAST_HD uint64_t entropy_bits() const {
     return entropy.present() ? read_bits(entropy.address(0), entropy.dtype()) : 0;
   }
 
-  LOTCAST_SHARED rules::Noise noise(int64_t row, int64_t depth = 0) const {
+  LOTCAST_HD numerics::Noise noise(int64_t row, int64_t depth = 0) const {
     const int64_t default_stream = seed.size() == PerRow::kScalar ? row : 0;
     // With no seed, rows must differ even if their streams are equal. No sequence is 2^40 long.
     const int64_t apart = !seeded() && stream.present() ? row << 40 : 0;
@@ -79,4 +79,4 @@ struct Seeds {
   }
 };
 
-}  // namespace lotcast::check
+}  // namespace lotcast::arrays

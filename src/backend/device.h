@@ -12,7 +12,7 @@
 #include "parallel/fork.h"
 #include "parallel/threads.h"
 
-namespace lotcast::device {
+namespace lotcast::backend {
 
 struct State {
   DeviceSettings requested;
@@ -22,10 +22,10 @@ struct State {
   std::shared_ptr<cuda::Gpu> gpu;
   bool closable = true;  // The default device is not, so its calls take no lock.
   std::atomic<bool> closed = false;
-  ForkSafe<std::shared_mutex> calls;
+  parallel::ForkSafe<std::shared_mutex> calls;
 
   int threads() const {
-    return opened.threads != 0 ? static_cast<int>(opened.threads) : default_threads();
+    return opened.threads != 0 ? static_cast<int>(opened.threads) : parallel::default_threads();
   }
 };
 
@@ -48,7 +48,7 @@ class Use {
       lock_.lock();
     }
     if (state.closed) {
-      check::fail<std::runtime_error>(operation, "the device is closed");
+      fail<std::runtime_error>(operation, "the device is closed");
     }
   }
 
@@ -56,4 +56,4 @@ class Use {
   std::shared_lock<std::shared_mutex> lock_;
 };
 
-}  // namespace lotcast::device
+}  // namespace lotcast::backend

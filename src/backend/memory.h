@@ -12,19 +12,19 @@ namespace lotcast::sampling {
 
 struct ShardState {
   std::vector<const Logits::Piece*> pieces;
-  mesh::Exchange summaries;
-  mesh::Exchange answers;
-  mesh::Exchange slices;
-  steps::Messages messages;
-  std::vector<steps::Merged> merged;
-  std::vector<steps::Candidates> candidates;
+  parallel::Exchange summaries;
+  parallel::Exchange answers;
+  parallel::Exchange slices;
+  sampling::Messages messages;
+  std::vector<sampling::Merged> merged;
+  std::vector<sampling::Candidates> candidates;
   std::vector<std::byte> whole_rows;
   std::map<int, int64_t> widest_slices;  // On a GPU, by the size of the group.
 
   size_t held_bytes() const {
     return summaries.held_bytes() + answers.held_bytes() + slices.held_bytes() +
-           merged.capacity() * sizeof(steps::Merged) +
-           candidates.capacity() * sizeof(steps::Candidates) + whole_rows.capacity();
+           merged.capacity() * sizeof(sampling::Merged) +
+           candidates.capacity() * sizeof(sampling::Candidates) + whole_rows.capacity();
   }
 };
 

@@ -31,47 +31,47 @@ auto on_one_placement(const Balancer& balancer, const Call& call) {
 // For an input of a call that runs on this GPU, or on the host.
 inline void require_shape(const char* operation, const char* name, const View& view,
                           const Dims& shape, int gpu) {
-  check::require_readable(operation, name, view, gpu);
+  arrays::require_readable(operation, name, view, gpu);
   if (!view.present || view.shape != shape) {
-    check::fail(operation, name, " must have shape ", shape, ", but has ", view.shape);
+    fail(operation, name, " must have shape ", shape, ", but has ", view.shape);
   }
 }
 
 inline void require_ranks(const char* operation, int64_t slots, int64_t ranks) {
   if (slots < 1 || slots > kMaxSlots || ranks < 1 || slots % ranks != 0) {
-    check::fail(operation, "the ranks must divide the slots, of which there may be 1 to ",
-                kMaxSlots, ", but there are ", slots, " slots and ", ranks, " ranks");
+    fail(operation, "the ranks must divide the slots, of which there may be 1 to ", kMaxSlots,
+         ", but there are ", slots, " slots and ", ranks, " ranks");
   }
 }
 
-inline double read_load(const char* operation, const char* name, const check::Matrix& loads,
+inline double read_load(const char* operation, const char* name, const arrays::Matrix& loads,
                         int64_t row, int64_t expert) {
   const double load = loads.real(row, expert);
-  if (!solve::is_load(load)) {
-    check::fail(operation, name, " must be finite and at least 0, but row ", row, " has ", load,
-                " for expert ", expert);
+  if (!is_load(load)) {
+    fail(operation, name, " must be finite and at least 0, but row ", row, " has ", load,
+         " for expert ", expert);
   }
   return load;
 }
 
-inline void read_counts(const char* operation, const check::Matrix& counts, int64_t row,
+inline void read_counts(const char* operation, const arrays::Matrix& counts, int64_t row,
                         int64_t* out) {
-  if (check::is_integer(counts.dtype)) {
+  if (arrays::is_integer(counts.dtype)) {
     uint64_t seen = 0;
-    check::with_integers(counts.address(row), counts.dtype, [&, from = counts](const auto* first) {
+    arrays::with_integers(counts.address(row), counts.dtype, [&, from = counts](const auto* first) {
       for (int64_t i = 0; i < from.columns; ++i) {
         seen |= out[i] = static_cast<int64_t>(first[i * from.column_stride]);
       }
     });
-    if (seen >> solve::kCountBits == 0) {
+    if (seen >> kCountBits == 0) {
       return;
     }
   }
   for (int64_t expert = 0; expert < counts.columns; ++expert) {
     const double count = read_load(operation, "counts", counts, row, expert);
-    if (!solve::is_count(count)) {
-      check::fail(operation, "counts must be whole and below 2^", solve::kCountBits,
-                  ", but expert ", expert, " has ", count);
+    if (!is_count(count)) {
+      fail(operation, "counts must be whole and below 2^", kCountBits, ", but expert ", expert,
+           " has ", count);
     }
     out[expert] = static_cast<int64_t>(count);
   }
@@ -79,15 +79,16 @@ inline void read_counts(const char* operation, const check::Matrix& counts, int6
 
 // One row of a placement, with no pad.
 inline std::vector<int32_t> read_placement(const char* operation, const char* name,
-                                           const check::Matrix& ids, int64_t row, int64_t experts) {
-  check::require_at(operation, name, ids.gpu, kHost);
-  check::require_integers(operation, name, ids.dtype);
+                                           const arrays::Matrix& ids, int64_t row,
+                                           int64_t experts) {
+  arrays::require_at(operation, name, ids.gpu, kHost);
+  arrays::require_integers(operation, name, ids.dtype);
   std::vector<int32_t> placement(ids.columns);
   for (int64_t slot = 0; slot < ids.columns; ++slot) {
     const int64_t expert = ids.integer(row, slot);
     if (expert < 0 || expert >= experts) {
-      check::fail(operation, name, " must hold experts in [0, ", experts, "), but slot ", slot,
-                  " has ", expert);
+      fail(operation, name, " must hold experts in [0, ", experts, "), but slot ", slot, " has ",
+           expert);
     }
     placement[slot] = static_cast<int32_t>(expert);
   }
@@ -95,12 +96,11 @@ inline std::vector<int32_t> read_placement(const char* operation, const char* na
 }
 
 inline void require_ids_shape(const char* operation, const View& ids) {
-  check::require_sound(operation, "topk_ids", ids);
+  arrays::require_sound(operation, "topk_ids", ids);
   if ((ids.shape.count != 1 && ids.shape.count != 2) || ids.shape.product() > int64_t{1} << 30) {
-    check::fail(
-        operation,
-        "topk_ids must have shape [tokens, k] or [tokens], with at most 2^30 entries, but has ",
-        ids.shape);
+    fail(operation,
+         "topk_ids must have shape [tokens, k] or [tokens], with at most 2^30 entries, but has ",
+         ids.shape);
   }
 }
 
@@ -111,23 +111,23 @@ class Ids {
       : operation_(operation), view_(ids) {
     require_ids_shape(operation, ids);
     if (ids.dtype != DType::int32 && ids.dtype != DType::int64) {
-      check::fail<TypeError>(operation, "topk_ids must be int32 or int64, but is ", ids.dtype);
+      fail<TypeError>(operation, "topk_ids must be int32 or int64, but is ", ids.dtype);
     }
-    check::PerRowChecker(operation, 1, ids.location.gpu)
+    arrays::PerRowChecker(operation, 1, ids.location.gpu)
         .integers("valid_rows", valid_rows, "", [](int64_t) { return true; });
     valid_rows_ =
-        valid_rows.gpu() == kHost ? check::integer_at(valid_rows, 0, ids.shape[0]) : ids.shape[0];
+        valid_rows.gpu() == kHost ? arrays::integer_at(valid_rows, 0, ids.shape[0]) : ids.shape[0];
     if (valid_rows_ < 0 || valid_rows_ > ids.shape[0]) {
-      check::fail(operation, "valid_rows must be in [0, ", ids.shape[0], "], but is ", valid_rows_);
+      fail(operation, "valid_rows must be in [0, ", ids.shape[0], "], but is ", valid_rows_);
     }
     if (ids.location.on_gpu()) {
       return;
     }
     for_each_run(view_, [&](const cpu::Numbers& run, int64_t, int64_t) {
-      if (!device::default_kernels().ids_within(run, experts)) {
+      if (!backend::default_kernels().ids_within(run, experts)) {
         View valid = view_;
         valid.shape.values[0] = valid_rows_;
-        check::require_ids(operation, "topk_ids", check::Matrix(valid), experts);
+        arrays::require_ids(operation, "topk_ids", arrays::Matrix(valid), experts);
       }
     });
   }
@@ -148,11 +148,11 @@ class Ids {
   }
 
   // The result may replace the ids exactly in place.
-  check::Outputs require_output(const MutableView& out) const {
+  arrays::Outputs require_output(const MutableView& out) const {
     typed([&]<class Id>(const Id*) {
-      check::Output<Id>(operation_, "out", out, view_.shape, 1, view_.location.gpu);
+      arrays::Output<Id>(operation_, "out", out, view_.shape, 1, view_.location.gpu);
     });
-    const check::Outputs outputs(operation_, {{"out", out}});
+    const arrays::Outputs outputs(operation_, {{"out", out}});
     outputs.require_apart_or_same("topk_ids", view_);
     return outputs;
   }
@@ -162,7 +162,7 @@ class Ids {
   template <class Write>
   void write_runs(const MutableView& out, const Write& write) const {
     typed([&]<class Id>(const Id*) {
-      const check::Output<Id> rows(operation_, "out", out, view_.shape, 1, view_.location.gpu);
+      const arrays::Output<Id> rows(operation_, "out", out, view_.shape, 1, view_.location.gpu);
       for_each_run(out, [&](const cpu::Numbers& run, int64_t place, int64_t to) {
         write(run, place, static_cast<Id*>(out.data) + to);
       });

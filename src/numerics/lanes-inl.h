@@ -41,11 +41,11 @@ LOTCAST_LANES Floats widen_half(Words half) {
 // Adds a bias. -inf wins over +inf, so a ban holds and no edit makes a NaN.
 LOTCAST_LANES Floats shifted(Floats logit, Floats amount) {
   const Floats sum = logit + amount;
-  return choose(sum >= floats(-rules::kInfinity), sum, floats(-rules::kInfinity));
+  return choose(sum >= floats(-numerics::kInfinity), sum, floats(-numerics::kInfinity));
 }
 
 // `seen` is twice the token's count after the prompt, plus 1 if it is in the history at all.
-LOTCAST_LANES Floats penalised(Floats logit, const rules::Penalties& penalties, Words seen) {
+LOTCAST_LANES Floats penalised(Floats logit, const numerics::Penalties& penalties, Words seen) {
   const Floats zero = floats(0.0F);
   const Floats repetition = choose(to_floats(seen) > zero, floats(penalties.repetition), floats(1));
   const Floats count = to_floats(shift_right<1>(seen));
@@ -55,7 +55,7 @@ LOTCAST_LANES Floats penalised(Floats logit, const rules::Penalties& penalties, 
 }
 
 // log2 of a token's weight.
-LOTCAST_LANES Floats exponent(const rules::Scale& scale, Floats logit) {
+LOTCAST_LANES Floats exponent(const numerics::Scale& scale, Floats logit) {
   if (scale.plain) {
     return (logit - floats(scale.max)) * floats(scale.slope);
   }
@@ -95,14 +95,15 @@ LOTCAST_LANES SplitMass split_weight(Floats weight) {
 }
 
 LOTCAST_LANES SplitMass split_mass(Floats token_exponent) {
-  return split_weight(power_of_two<20>(larger(token_exponent, floats(rules::kMasslessExponent))));
+  return split_weight(
+      power_of_two<20>(larger(token_exponent, floats(numerics::kMasslessExponent))));
 }
 
 // The mass of `count` tokens, at most 1,024, from the wrapped sums of their halves.
-LOTCAST_LANES rules::Mass join_mass(uint32_t high, uint32_t low, uint32_t count) {
-  const uint32_t whole = high - count * rules::bit_cast<uint32_t>(kRoundToInteger);
-  const uint32_t part = low - count * rules::bit_cast<uint32_t>(kRoundToTwentyBits);
-  return (rules::Mass{whole} << 20) + static_cast<rules::Mass>(static_cast<int32_t>(part));
+LOTCAST_LANES numerics::Mass join_mass(uint32_t high, uint32_t low, uint32_t count) {
+  const uint32_t whole = high - count * numerics::bit_cast<uint32_t>(kRoundToInteger);
+  const uint32_t part = low - count * numerics::bit_cast<uint32_t>(kRoundToTwentyBits);
+  return (numerics::Mass{whole} << 20) + static_cast<numerics::Mass>(static_cast<int32_t>(part));
 }
 
 // The unrounded weight at an exponent.

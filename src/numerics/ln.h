@@ -2,12 +2,12 @@
 // every machine. libm's does not.
 #pragma once
 
-#include "parallel/portable.h"
+#include "numerics/floats.h"
 
-namespace lotcast::rules {
+namespace lotcast::numerics {
 
 // For positive normal x. Relative error is below 1e-15, also next to x = 1.
-LOTCAST_SHARED double ln(double x) {
+LOTCAST_HD double ln(double x) {
   // Write x = m * 2^e with m in [sqrt(1/2), sqrt(2)); then ln m = 2 atanh((m - 1) / (m + 1)).
   constexpr int64_t kRootHalf = 0x3fe6a09e667f3bcd;
   const auto bits = bit_cast<int64_t>(x);
@@ -22,4 +22,4 @@ LOTCAST_SHARED double ln(double x) {
   return static_cast<double>(e) * kLn2 + s * (2.0 + (even * s2 + odd * s4));
 }
 
-}  // namespace lotcast::rules
+}  // namespace lotcast::numerics

@@ -8,7 +8,7 @@
 #include "numerics/ln.h"
 #include "numerics/scalar.h"
 
-namespace lotcast::rules {
+namespace lotcast::numerics {
 
 inline constexpr int kBlockSize = 64;
 
@@ -28,17 +28,17 @@ enum Purpose : uint32_t {
   kReplicaDraw = 5U << 28,
 };
 
-LOTCAST_SHARED PhiloxWords random_words(const Noise& noise, uint32_t counter) {
+LOTCAST_HD PhiloxWords random_words(const Noise& noise, uint32_t counter) {
   return philox({counter, noise.stream, noise.position, noise.position >> 32}, noise.seed);
 }
 
 // Two blocks share a counter: the even one takes words 0 and 1, the odd one words 2 and 3.
-LOTCAST_SHARED uint32_t block_counter(uint32_t id) {
+LOTCAST_HD uint32_t block_counter(uint32_t id) {
   return kBlockDraw + id / (2 * kBlockSize);
 }
 
 // A block has 16 counters, and slot s takes word s / 16 of counter s % 16.
-LOTCAST_SHARED uint32_t slot_counter(uint32_t id) {
+LOTCAST_HD uint32_t slot_counter(uint32_t id) {
   return kSlotDraw + id / kBlockSize * 16 + id % 16;
 }
 
@@ -50,8 +50,7 @@ struct TokenBits {
 };
 
 // From the words of the token's block counter and of its slot counter.
-LOTCAST_SHARED TokenBits token_bits(const PhiloxWords& block, const PhiloxWords& slots,
-                                    uint32_t id) {
+LOTCAST_HD TokenBits token_bits(const PhiloxWords& block, const PhiloxWords& slots, uint32_t id) {
   const bool odd = (id & kBlockSize) != 0;
   const Wides low = (id & 16) != 0 ? slots.w1 : slots.w0;
   const Wides high = (id & 16) != 0 ? slots.w3 : slots.w2;
@@ -60,13 +59,13 @@ LOTCAST_SHARED TokenBits token_bits(const PhiloxWords& block, const PhiloxWords&
           static_cast<uint32_t>((id & 32) != 0 ? high : low)};
 }
 
-LOTCAST_SHARED TokenBits token_bits(const Noise& noise, uint32_t id) {
+LOTCAST_HD TokenBits token_bits(const Noise& noise, uint32_t id) {
   return token_bits(random_words(noise, block_counter(id)), random_words(noise, slot_counter(id)),
                     id);
 }
 
 // Positive and finite whatever the bits: the uniforms sit half a step inside (0, 1).
-LOTCAST_SHARED double variate(const TokenBits& bits, uint32_t id) {
+LOTCAST_HD double variate(const TokenBits& bits, uint32_t id) {
   const auto steps = static_cast<int64_t>(uint64_t{bits.lead >> 6} << 26 | bits.trail >> 6);
   const double least = -ln(1.0 - (static_cast<double>(steps) + 0.5) * 0x1p-52) / kBlockSize;
   const double extra = -ln(1.0 - (static_cast<double>(bits.own) + 0.5) * 0x1p-32);
@@ -74,16 +73,16 @@ LOTCAST_SHARED double variate(const TokenBits& bits, uint32_t id) {
 }
 
 // A uniform in (0, 1].
-LOTCAST_SHARED double uniform(const Noise& noise, uint32_t counter) {
+LOTCAST_HD double uniform(const Noise& noise, uint32_t counter) {
   const PhiloxWords x = random_words(noise, counter);
   const uint64_t steps = (x.w0 & 0xFFFFFFFF) ^ (x.w1 & 0xFFFFFFFF) << 21;
   return (static_cast<double>(steps) + 0.5) * 0x1p-53;
 }
 
 // The uniform of sample_from_probs. At stream 0 it is the one that Ascend's sampler makes.
-LOTCAST_SHARED double cdf_uniform(Noise noise, bool nextn) {
+LOTCAST_HD double cdf_uniform(Noise noise, bool nextn) {
   noise.position = 3 * noise.position + (nextn ? 1 : 0);
   return uniform(noise, kInverseCdf);
 }
 
-}  // namespace lotcast::rules
+}  // namespace lotcast::numerics

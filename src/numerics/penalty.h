@@ -1,9 +1,9 @@
 // A row's penalties. numerics/lanes-inl.h applies them.
 #pragma once
 
-#include "parallel/portable.h"
+#include "numerics/floats.h"
 
-namespace lotcast::rules {
+namespace lotcast::numerics {
 
 struct Penalties {
   float repetition = 1.0F;
@@ -11,8 +11,8 @@ struct Penalties {
   float presence = 0.0F;
 };
 
-LOTCAST_SHARED bool any(const Penalties& penalties) {
+LOTCAST_HD bool any(const Penalties& penalties) {
   return penalties.repetition != 1.0F || penalties.frequency != 0.0F || penalties.presence != 0.0F;
 }
 
-}  // namespace lotcast::rules
+}  // namespace lotcast::numerics

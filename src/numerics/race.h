@@ -5,7 +5,7 @@
 #include "numerics/noise.h"
 #include "numerics/rank.h"
 
-namespace lotcast::rules {
+namespace lotcast::numerics {
 
 struct Runner {
   Key key;
@@ -18,7 +18,7 @@ struct Runner {
 // Levels only matter within 64 of 0, where rounding moves a level or a bound by less than 1e-4.
 inline constexpr float kLevelPadding = 0x1p-9F;
 
-LOTCAST_SHARED Runner enter(Key key, const Scale& scale, const TokenBits& bits) {
+LOTCAST_HD Runner enter(Key key, const Scale& scale, const TokenBits& bits) {
   const float logit = logit_of(key);
   const double e = variate(bits, id_of(key));
   const double ln_e = ln(e);
@@ -26,22 +26,22 @@ LOTCAST_SHARED Runner enter(Key key, const Scale& scale, const TokenBits& bits) 
           exponent(scale, logit) - static_cast<float>(ln_e * kLog2E) - kLevelPadding};
 }
 
-LOTCAST_SHARED Runner enter(Key key, const Scale& scale, const Noise& noise) {
+LOTCAST_HD Runner enter(Key key, const Scale& scale, const Noise& noise) {
   return enter(key, scale, token_bits(noise, id_of(key)));
 }
 
 // Scores tie at +inf, and where the temperature is too small to register beside the logit.
-LOTCAST_SHARED bool beats(const Runner& a, const Runner& b) {
+LOTCAST_HD bool beats(const Runner& a, const Runner& b) {
   if (a.score != b.score) {
     return a.score > b.score;
   }
   return a.variate != b.variate ? a.variate < b.variate : id_of(a.key) < id_of(b.key);
 }
 
-LOTCAST_SHARED void challenge(Runner& leader, const Runner& rival) {
+LOTCAST_HD void challenge(Runner& leader, const Runner& rival) {
   if (beats(rival, leader)) {
     leader = rival;
   }
 }
 
-}  // namespace lotcast::rules
+}  // namespace lotcast::numerics

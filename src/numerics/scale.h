@@ -1,9 +1,9 @@
 // How a row's logits become weights: exp((z - max) / T), for any max and any positive T.
 #pragma once
 
-#include "parallel/portable.h"
+#include "numerics/floats.h"
 
-namespace lotcast::rules {
+namespace lotcast::numerics {
 
 // Mass is counted in units of 2^-40 of the heaviest token. Integer sums are the same in any
 // order, so shards and threads need no agreed reduction tree. 2^22 tokens reach at most 2^62.
@@ -22,7 +22,7 @@ struct Scale {
   bool plain;  // The prescale is 1 and the maximum is finite.
 };
 
-LOTCAST_SHARED Scale make_scale(float max, float temperature) {
+LOTCAST_HD Scale make_scale(float max, float temperature) {
   float prescale = 1.0F;
   if (temperature > 0x1p100F) {
     prescale = 0x1p-30F;
@@ -36,8 +36,8 @@ LOTCAST_SHARED Scale make_scale(float max, float temperature) {
 }
 
 // (z - max) / T in float64. Tokens at +inf get 0, and so share the mass.
-LOTCAST_SHARED double log_weight(const Scale& scale, float logit) {
+LOTCAST_HD double log_weight(const Scale& scale, float logit) {
   return logit == scale.max ? 0.0 : (double{logit} - scale.max) / scale.temperature;
 }
 
-}  // namespace lotcast::rules
+}  // namespace lotcast::numerics

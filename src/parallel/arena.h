@@ -5,26 +5,26 @@
 
 #include "parallel/portable.h"
 
-namespace lotcast::rules {
+namespace lotcast::parallel {
 
 // With null memory it only counts the bytes, so one function both sizes a layout and places it.
 class Arena {
  public:
-  LOTCAST_SHARED explicit Arena(std::byte* memory = nullptr, size_t alignment = 16)
+  LOTCAST_HD explicit Arena(std::byte* memory = nullptr, size_t alignment = 16)
       : memory_(memory), alignment_(alignment) {}
 
   template <class T>
-  LOTCAST_SHARED void take(T*& array, int64_t count) {
+  LOTCAST_HD void take(T*& array, int64_t count) {
     array = memory_ == nullptr ? nullptr : reinterpret_cast<T*>(memory_ + bytes_);
     bytes_ += (static_cast<size_t>(count) * sizeof(T) + alignment_ - 1) & ~(alignment_ - 1);
   }
 
   template <class... T>
-  LOTCAST_SHARED void take_each(int64_t count, T*&... arrays) {
+  LOTCAST_HD void take_each(int64_t count, T*&... arrays) {
     (take(arrays, count), ...);
   }
 
-  LOTCAST_SHARED size_t bytes() const { return bytes_; }
+  LOTCAST_HD size_t bytes() const { return bytes_; }
 
  private:
   std::byte* memory_;
@@ -32,4 +32,4 @@ class Arena {
   size_t bytes_ = 0;
 };
 
-}  // namespace lotcast::rules
+}  // namespace lotcast::parallel

@@ -10,7 +10,7 @@
 
 #include "parallel/fork.h"
 
-namespace lotcast::device {
+namespace lotcast::parallel {
 namespace {
 
 // Version 2 has both numbers in one file, and version 1 a file for each.
@@ -103,4 +103,4 @@ bool leave_core(int /*core*/) { return false; }
 
 #endif
 
-}  // namespace lotcast::device
+}  // namespace lotcast::parallel

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-namespace lotcast::device {
+namespace lotcast::parallel {
 
 // OpenMP's current setting for this thread, which torch.set_num_threads also changes, but no more
 // than the process's CPU quota pays for.
@@ -28,4 +28,4 @@ int current_core();
 // Moves this thread to another of its cores. Returns false if it has none.
 bool leave_core(int core);
 
-}  // namespace lotcast::device
+}  // namespace lotcast::parallel

@@ -6,7 +6,7 @@
 
 #include "lotcast/group.h"
 
-namespace lotcast::mesh {
+namespace lotcast::parallel {
 
 // Its buffers are kept from call to call.
 class Exchange {
@@ -51,4 +51,4 @@ class Exchange {
   std::vector<uint64_t> all_;
 };
 
-}  // namespace lotcast::mesh
+}  // namespace lotcast::parallel

@@ -7,7 +7,7 @@
 #include <xmmintrin.h>
 #endif
 
-namespace lotcast::device {
+namespace lotcast::parallel {
 
 // While it lives: round to nearest, subnormals kept, and no traps.
 class IeeeMode {
@@ -57,4 +57,4 @@ class IeeeMode {
   uint64_t saved_;
 };
 
-}  // namespace lotcast::device
+}  // namespace lotcast::parallel

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-namespace lotcast::device {
+namespace lotcast::parallel {
 namespace {
 
 std::atomic<uint32_t> depth = 0;
@@ -24,4 +24,4 @@ std::mutex& fork_gate() {
   return gate;
 }
 
-}  // namespace lotcast::device
+}  // namespace lotcast::parallel

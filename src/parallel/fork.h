@@ -7,7 +7,7 @@
 #include <memory>
 #include <mutex>
 
-namespace lotcast::device {
+namespace lotcast::parallel {
 
 // How many forks lie between the process that loaded the library and this one.
 uint32_t fork_depth();
@@ -56,4 +56,4 @@ const auto& once(const Make& make) {
   return *value;
 }
 
-}  // namespace lotcast::device
+}  // namespace lotcast::parallel

@@ -6,7 +6,7 @@
 #include <functional>
 #include <utility>
 
-namespace lotcast::device {
+namespace lotcast::parallel {
 
 // While it lives, this thread's long calls run `check` every so often. It throws to stop them.
 class Interruptible {
@@ -46,4 +46,4 @@ class Interruptible {
   Clock::time_point due_;
 };
 
-}  // namespace lotcast::device
+}  // namespace lotcast::parallel

@@ -5,28 +5,28 @@
 
 #include "parallel/portable.h"
 
-namespace lotcast::rules {
+namespace lotcast::parallel {
 
 // The team of one, which is how a CPU thread runs that code.
 struct Solo {
-  LOTCAST_SHARED static constexpr int index() { return 0; }
-  LOTCAST_SHARED static constexpr int count() { return 1; }
+  LOTCAST_HD static constexpr int index() { return 0; }
+  LOTCAST_HD static constexpr int count() { return 1; }
   // Each worker then sees what the others wrote before it.
-  LOTCAST_SHARED static void sync() {}
+  LOTCAST_HD static void sync() {}
   template <class T>
-  LOTCAST_SHARED static T sum(T mine) {
+  LOTCAST_HD static T sum(T mine) {
     return mine;
   }
   // Over the workers up to this one.
   template <class T>
-  LOTCAST_SHARED static T running_sum(T mine) {
+  LOTCAST_HD static T running_sum(T mine) {
     return mine;
   }
 };
 
 // Long loops report their work here. A team that can be interrupted may throw.
 template <class Team>
-LOTCAST_SHARED void checkpoint([[maybe_unused]] int64_t work) {
+LOTCAST_HD void checkpoint([[maybe_unused]] int64_t work) {
   if constexpr (requires { Team::checkpoint(work); }) {
     Team::checkpoint(work);
   }
@@ -34,7 +34,7 @@ LOTCAST_SHARED void checkpoint([[maybe_unused]] int64_t work) {
 
 // Calls body(i) once for each i below `size`, on some worker.
 template <class Team, class Size, class Body>
-LOTCAST_SHARED void share_out(Size size, const Body& body) {
+LOTCAST_HD void share_out(Size size, const Body& body) {
   for (Size i = Team::index(); i < size; i += Team::count()) {
     body(i);
   }
@@ -42,10 +42,10 @@ LOTCAST_SHARED void share_out(Size size, const Body& body) {
 
 // The same, as a step of its own: it sees all earlier writes, and all later reads see its own.
 template <class Team, class Size, class Body>
-LOTCAST_SHARED void step(Size size, const Body& body) {
+LOTCAST_HD void step(Size size, const Body& body) {
   Team::sync();
   share_out<Team>(size, body);
   Team::sync();
 }
 
-}  // namespace lotcast::rules
+}  // namespace lotcast::parallel

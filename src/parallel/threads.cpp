@@ -18,7 +18,7 @@
 #include "parallel/fork.h"
 #include "parallel/interrupt.h"
 
-namespace lotcast::device {
+namespace lotcast::parallel {
 namespace {
 
 using namespace std::chrono_literals;
@@ -284,4 +284,4 @@ void run_in_parallel(int threads, int64_t count, LoopBody body, const void* clos
   caller.run(loop);
 }
 
-}  // namespace lotcast::device
+}  // namespace lotcast::parallel

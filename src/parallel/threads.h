@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
-namespace lotcast::device {
+namespace lotcast::parallel {
 
 inline constexpr int kMaxThreadsPerRow = 16;
 
@@ -32,4 +32,4 @@ void parallel_for(int threads, int64_t count, const Body& body) {
   run_in_parallel(threads, count, call, &body);
 }
 
-}  // namespace lotcast::device
+}  // namespace lotcast::parallel

@@ -6,7 +6,7 @@
 
 #include "arrays/fail.h"
 
-namespace lotcast::device {
+namespace lotcast::parallel {
 
 class Workspace {
  public:
@@ -19,8 +19,8 @@ class Workspace {
   std::byte* reserve(const char* operation, size_t bytes) {
     const size_t padded = bytes + kAlignment;
     if (borrowed() && padded > borrowed_.size()) {
-      check::fail(operation, "this call needs a buffer of ", padded,
-                  " bytes, but the Sampler's has ", borrowed_.size());
+      fail(operation, "this call needs a buffer of ", padded, " bytes, but the Sampler's has ",
+           borrowed_.size());
     }
     if (!borrowed() && padded > size_) {
       release();
@@ -47,4 +47,4 @@ class Workspace {
   size_t size_ = 0;
 };
 
-}  // namespace lotcast::device
+}  // namespace lotcast::parallel

@@ -8,17 +8,16 @@ namespace lotcast::sampling {
 void check_shape(const char* operation, const char* name, const Dims& shape, bool has_nodes) {
   const bool negative = shape[0] < 0 || shape[1] < 0 || shape[2] < 0;
   if (negative || (has_nodes ? shape.count != 3 || shape[1] < 1 : shape.count % 3 == 0)) {
-    check::fail(operation, name, " must have shape ", has_nodes ? "[B, n + 1, V]" : "[B, V] or [V]",
-                ", but has ", shape);
+    fail(operation, name, " must have shape ", has_nodes ? "[B, n + 1, V]" : "[B, V] or [V]",
+         ", but has ", shape);
   }
   if (shape.back() > kMaxVocabSize) {
-    check::fail(operation, name, " may have at most ", kMaxVocabSize, " tokens a row, but has ",
-                shape.back());
+    fail(operation, name, " may have at most ", kMaxVocabSize, " tokens a row, but has ",
+         shape.back());
   }
   const int64_t nodes = has_nodes ? shape[1] : 1;
   if (nodes > kMaxBatchSize || (shape.count > 1 && shape[0] > kMaxBatchSize / nodes)) {
-    check::fail(operation, name, " may have at most ", kMaxBatchSize, " rows, but has shape ",
-                shape);
+    fail(operation, name, " may have at most ", kMaxBatchSize, " rows, but has shape ", shape);
   }
 }
 
@@ -26,11 +25,10 @@ namespace {
 
 void check_memory(const char* operation, const char* name, const View& view) {
   if (view.dtype > DType::float16) {
-    check::fail<TypeError>(operation, name, " must be float32, bfloat16 or float16, but is ",
-                           view.dtype);
+    fail<TypeError>(operation, name, " must be float32, bfloat16 or float16, but is ", view.dtype);
   }
-  check::require_sound(operation, name, view);
-  check::require_adjacent_columns(operation, name, view);
+  arrays::require_sound(operation, name, view);
+  arrays::require_adjacent_columns(operation, name, view);
 }
 
 }  // namespace
@@ -47,7 +45,7 @@ Batch::Batch(const char* operation, const Logits& logits, const SampleOptions& o
   check_shape(operation, name_, logits.shape, has_nodes);
   if (options.vocab_offset.has_value() != (options.group != nullptr) ||
       (options.group != nullptr && !logits.pieces.empty())) {
-    check::fail(operation, "group and vocab_offset go together, with this rank's own columns");
+    fail(operation, "group and vocab_offset go together, with this rank's own columns");
   }
   if (!logits.pieces.empty()) {
     arrange(operation, logits.pieces, room);
@@ -56,8 +54,8 @@ Batch::Batch(const char* operation, const Logits& logits, const SampleOptions& o
   check_memory(operation, name_, logits);
   const int64_t offset = options.vocab_offset.value_or(0);
   if (offset < 0 || offset > kMaxVocabSize - columns()) {
-    check::fail(operation, "vocab_offset must be in [0, ", kMaxVocabSize - columns(), "], but is ",
-                offset);
+    fail(operation, "vocab_offset must be in [0, ", kMaxVocabSize - columns(), "], but is ",
+         offset);
   }
   offset_ = static_cast<int32_t>(offset);
 }
@@ -67,7 +65,7 @@ void Batch::arrange(const char* operation, const std::vector<Logits::Piece>& pie
   room.clear();
   for (const Logits::Piece& piece : pieces) {
     check_memory(operation, name_, piece.view);
-    check::require_at(operation, "each shard of logits", piece.view.location.gpu, gpu());
+    arrays::require_at(operation, "each shard of logits", piece.view.location.gpu, gpu());
     if (piece.view.shape.product() > 0) {
       room.push_back(&piece);
     }
@@ -96,8 +94,8 @@ void Batch::arrange(const char* operation, const std::vector<Logits::Piece>& pie
     }
   }
   if (!tiles || (row != rows() && columns() > 0)) {
-    check::fail(operation, "the shards of logits must be of one type and tile ", shape(),
-                ", split only by batch and by vocabulary");
+    fail(operation, "the shards of logits must be of one type and tile ", shape(),
+         ", split only by batch and by vocabulary");
   }
 }
 
@@ -105,19 +103,19 @@ void Batch::limit(const Call& call, std::optional<int64_t> valid_vocab_size, int
   total_ = total;
   const SamplerConfig& config = call.config();
   if (config.vocab_size != 0 && total != config.vocab_size) {
-    check::fail(call.operation(), name_, " must have the Sampler's vocab_size of ",
-                config.vocab_size, " columns, but has ", total);
+    fail(call.operation(), name_, " must have the Sampler's vocab_size of ", config.vocab_size,
+         " columns, but has ", total);
   }
   if (rows() > config.max_batch_size) {
-    check::fail(call.operation(), name_, " may have the Sampler's max_batch_size of ",
-                config.max_batch_size, " rows, but has ", rows());
+    fail(call.operation(), name_, " may have the Sampler's max_batch_size of ",
+         config.max_batch_size, " rows, but has ", rows());
   }
   if (total == 0) {
-    check::fail(call.operation(), name_, " must have at least one column, but has shape ", shape());
+    fail(call.operation(), name_, " must have at least one column, but has shape ", shape());
   }
   const int64_t valid = valid_vocab_size.value_or(config.valid_vocab_size.value_or(total));
   if (valid < 1 || valid > total) {
-    check::fail(call.operation(), "valid_vocab_size must be in [1, ", total, "], but is ", valid);
+    fail(call.operation(), "valid_vocab_size must be in [1, ", total, "], but is ", valid);
   }
   vocab_ = static_cast<int32_t>(valid);
 }

@@ -7,18 +7,18 @@
 #pragma once
 
 #include "lotcast/options.h"
-#include "parallel/portable.h"
+#include "numerics/floats.h"
 
-namespace lotcast::select {
+namespace lotcast::sampling {
 
 inline constexpr int kChunkSize = 512;
 inline constexpr int kChunkColumns = 32;
 
-LOTCAST_SHARED int chunks_of(int size) {
+LOTCAST_HD int chunks_of(int size) {
   return (size + kChunkSize - 1) / kChunkSize;
 }
 
-LOTCAST_SHARED double total_of(const double* sums, int size) {
+LOTCAST_HD double total_of(const double* sums, int size) {
   double total = 0;
   for (int chunk = 0; chunk < chunks_of(size); ++chunk) {
     total += sums[chunk];
@@ -32,7 +32,7 @@ struct Crossing {
   double running;  // The sum before it.
 };
 
-LOTCAST_SHARED Crossing find_chunk(const double* sums, double target) {
+LOTCAST_HD Crossing find_chunk(const double* sums, double target) {
   double running = 0;
   int chunk = 0;
   for (; running + sums[chunk] < target; ++chunk) {
@@ -44,9 +44,8 @@ LOTCAST_SHARED Crossing find_chunk(const double* sums, double target) {
 // The first token whose running sum reaches the target. Never a token at 0: if rounding keeps a
 // chunk's tokens short of the chunk's own sum, its last positive one is drawn.
 template <class Probability>
-LOTCAST_SHARED int find_token(Crossing chunk, int size, double target,
-                              const Probability& probability) {
-  const int end = rules::smaller(size, chunk.first_id + kChunkSize);
+LOTCAST_HD int find_token(Crossing chunk, int size, double target, const Probability& probability) {
+  const int end = numerics::smaller(size, chunk.first_id + kChunkSize);
   int id = chunk.first_id;
   for (; id < end - 1; ++id) {
     chunk.running += probability(id);
@@ -60,16 +59,16 @@ LOTCAST_SHARED int find_token(Crossing chunk, int size, double target,
   return id;
 }
 
-LOTCAST_SHARED Status status_of_total(double total, bool has_negative) {
-  if (has_negative || !(total < rules::kInfinity)) {
+LOTCAST_HD Status status_of_total(double total, bool has_negative) {
+  if (has_negative || !(total < numerics::kInfinity)) {
     return Status::bad_probability;
   }
   return total == 0 ? Status::nothing_to_draw : Status::ok;
 }
 
 // What rejection sampling redraws from: max(p - q, 0), where q is `drafted` times `factor`.
-LOTCAST_SHARED float residual_of(float p, float drafted, double factor) {
-  return rules::larger(p - static_cast<float>(drafted * factor), 0.0F);
+LOTCAST_HD float residual_of(float p, float drafted, double factor) {
+  return numerics::larger(p - static_cast<float>(drafted * factor), 0.0F);
 }
 
-}  // namespace lotcast::select
+}  // namespace lotcast::sampling

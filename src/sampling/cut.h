@@ -5,7 +5,7 @@
 #include "numerics/scalar.h"
 #include "sampling/filters.h"
 
-namespace lotcast::select {
+namespace lotcast::sampling {
 
 // The tokens that may still be the cut. Their logits are in [low, high].
 struct Bracket {
@@ -18,20 +18,21 @@ struct Bracket {
   uint64_t above = 0;  // The count or mass of the tokens before these.
   int stalls = 0;      // How many pivots in a row have removed few tokens.
 
-  LOTCAST_SHARED Key ceiling() const { return rules::key_of(high, 0) + 1; }
+  LOTCAST_HD Key ceiling() const { return numerics::key_of(high, 0) + 1; }
 };
 
 // A logit in (low, high]. The choice affects only the number of passes.
-LOTCAST_SHARED float choose_pivot(const Bracket& bracket, const Scale* scale) {
-  const uint32_t low = rules::to_ordered(bracket.low + 0.0F);
-  const uint32_t high = rules::to_ordered(bracket.high + 0.0F);
-  const float halfway = rules::from_ordered(high - (high - low) / 2);
+LOTCAST_HD float choose_pivot(const Bracket& bracket, const Scale* scale) {
+  const uint32_t low = numerics::to_ordered(bracket.low + 0.0F);
+  const uint32_t high = numerics::to_ordered(bracket.high + 0.0F);
+  const float halfway = numerics::from_ordered(high - (high - low) / 2);
   if (bracket.stalls >= 3) {
     return halfway;  // At most 32 of these end the search, however the logits are spread.
   }
   double span = double{bracket.high} - bracket.low;
   if (scale != nullptr) {
-    span = rules::smaller(span, -rules::kMasslessExponent * rules::kLn2 * scale->temperature);
+    span =
+        numerics::smaller(span, -numerics::kMasslessExponent * numerics::kLn2 * scale->temperature);
   }
   // Aim a little past the linear guess, toward the middle, so that the cut falls in the short part.
   const double share = static_cast<double>(bracket.wanted) / static_cast<double>(bracket.amount);
@@ -40,8 +41,8 @@ LOTCAST_SHARED float choose_pivot(const Bracket& bracket, const Scale* scale) {
 }
 
 template <class Row>
-LOTCAST_SHARED void split(Row& row, const Scale* scale, Bracket& bracket) {
-  const Key floor = rules::floor_at(choose_pivot(bracket, scale));
+LOTCAST_HD void split(Row& row, const Scale* scale, Bracket& bracket) {
+  const Key floor = numerics::floor_at(choose_pivot(bracket, scale));
   const Tally upper = row.tally(scale, floor, bracket.ceiling());
   const uint64_t amount = scale != nullptr ? upper.mass : static_cast<uint64_t>(upper.count);
   const int count = bracket.count;
@@ -67,7 +68,7 @@ struct Cut {
 
 // Once one logit is left, its tokens weigh the same and rank by id.
 template <class Row>
-LOTCAST_SHARED Cut cut_among_ties(Row& row, const Bracket& bracket) {
+LOTCAST_HD Cut cut_among_ties(Row& row, const Bracket& bracket) {
   const uint64_t each = bracket.amount / static_cast<uint64_t>(bracket.count);
   const uint64_t taken = (bracket.wanted + each - 1) / each;
   return {row.nth_at(bracket.low, static_cast<int>(taken)), bracket.above + taken * each};
@@ -75,7 +76,7 @@ LOTCAST_SHARED Cut cut_among_ties(Row& row, const Bracket& bracket) {
 
 // `scale` is null to count tokens, and otherwise weighs them.
 template <class Row>
-LOTCAST_SHARED Cut descend(Row& row, const Scale* scale, Bracket bracket) {
+LOTCAST_HD Cut descend(Row& row, const Scale* scale, Bracket bracket) {
   while (bracket.low < bracket.high && !row.fits_narrowed(bracket.count)) {
     split(row, scale, bracket);
   }
@@ -85,7 +86,7 @@ LOTCAST_SHARED Cut descend(Row& row, const Scale* scale, Bracket bracket) {
   auto narrowed = row.narrowed(bracket.floor, bracket.ceiling());
   for (int size = bracket.count; bracket.low < bracket.high;) {
     if (size > 256 && bracket.count < size / 3) {
-      narrowed.narrow_again(rules::floor_at(bracket.low), bracket.ceiling());
+      narrowed.narrow_again(numerics::floor_at(bracket.low), bracket.ceiling());
       size = bracket.count;
     }
     split(narrowed, scale, bracket);
@@ -96,15 +97,15 @@ LOTCAST_SHARED Cut descend(Row& row, const Scale* scale, Bracket bracket) {
 
 // The floor of the first k tokens.
 template <class Row>
-LOTCAST_SHARED Key cut_by_count(Row& row, int k) {
+LOTCAST_HD Key cut_by_count(Row& row, int k) {
   const Key floor = row.floor_holding(k);
-  const Tally all = row.tally(nullptr, floor, rules::kNoToken);
+  const Tally all = row.tally(nullptr, floor, numerics::kNoToken);
   if (all.count <= k) {
     return floor;
   }
   const Bracket bracket = {floor,
                            all.lowest,
-                           rules::logit_of(row.best()),
+                           numerics::logit_of(row.best()),
                            all.count,
                            static_cast<uint64_t>(all.count),
                            static_cast<uint64_t>(k)};
@@ -114,8 +115,8 @@ LOTCAST_SHARED Key cut_by_count(Row& row, int k) {
 // The last token that top-p keeps, when its total is the mass from `base` up. The one pass that
 // finds the total also weighs both sides of a guess, which is usually all the bracket needs.
 template <class Row>
-LOTCAST_SHARED Cut cut_by_mass(Row& row, const Plan& plan, Key base) {
-  const Scale scale = plan.filter_scale(rules::logit_of(row.best()));
+LOTCAST_HD Cut cut_by_mass(Row& row, const Plan& plan, Key base) {
+  const Scale scale = plan.filter_scale(numerics::logit_of(row.best()));
   const Interval guess = row.guess_cut(scale, base, plan.top_p_share());
   const ThreeSums sums = row.weigh_floors(scale, base, guess);
   const Mass limit = plan.top_p_limit(sums.from_base.mass);
@@ -123,15 +124,16 @@ LOTCAST_SHARED Cut cut_by_mass(Row& row, const Plan& plan, Key base) {
   const auto in_part = [&](auto above, auto within, auto below) {
     return sums.from_ceiling.mass >= limit ? above : sums.from_floor.mass >= limit ? within : below;
   };
-  const Key ceiling = in_part(rules::kNoToken, guess.ceiling, guess.floor);
+  const Key ceiling = in_part(numerics::kNoToken, guess.ceiling, guess.floor);
   const Key floor = in_part(guess.ceiling, guess.floor, base);
   const Sum above = in_part(Sum{}, sums.from_ceiling, sums.from_floor);
   const Sum reached = in_part(sums.from_ceiling, sums.from_floor, sums.from_base);
   // Each floor but the base is a whole logit's, so the part below it starts one float down.
-  const float high = above.count == 0 ? scale.max : rules::next_below(rules::logit_of(ceiling));
+  const float high =
+      above.count == 0 ? scale.max : numerics::next_below(numerics::logit_of(ceiling));
   return descend(row, &scale,
-                 {floor, rules::logit_of(floor), high, reached.count - above.count,
+                 {floor, numerics::logit_of(floor), high, reached.count - above.count,
                   reached.mass - above.mass, limit - above.mass, above.mass});
 }
 
-}  // namespace lotcast::select
+}  // namespace lotcast::sampling

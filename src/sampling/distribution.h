@@ -3,14 +3,14 @@
 
 #include "sampling/sieve.h"
 
-namespace lotcast::select {
+namespace lotcast::sampling {
 
-LOTCAST_SHARED double total_of(Mass mass) {
-  return static_cast<double>(mass) / rules::kUnitMass;
+LOTCAST_HD double total_of(Mass mass) {
+  return static_cast<double>(mass) / numerics::kUnitMass;
 }
 
 // The heaviest token's probability.
-LOTCAST_SHARED float share_of(double total) {
+LOTCAST_HD float share_of(double total) {
   return static_cast<float>(1.0 / total);
 }
 
@@ -21,36 +21,36 @@ struct Distribution {
   double log_total;
 
   // From the logit, not from the rounded weight, so that rare tokens keep their precision.
-  LOTCAST_SHARED float logprob(Key token) const {
+  LOTCAST_HD float logprob(Key token) const {
     if (token < floor) {
-      return -rules::kInfinity;
+      return -numerics::kInfinity;
     }
-    return static_cast<float>(rules::log_weight(scale, rules::logit_of(token)) - log_total);
+    return static_cast<float>(numerics::log_weight(scale, numerics::logit_of(token)) - log_total);
   }
 
-  LOTCAST_SHARED float share() const { return share_of(total); }
+  LOTCAST_HD float share() const { return share_of(total); }
 
-  LOTCAST_SHARED float probability(float logit, int32_t id, float heaviest) const {
-    return rules::key_of(logit, id) < floor
+  LOTCAST_HD float probability(float logit, int32_t id, float heaviest) const {
+    return numerics::key_of(logit, id) < floor
                ? 0.0F
-               : rules::probability(rules::exponent(scale, logit), heaviest);
+               : numerics::probability(numerics::exponent(scale, logit), heaviest);
   }
 };
 
-LOTCAST_SHARED Scale scale_for(LogprobsMode mode, const Plan& plan, float max) {
-  return mode == LogprobsMode::raw ? rules::make_scale(max, 1.0F) : plan.draw_scale(max);
+LOTCAST_HD Scale scale_for(LogprobsMode mode, const Plan& plan, float max) {
+  return mode == LogprobsMode::raw ? numerics::make_scale(max, 1.0F) : plan.draw_scale(max);
 }
 
 // In raw mode `row` must be the unedited one. In processed mode `sieve` must be settled.
 template <class Row>
-LOTCAST_SHARED Distribution distribution(Row& row, LogprobsMode mode, const Plan& plan,
-                                         const Sieve& sieve) {
-  const Scale scale = scale_for(mode, plan, rules::logit_of(row.best()));
+LOTCAST_HD Distribution distribution(Row& row, LogprobsMode mode, const Plan& plan,
+                                     const Sieve& sieve) {
+  const Scale scale = scale_for(mode, plan, numerics::logit_of(row.best()));
   const bool processed = mode == LogprobsMode::processed;
-  const Key floor = processed ? sieve.floor : rules::kEveryToken;
+  const Key floor = processed ? sieve.floor : numerics::kEveryToken;
   const Mass mass = processed && sieve.known_mass != 0 ? sieve.known_mass : row.mass(scale, floor);
   const double total = total_of(mass);
-  return {scale, floor, total, rules::ln(total)};
+  return {scale, floor, total, numerics::ln(total)};
 }
 
-}  // namespace lotcast::select
+}  // namespace lotcast::sampling

@@ -4,18 +4,18 @@
 #include "sampling/nucleus.h"
 #include "sampling/sieve.h"
 
-namespace lotcast::select {
+namespace lotcast::sampling {
 
 // When the race's winner fails an open test, so does every token ranked after it, and the race is
 // run again among those before it. This walks the "front", the tokens that no other beats in both
 // rank and score, and takes about 1 + ln(1 / kept mass) steps. No cut is ever located.
 template <class Row>
-LOTCAST_SHARED Key draw(Row& row, const Plan& plan, const Sieve& sieve, const rules::Noise& noise) {
+LOTCAST_HD Key draw(Row& row, const Plan& plan, const Sieve& sieve, const numerics::Noise& noise) {
   const Key best = row.best();
   if (sieve.floor == best) {
     return best;
   }
-  const Scale scale = plan.draw_scale(rules::logit_of(best));
+  const Scale scale = plan.draw_scale(numerics::logit_of(best));
   if (sieve.list.size != 0) {
     return row.race(scale, noise, sieve.list);
   }
@@ -28,4 +28,4 @@ LOTCAST_SHARED Key draw(Row& row, const Plan& plan, const Sieve& sieve, const ru
   return winner;
 }
 
-}  // namespace lotcast::select
+}  // namespace lotcast::sampling

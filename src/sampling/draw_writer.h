@@ -5,7 +5,7 @@
 #include "lotcast/results.h"
 #include "sampling/distribution.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 // Where a token goes: its row, and for verify its place in that row. The team writes it.
 template <class Team>
@@ -41,13 +41,13 @@ class DrawWriter {
     }
   }
 
-  LOTCAST_SHARED bool has_drafts() const { return shape_.drafts; }
+  LOTCAST_HD bool has_drafts() const { return shape_.drafts; }
   // How many top tokens there is room for, or -1 if there are no logprobs.
   int64_t top_width() const { return shape_.logprobs ? shape_.top.back() : -1; }
 
   // Writes a token with no logprobs, which `report` may then add.
   template <class Team>
-  LOTCAST_SHARED void write(Place<Team> place, Status status, int32_t token) const {
+  LOTCAST_HD void write(Place<Team> place, Status status, int32_t token) const {
     if (Team::index() == 0) {
       status_(place.row) = status;
     }
@@ -55,7 +55,7 @@ class DrawWriter {
   }
 
   template <class Team>
-  LOTCAST_SHARED void pad(Place<Team> place) const {
+  LOTCAST_HD void pad(Place<Team> place) const {
     fill(place, -1);
     if (Team::index() == 0) {
       nodes_(place.row, place.step) = -1;
@@ -64,7 +64,7 @@ class DrawWriter {
 
   // The step is also the number of drafts accepted so far.
   template <class Team>
-  LOTCAST_SHARED void reach(Place<Team> place, int32_t node) const {
+  LOTCAST_HD void reach(Place<Team> place, int32_t node) const {
     if (Team::index() == 0) {
       accepted_(place.row) = static_cast<int32_t>(place.step);
       nodes_(place.row, place.step) = node;
@@ -73,15 +73,15 @@ class DrawWriter {
 
   // `row` is the one that the distribution was taken from.
   template <class Team, class Row>
-  LOTCAST_SHARED void report(Place<Team> place, Row& row, const select::Distribution& distribution,
-                             int32_t token, int top_n) const {
-    const rules::Key key = rules::key_of(row.logit(token), token);
-    const select::List top = row.ranked(top_n);
-    rules::share_out<Team>(top.size, [&](int i) {
-      top_at(top_tokens_, place, i) = static_cast<int32_t>(rules::id_of(top.keys[i]));
+  LOTCAST_HD void report(Place<Team> place, Row& row, const Distribution& distribution,
+                         int32_t token, int top_n) const {
+    const numerics::Key key = numerics::key_of(row.logit(token), token);
+    const List top = row.ranked(top_n);
+    parallel::share_out<Team>(top.size, [&](int i) {
+      top_at(top_tokens_, place, i) = static_cast<int32_t>(numerics::id_of(top.keys[i]));
       top_at(top_logprobs_, place, i) = distribution.logprob(top.keys[i]);
     });
-    int before = select::reaching(top, key + 1).size;
+    int before = reaching(top, key + 1).size;
     if (before == top.size && key != row.best()) {
       before = row.count(key + 1);
     }
@@ -93,13 +93,13 @@ class DrawWriter {
 
  private:
   template <class T, class Team>
-  LOTCAST_SHARED T& top_at(const check::Output<T>& top, Place<Team> place, int64_t i) const {
+  LOTCAST_HD T& top_at(const arrays::Output<T>& top, Place<Team> place, int64_t i) const {
     return shape_.drafts ? top(place.row, place.step, i) : top(place.row, i);
   }
 
   // Each entry goes to the worker that `report` gives it to, so the two need no barrier.
   template <class Team>
-  LOTCAST_SHARED void fill(Place<Team> place, int32_t token) const {
+  LOTCAST_HD void fill(Place<Team> place, int32_t token) const {
     if (Team::index() == 0) {
       tokens_(place.row, place.step) = token;
     }
@@ -107,20 +107,20 @@ class DrawWriter {
       return;
     }
     if (Team::index() == 0) {
-      logprobs_(place.row, place.step) = rules::kNotANumber;
+      logprobs_(place.row, place.step) = numerics::kNotANumber;
       ranks_(place.row, place.step) = 0;
     }
-    rules::share_out<Team>(shape_.top.back(), [&](int64_t i) {
+    parallel::share_out<Team>(shape_.top.back(), [&](int64_t i) {
       top_at(top_tokens_, place, i) = -1;
-      top_at(top_logprobs_, place, i) = -rules::kInfinity;
+      top_at(top_logprobs_, place, i) = -numerics::kInfinity;
     });
   }
 
   DrawShape shape_;
   int32_t bad_token_;
-  check::Output<int32_t> tokens_, ranks_, top_tokens_, accepted_, nodes_;
-  check::Output<Status> status_;
-  check::Output<float> logprobs_, top_logprobs_;
+  arrays::Output<int32_t> tokens_, ranks_, top_tokens_, accepted_, nodes_;
+  arrays::Output<Status> status_;
+  arrays::Output<float> logprobs_, top_logprobs_;
 };
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

@@ -36,7 +36,7 @@ void Job::limit(int64_t total) {
   check_mask_fits(operation(), request, total);
 }
 
-void Job::start(const steps::Purpose& purpose, const check::Outputs& outputs) {
+void Job::start(const Purpose& purpose, const arrays::Outputs& outputs) {
   request.purpose = purpose;
   // A kept set is written after the last read of its row, so it may replace the logits or the mask.
   const bool in_place = purpose.whole_sets && !purpose.scores;
@@ -72,9 +72,9 @@ void Job::set_total_columns(int64_t total) {
   check_top_k(operation(), request, batch.rows(), gpu());
 }
 
-steps::PartHeader Job::header(int local_part) const {
+PartHeader Job::header(int local_part) const {
   const SamplerConfig& config = call.config();
-  rules::Digest digest;
+  arrays::Digest digest;
   digest
       .add_each(static_cast<int64_t>(std::strlen(operation())),
                 [&](int64_t i) { return operation()[i]; })
@@ -85,8 +85,8 @@ steps::PartHeader Job::header(int local_part) const {
   return {digest.value(), 0, batch.first_id(local_part), batch.width(local_part), 0, 0};
 }
 
-steps::ScratchNeeds Job::scratch_needs(int64_t width) const {
-  const steps::Purpose& purpose = request.purpose;
+ScratchNeeds Job::scratch_needs(int64_t width) const {
+  const Purpose& purpose = request.purpose;
   const bool processed = top_n >= 0 && request.mode == LogprobsMode::processed;
   return {
       .width = width,

@@ -6,7 +6,7 @@
 
 namespace lotcast::sampling {
 
-inline check::Outputs outputs_of(const char* operation, const DrawView& out) {
+inline arrays::Outputs outputs_of(const char* operation, const DrawView& out) {
   return {operation,
           {{"out.tokens", out.tokens},
            {"out.status", out.status},
@@ -18,7 +18,7 @@ inline check::Outputs outputs_of(const char* operation, const DrawView& out) {
            {"out.nodes", out.nodes}}};
 }
 
-inline check::Outputs outputs_of(const char* operation, const ValuesView& out) {
+inline arrays::Outputs outputs_of(const char* operation, const ValuesView& out) {
   return {operation, {{"out", out.values}, {"out.status", out.status}}};
 }
 
@@ -43,7 +43,7 @@ class Job {
   int64_t tasks() const { return batch.rows() * batch.nodes(); }
 
   // The last checks, once the request has any drafts or scored tokens.
-  void start(const steps::Purpose& purpose, const check::Outputs& outputs);
+  void start(const Purpose& purpose, const arrays::Outputs& outputs);
   // For a rank of a group: the checks that need the number of columns of all ranks.
   void set_total_columns(int64_t total);
   // From here on, the other ranks have heard from this one.
@@ -55,13 +55,13 @@ class Job {
     return batch.sharded() && options.group == nullptr && !call.config().buffer.empty();
   }
 
-  steps::PartHeader header(int local_part) const;
-  steps::ScratchNeeds scratch_needs(int64_t width) const;
+  PartHeader header(int local_part) const;
+  ScratchNeeds scratch_needs(int64_t width) const;
 
   const SampleOptions& options;
   Call call;
   Batch batch;
-  steps::Request request;
+  Request request;
   int64_t top_n;  // The most top tokens of any row, or -1 if none has logprobs.
   ShardState& shards;
 

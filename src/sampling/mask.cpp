@@ -8,19 +8,18 @@ namespace {
 void check_lists(const char* operation, const char* name, View lists, int64_t rows, int64_t nodes,
                  int gpu) {
   lists.dtype = DType::int32;  // Only the shape and the memory are at issue.
-  check::require_readable(operation, name, lists, gpu);
+  arrays::require_readable(operation, name, lists, gpu);
   if (lists.shape.count != 3) {
-    check::per_row_lists(operation, name, lists, rows, gpu);
+    arrays::per_row_lists(operation, name, lists, rows, gpu);
   } else if (lists.shape[0] != rows || lists.shape[1] != nodes) {
-    check::fail(operation, name, " must have shape [", rows, ", ", nodes, ", n], but has ",
-                lists.shape);
+    fail(operation, name, " must have shape [", rows, ", ", nodes, ", n], but has ", lists.shape);
   }
 }
 
 // Whether a row holds nothing but ids, most of them distinct, and then any padding. A real mask
 // almost at once has a word that is too large for an id, or a run of equal words.
-bool holds_ids(const check::Matrix& words, int64_t row, int64_t vocab, int64_t fewest) {
-  const steps::Numbers entries = steps::numbers(words, row);
+bool holds_ids(const arrays::Matrix& words, int64_t row, int64_t vocab, int64_t fewest) {
+  const Numbers entries = numbers(words, row);
   int64_t size = 0;
   for (int repeats = 0; size < words.columns && entries.id(size) != -1; ++size) {
     const int32_t word = entries.id(size);
@@ -44,7 +43,7 @@ bool holds_ids(const check::Matrix& words, int64_t row, int64_t vocab, int64_t f
 }
 
 // Whether every entry of the first list is 0 or 1.
-bool holds_flags(const check::Matrix& lists) {
+bool holds_flags(const arrays::Matrix& lists) {
   int64_t i = 0;
   while (i < lists.columns && static_cast<uint64_t>(lists.integer(0, i)) <= 1) {
     ++i;
@@ -58,24 +57,24 @@ void check_masks(const char* operation, const SampleOptions& options, int64_t ro
                  int gpu) {
   if (const View& mask = options.allowed; mask.present) {
     if (mask.dtype != DType::int32 && mask.dtype != DType::uint32 && mask.dtype != DType::boolean) {
-      check::fail<TypeError>(operation, "allowed must be bool, or int32 words of 32 tokens each, ",
-                             "but is ", mask.dtype, "; pass token ids as allowed_ids");
+      fail<TypeError>(operation, "allowed must be bool, or int32 words of 32 tokens each, ",
+                      "but is ", mask.dtype, "; pass token ids as allowed_ids");
     }
     check_lists(operation, "allowed", mask, rows, nodes, gpu);
-    check::require_adjacent_columns(operation, "allowed", mask);
+    arrays::require_adjacent_columns(operation, "allowed", mask);
   }
   if (options.allowed_ids.present) {
     check_lists(operation, "allowed_ids", options.allowed_ids, rows, nodes, gpu);
   }
 }
 
-void check_mask_fits(const char* operation, const steps::Request& request, int64_t total) {
+void check_mask_fits(const char* operation, const Request& request, int64_t total) {
   if (const View& ids = request.allowed_ids; ids.present && !ids.location.on_gpu() && total > 8 &&
                                              ids.shape.back() == total && ids.shape.product() > 0 &&
-                                             check::is_integer(ids.dtype) &&
-                                             holds_flags(check::matrix_at(ids, 0))) {
-    check::fail(operation, "allowed_ids must hold token ids, but has a 0 or 1 for each token; ",
-                "convert that to bool, and pass it as allowed");
+                                             arrays::is_integer(ids.dtype) &&
+                                             holds_flags(arrays::matrix_at(ids, 0))) {
+    fail(operation, "allowed_ids must hold token ids, but has a 0 or 1 for each token; ",
+         "convert that to bool, and pass it as allowed");
   }
   const View& mask = request.allowed;
   if (!mask.present) {
@@ -85,8 +84,7 @@ void check_mask_fits(const char* operation, const steps::Request& request, int64
   const int64_t words = (total + 31) / 32;
   if (mask.dtype == DType::boolean) {
     if (!request.mask_fits(total)) {
-      check::fail(operation, "allowed must have a bool for each of ", total, " tokens, but has ",
-                  given);
+      fail(operation, "allowed must have a bool for each of ", total, " tokens, but has ", given);
     }
     return;
   }
@@ -94,15 +92,15 @@ void check_mask_fits(const char* operation, const steps::Request& request, int64
   const bool is_exact = given == words || given == (request.vocab + 31) / 32;
   bool ids = false;
   if (!mask.location.on_gpu()) {
-    const check::Matrix first = check::matrix_at(mask, 0);
+    const arrays::Matrix first = arrays::matrix_at(mask, 0);
     for (int64_t row = 0; row < first.rows && mask.shape.product() > 0; ++row) {
       ids = ids || holds_ids(first, row, total, is_exact ? 16 : std::min<int64_t>(given, 16));
     }
   }
   if (ids || !request.mask_fits(total)) {
-    check::fail(operation, "allowed must pack 32 tokens into a word, so ", total, " tokens take ",
-                words, " words, but it has ", given, ids ? " that look like ids" : " entries",
-                "; convert one entry for each token to bool, or pass token ids as allowed_ids");
+    fail(operation, "allowed must pack 32 tokens into a word, so ", total, " tokens take ", words,
+         " words, but it has ", given, ids ? " that look like ids" : " entries",
+         "; convert one entry for each token to bool, or pass token ids as allowed_ids");
   }
 }
 

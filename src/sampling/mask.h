@@ -10,6 +10,6 @@ void check_masks(const char* operation, const SampleOptions& options, int64_t ro
                  int gpu);
 
 // Refuses an `allowed` that cannot be a mask of rows of `total` columns.
-void check_mask_fits(const char* operation, const steps::Request& request, int64_t total);
+void check_mask_fits(const char* operation, const Request& request, int64_t total);
 
 }  // namespace lotcast::sampling

@@ -4,21 +4,21 @@
 #include "numerics/noise.h"
 #include "sampling/filters.h"
 
-namespace lotcast::select {
+namespace lotcast::sampling {
 
 template <class Row>
 class TopPJudge {
  public:
   // The total is the mass from `base` up.
-  LOTCAST_SHARED TopPJudge(Row& row, const Plan& plan, Key base)
+  LOTCAST_HD TopPJudge(Row& row, const Plan& plan, Key base)
       : row_(row),
         plan_(plan),
-        scale_(plan.filter_scale(rules::logit_of(row.best()))),
+        scale_(plan.filter_scale(numerics::logit_of(row.best()))),
         base_(base) {}
 
-  LOTCAST_SHARED bool keeps(Key token) {
+  LOTCAST_HD bool keeps(Key token) {
     if constexpr (Row::kFindsCuts) {
-      const bool estimable = limit_ == 0 && base_ == rules::kEveryToken;
+      const bool estimable = limit_ == 0 && base_ == numerics::kEveryToken;
       const Verdict verdict = estimable ? judge_by_estimates(token) : Verdict::too_close;
       if (verdict != Verdict::too_close) {
         return verdict == Verdict::kept;
@@ -33,22 +33,22 @@ class TopPJudge {
  private:
   enum class Verdict { kept, dropped, too_close };
 
-  LOTCAST_SHARED static double at_least(double sum) {
+  LOTCAST_HD static double at_least(double sum) {
     return sum * (1.0 - kEstimateError) - kEstimateSlack;
   }
-  LOTCAST_SHARED static double at_most(double sum) {
+  LOTCAST_HD static double at_most(double sum) {
     return sum * (1.0 + kEstimateError) + kEstimateSlack;
   }
 
   // The mass before the token lies in the blocks that reach it. Each other block weighs from 1 to
   // 64 times its maximum; open those in bands, heaviest first, until the bounds decide.
-  LOTCAST_SHARED Verdict judge_by_estimates(Key token) {
-    float low = rules::logit_of(token);
-    Estimate sum = row_.estimate(scale_, token + 1, low, rules::next_above(rules::kInfinity));
+  LOTCAST_HD Verdict judge_by_estimates(Key token) {
+    float low = numerics::logit_of(token);
+    Estimate sum = row_.estimate(scale_, token + 1, low, numerics::next_above(numerics::kInfinity));
     for (int band = 1;; ++band) {
-      const double total_high = sum.opened + rules::kBlockSize * sum.unopened;
-      total_low_ = rules::larger(total_low_, at_least(sum.opened + sum.unopened));
-      total_high_ = rules::smaller(total_high_, at_most(total_high));
+      const double total_high = sum.opened + numerics::kBlockSize * sum.unopened;
+      total_low_ = numerics::larger(total_low_, at_least(sum.opened + sum.unopened));
+      total_high_ = numerics::smaller(total_high_, at_most(total_high));
       if (at_most(sum.before) < plan_.top_p_share() * total_low_) {
         return Verdict::kept;
       }
@@ -59,8 +59,9 @@ class TopPJudge {
         return Verdict::too_close;
       }
       const float high = low;
-      low = band < kBands ? low - static_cast<float>(band) * scale_.temperature : -rules::kInfinity;
-      const Estimate more = row_.estimate(scale_, rules::kNoToken, low, high);
+      low = band < kBands ? low - static_cast<float>(band) * scale_.temperature
+                          : -numerics::kInfinity;
+      const Estimate more = row_.estimate(scale_, numerics::kNoToken, low, high);
       sum.opened += more.opened;
       sum.unopened = more.unopened;
     }
@@ -73,8 +74,8 @@ class TopPJudge {
   Scale scale_;
   Key base_;
   double total_low_ = 0;
-  double total_high_ = rules::kInfinity;
+  double total_high_ = numerics::kInfinity;
   Mass limit_ = 0;  // 0 until the exact total is known.
 };
 
-}  // namespace lotcast::select
+}  // namespace lotcast::sampling

@@ -5,7 +5,7 @@
 #include "sampling/slice.h"
 #include "sampling/speculation/draft_tree.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 // A row of the batch, or one node of it with the drafts that lead there.
 struct Node {
@@ -15,20 +15,18 @@ struct Node {
 };
 
 // A node's part of `[n]`, `[B, n]` or `[B, nodes, n]`.
-LOTCAST_SHARED Numbers list_at(const View& lists, const Node& at) {
-  return numbers(check::matrix_at(lists, at.row), lists.shape.count == 3 ? at.node : at.row);
+LOTCAST_HD Numbers list_at(const View& lists, const Node& at) {
+  return numbers(arrays::matrix_at(lists, at.row), lists.shape.count == 3 ? at.node : at.row);
 }
 
 // Everything that a row's result depends on, other than its logits and their edits.
 struct RowTask {
-  select::Plan plan;
-  rules::Noise noise;
+  Plan plan;
+  numerics::Noise noise;
   LogprobsMode mode;
   int top_n;  // -1 for no logprobs.
 
-  LOTCAST_SHARED bool needs_kept_set() const {
-    return top_n >= 0 && mode == LogprobsMode::processed;
-  }
+  LOTCAST_HD bool needs_kept_set() const { return top_n >= 0 && mode == LogprobsMode::processed; }
 };
 
 // What the call does with its rows.
@@ -40,7 +38,7 @@ struct Purpose {
 };
 
 struct Request {
-  check::Seeds seeds;
+  arrays::Seeds seeds;
   PerRow temperature, top_k, top_p, min_p, logprobs;
   PerRow prompt_length, repetition_penalty, frequency_penalty, presence_penalty;
   View allowed, allowed_ids;
@@ -48,8 +46,8 @@ struct Request {
   LogprobsMode mode;
   int64_t nodes;
   int64_t longest_prompt;
-  check::Matrix bias_ids{}, bias_values{}, history{};
-  check::Matrix scored{};
+  arrays::Matrix bias_ids{}, bias_values{}, history{};
+  arrays::Matrix scored{};
   DraftTree tree{};
   Purpose purpose{};
   int32_t vocab = kMaxVocabSize;  // Until a shard learns it from the others, an upper bound.
@@ -59,16 +57,16 @@ struct Request {
 
   // The range of each number. The host throws on them, and a GPU marks the row.
   template <class Require>
-  LOTCAST_SHARED void each_rule(Require& require) const {
+  LOTCAST_HD void each_rule(Require& require) const {
     const auto share = [](float value) { return value >= 0 && value <= 1; };
     require.reals("temperature", temperature, "finite and at least 0",
-                  [](float value) { return value >= 0 && value < rules::kInfinity; });
+                  [](float value) { return value >= 0 && value < numerics::kInfinity; });
     require.reals("top_p", top_p, "in [0, 1]", share);
     require.reals("min_p", min_p, "in [0, 1]", share);
     require.integers("top_k", top_k, "positive, or 0 or -1 for off",
                      [](int64_t k) { return k >= -1; });
     const auto subtracts = [on = has_history](float value) {
-      return on ? rules::is_finite(value) : value == 0;
+      return on ? numerics::is_finite(value) : value == 0;
     };
     const char* subtracted = has_history ? "finite" : "0 without a history, which may be empty";
     require.reals("frequency_penalty", frequency_penalty, subtracted, subtracts);
@@ -76,20 +74,20 @@ struct Request {
     require.reals("repetition_penalty", repetition_penalty,
                   has_history ? "finite and above 0" : "1 without a history, which may be empty",
                   [on = has_history](float value) {
-                    return on ? value > 0 && value < rules::kInfinity : value == 1;
+                    return on ? value > 0 && value < numerics::kInfinity : value == 1;
                   });
     require.integers(
         "prompt_length", prompt_length, "in [0, the width of history]",
         [most = longest_prompt](int64_t length) { return length >= 0 && length <= most; });
   }
-  LOTCAST_SHARED bool admits_top_k(int64_t k) const { return k <= max_top_k || k >= vocab; }
+  LOTCAST_HD bool admits_top_k(int64_t k) const { return k <= max_top_k || k >= vocab; }
   // A packed mask is sized for a tokenizer or a padded model, so it may be a little short or long.
-  LOTCAST_SHARED bool mask_fits(int64_t total) const {
+  LOTCAST_HD bool mask_fits(int64_t total) const {
     if (!allowed.present) {
       return true;
     }
     const int64_t size = allowed.shape.back();
-    const int64_t valid = rules::smaller<int64_t>(vocab, total);
+    const int64_t valid = numerics::smaller<int64_t>(vocab, total);
     const int64_t words = (total + 31) / 32;
     const bool one_each = size == total || size == valid;
     return allowed.dtype == DType::boolean
@@ -97,8 +95,8 @@ struct Request {
                : size == words || size == (valid + 31) / 32 ||
                      (!one_each && 32 * size >= valid - valid / 4 && size <= words + words / 4 + 8);
   }
-  LOTCAST_SHARED bool admits_bias(int64_t row, int64_t i) const {
-    return bias_values.real(row, i) >= -rules::kInfinity || bias_ids.integer(row, i) == -1;
+  LOTCAST_HD bool admits_bias(int64_t row, int64_t i) const {
+    return bias_values.real(row, i) >= -numerics::kInfinity || bias_ids.integer(row, i) == -1;
   }
 
   // Calls visit(name, array) for each array but the seeds'.
@@ -122,21 +120,21 @@ struct Request {
     tree.each_array(visit);
   }
 
-  LOTCAST_SHARED int64_t index(const Node& at) const { return at.row * nodes + at.node; }
+  LOTCAST_HD int64_t index(const Node& at) const { return at.row * nodes + at.node; }
 
-  LOTCAST_SHARED select::Plan plan(int64_t row) const {
-    const int64_t k = check::integer_at(top_k, row, 0);
-    return {check::real_at(temperature, row, 1), k > 0 && k < vocab ? static_cast<int32_t>(k) : 0,
-            check::real_at(top_p, row, 1), check::real_at(min_p, row, 0), order};
+  LOTCAST_HD Plan plan(int64_t row) const {
+    const int64_t k = arrays::integer_at(top_k, row, 0);
+    return {arrays::real_at(temperature, row, 1), k > 0 && k < vocab ? static_cast<int32_t>(k) : 0,
+            arrays::real_at(top_p, row, 1), arrays::real_at(min_p, row, 0), order};
   }
 
-  LOTCAST_SHARED RowTask task(const Node& at) const {
+  LOTCAST_HD RowTask task(const Node& at) const {
     const auto top_n =
-        purpose.scores ? 0 : static_cast<int>(check::integer_at(logprobs, at.row, -1));
+        purpose.scores ? 0 : static_cast<int>(arrays::integer_at(logprobs, at.row, -1));
     return {plan(at.row), seeds.noise(at.row, at.path.size), mode, top_n};
   }
 
-  LOTCAST_SHARED Edits edits(const Node& at) const {
+  LOTCAST_HD Edits edits(const Node& at) const {
     Edits edits;
     if (purpose.scores && mode == LogprobsMode::raw) {
       return edits;
@@ -156,17 +154,17 @@ struct Request {
       edits.bias_values = numbers(bias_values, at.row);
     }
     if (penalised) {
-      edits.penalties = {check::real_at(repetition_penalty, at.row, 1),
-                         check::real_at(frequency_penalty, at.row, 0),
-                         check::real_at(presence_penalty, at.row, 0)};
+      edits.penalties = {arrays::real_at(repetition_penalty, at.row, 1),
+                         arrays::real_at(frequency_penalty, at.row, 0),
+                         arrays::real_at(presence_penalty, at.row, 0)};
     }
-    if (rules::any(edits.penalties)) {
+    if (numerics::any(edits.penalties)) {
       edits.history = numbers(history, at.row);
-      edits.prompt_length = check::integer_at(prompt_length, at.row, 0);
+      edits.prompt_length = arrays::integer_at(prompt_length, at.row, 0);
       edits.drafts = at.path;
     }
     return edits;
   }
 };
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

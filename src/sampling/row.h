@@ -31,11 +31,11 @@
 #include "numerics/rank.h"
 #include "numerics/scale.h"
 
-namespace lotcast::select {
+namespace lotcast::sampling {
 
-using rules::Key;
-using rules::Mass;
-using rules::Scale;
+using numerics::Key;
+using numerics::Mass;
+using numerics::Scale;
 
 // Tokens in rank order.
 struct List {
@@ -46,8 +46,8 @@ struct List {
 struct Tally {
   Mass mass = 0;
   int count = 0;
-  float lowest = rules::kInfinity;       // The lowest logit in the interval.
-  float next_below = -rules::kInfinity;  // The highest logit below it.
+  float lowest = numerics::kInfinity;       // The lowest logit in the interval.
+  float next_below = -numerics::kInfinity;  // The highest logit below it.
 };
 
 // The keys in [floor, ceiling).
@@ -78,4 +78,4 @@ struct Estimate {
 inline constexpr double kEstimateError = 0.002;
 inline constexpr double kEstimateSlack = 0x1p-17;
 
-}  // namespace lotcast::select
+}  // namespace lotcast::sampling

@@ -4,30 +4,30 @@
 #include "sampling/draw.h"
 #include "sampling/request.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 template <class Row, class Team>
-LOTCAST_SHARED void write_token(Row& row, const RowTask& task, const select::Sieve& sieve,
-                                int32_t token, const DrawWriter& out, Place<Team> place) {
+LOTCAST_HD void write_token(Row& row, const RowTask& task, const Sieve& sieve, int32_t token,
+                            const DrawWriter& out, Place<Team> place) {
   out.write(place, Status::ok, token);
   if (task.top_n >= 0) {
     auto&& reported = row.reported(task.mode);
-    out.report(place, reported, select::distribution(reported, task.mode, task.plan, sieve), token,
+    out.report(place, reported, distribution(reported, task.mode, task.plan, sieve), token,
                task.top_n);
   }
 }
 
 // Returns the token, or -1 for a bad row.
 template <class Row, class Team>
-LOTCAST_SHARED int32_t sample_row(Row& row, const RowTask& task, const DrawWriter& out,
-                                  Place<Team> place) {
+LOTCAST_HD int32_t sample_row(Row& row, const RowTask& task, const DrawWriter& out,
+                              Place<Team> place) {
   if (row.status() != Status::ok) {
     out.write(place, row.status(), -1);
     return -1;
   }
-  const select::Sieve sieve = task.needs_kept_set() ? select::settled_sieve(row, task.plan)
-                                                    : select::make_sieve(row, task.plan);
-  const auto token = static_cast<int32_t>(rules::id_of(draw(row, task.plan, sieve, task.noise)));
+  const Sieve sieve =
+      task.needs_kept_set() ? settled_sieve(row, task.plan) : make_sieve(row, task.plan);
+  const auto token = static_cast<int32_t>(numerics::id_of(draw(row, task.plan, sieve, task.noise)));
   write_token(row, task, sieve, token, out, place);
   return token;
 }
@@ -35,8 +35,8 @@ LOTCAST_SHARED int32_t sample_row(Row& row, const RowTask& task, const DrawWrite
 // Where score, probabilities and kept write.
 template <class T>
 struct ValuesWriter {
-  check::Output<T> values;
-  check::Output<Status> statuses;
+  arrays::Output<T> values;
+  arrays::Output<Status> statuses;
 
   ValuesWriter(const char* operation, const Dims& batch, const Dims& shape, const ValuesView& out,
                int gpu)
@@ -48,12 +48,12 @@ struct ValuesWriter {
 
   // Returns whether the row is good. A bad one has all `width` values set to `bad`.
   template <class Team>
-  LOTCAST_SHARED bool begin(Place<Team> place, Status status, int64_t width, T bad) const {
+  LOTCAST_HD bool begin(Place<Team> place, Status status, int64_t width, T bad) const {
     if (Team::index() == 0 && statuses.present()) {
       statuses(place.row) = status;
     }
     if (status != Status::ok) {
-      rules::share_out<Team>(width, [&](int64_t i) { values(place.row, i) = bad; });
+      parallel::share_out<Team>(width, [&](int64_t i) { values(place.row, i) = bad; });
     }
     return status == Status::ok;
   }
@@ -61,31 +61,31 @@ struct ValuesWriter {
 
 // In raw mode the row must have no edits.
 template <class Row, class Team>
-LOTCAST_SHARED void score_row(Row& row, const RowTask& task, const Numbers& tokens,
-                              const ValuesWriter<float>& out, Place<Team> place) {
-  if (!out.begin(place, row.status(), tokens.size, rules::kNotANumber)) {
+LOTCAST_HD void score_row(Row& row, const RowTask& task, const Numbers& tokens,
+                          const ValuesWriter<float>& out, Place<Team> place) {
+  if (!out.begin(place, row.status(), tokens.size, numerics::kNotANumber)) {
     return;
   }
-  const auto sieve = task.needs_kept_set() ? settled_sieve(row, task.plan) : select::Sieve{};
-  const select::Distribution distribution = select::distribution(row, task.mode, task.plan, sieve);
-  rules::share_out<Team>(tokens.size, [&](int64_t i) {
+  const auto sieve = task.needs_kept_set() ? settled_sieve(row, task.plan) : Sieve{};
+  const Distribution distribution = sampling::distribution(row, task.mode, task.plan, sieve);
+  parallel::share_out<Team>(tokens.size, [&](int64_t i) {
     const int32_t id = tokens.id(i);
     out.values(place.row, i) =
-        id < 0 ? -rules::kInfinity
-               : distribution.logprob(rules::key_of(row.scored_logit(i, id), id));
+        id < 0 ? -numerics::kInfinity
+               : distribution.logprob(numerics::key_of(row.scored_logit(i, id), id));
   });
 }
 
 // A float is one token's probability, and an integer is 32 tokens of a mask.
 template <class T>
-LOTCAST_SHARED int64_t values_for(int64_t tokens) {
+LOTCAST_HD int64_t values_for(int64_t tokens) {
   return std::is_same_v<T, float> ? tokens : (tokens + 31) / 32;
 }
 
 // Writes `width` values, of which those past the `vocab` tokens that exist are 0.
 template <class T, class Row, class Team>
-LOTCAST_SHARED void write_kept_set(Row& row, const select::Plan& plan, int32_t vocab, int64_t width,
-                                   const ValuesWriter<T>& out, Place<Team> place) {
+LOTCAST_HD void write_kept_set(Row& row, const Plan& plan, int32_t vocab, int64_t width,
+                               const ValuesWriter<T>& out, Place<Team> place) {
   constexpr bool kMask = !std::is_same_v<T, float>;
   Team::sync();  // All have read the row and its mask, which the result may replace.
   // For integers that is 0, the empty mask.
@@ -93,14 +93,14 @@ LOTCAST_SHARED void write_kept_set(Row& row, const select::Plan& plan, int32_t v
     return;
   }
   T* to = &out.values(place.row);
-  const select::Sieve sieve = select::settled_sieve(row, plan);
+  const Sieve sieve = settled_sieve(row, plan);
   if constexpr (kMask) {
     row.write_kept(sieve.floor, reinterpret_cast<uint32_t*>(to));
   } else {
     row.write_distribution(plan, sieve, to);
   }
   const int64_t filled = values_for<T>(vocab);
-  rules::share_out<Team>(width - filled, [&](int64_t i) { to[filled + i] = 0; });
+  parallel::share_out<Team>(width - filled, [&](int64_t i) { to[filled + i] = 0; });
 }
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

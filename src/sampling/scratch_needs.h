@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 struct ScratchNeeds {
   int64_t width = 0;    // Of the widest slice.
@@ -17,4 +17,4 @@ struct ScratchNeeds {
   bool joins = false;     // A row's shards are copied into one place.
 };
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

@@ -14,9 +14,9 @@
 namespace lotcast::sampling {
 
 struct Context {
-  SamplerConfig config;                   // A vocab_size of 0 takes any.
-  std::shared_ptr<device::State> device;  // Null for the default one.
-  device::Workspace workspace;
+  SamplerConfig config;                    // A vocab_size of 0 takes any.
+  std::shared_ptr<backend::State> device;  // Null for the default one.
+  parallel::Workspace workspace;
   ShardState shards;
 
   // A call that a fork cut short may have left the memory half freed, so the child forgets it.
@@ -28,7 +28,7 @@ struct Context {
   }
 
  private:
-  device::ForkSafe<std::mutex> turn_;
+  parallel::ForkSafe<std::mutex> turn_;
 };
 
 class Call {
@@ -43,17 +43,17 @@ class Call {
         use_(operation, device_) {}
 
   const char* operation() const { return operation_; }
-  cuda::Gpu& gpu(int index) const { return device::gpu_for(operation_, device_, index); }
+  cuda::Gpu& gpu(int index) const { return backend::gpu_for(operation_, device_, index); }
   const SamplerConfig& config() const { return context_.config; }
 
   // A caller's buffer is one more output. inputs(require) calls require(name, array) for each
   // input.
   template <class Inputs>
-  void require_buffer_apart(const check::Outputs& outputs, const Inputs& inputs) const {
+  void require_buffer_apart(const arrays::Outputs& outputs, const Inputs& inputs) const {
     if (const std::span<std::byte> bytes = config().buffer; !bytes.empty()) {
       const MutableView buffer(bytes.data(), DType::boolean, {std::ssize(bytes)});
       outputs.require_apart("the Sampler's buffer", buffer);
-      const check::Outputs scratch(operation_, {{"the Sampler's buffer", buffer}});
+      const arrays::Outputs scratch(operation_, {{"the Sampler's buffer", buffer}});
       inputs([&](const char* name, const auto& input) { scratch.require_apart(name, input); });
     }
   }
@@ -70,13 +70,14 @@ class Call {
     std::byte* memory = context_.workspace.reserve(operation_, each * split.across_rows);
     // Short rows go out in runs, which share the cost of laying out the scratch.
     const int64_t run = std::max<int64_t>(1, rows / (64 * split.across_rows));
-    device::parallel_for(split.across_rows, (rows + run - 1) / run, [&](int thread, int64_t index) {
-      const cpu::Scratch scratch(needs, memory + each * thread);
-      const cpu::Worker worker = {*device_.kernels, scratch, split.within_row};
-      for (int64_t row = index * run; row < std::min(rows, (index + 1) * run); ++row) {
-        body(worker, row);
-      }
-    });
+    parallel::parallel_for(
+        split.across_rows, (rows + run - 1) / run, [&](int thread, int64_t index) {
+          const cpu::Scratch scratch(needs, memory + each * thread);
+          const cpu::Worker worker = {*device_.kernels, scratch, split.within_row};
+          for (int64_t row = index * run; row < std::min(rows, (index + 1) * run); ++row) {
+            body(worker, row);
+          }
+        });
     if (split.divisible) {
       last_divisible_ = std::chrono::steady_clock::now();
     }
@@ -99,12 +100,13 @@ class Call {
     if (worthwhile < 2) {
       return {.divisible = false};
     }
-    if (worthwhile < 8 && std::chrono::steady_clock::now() - last_divisible_ > device::kPatience) {
+    if (worthwhile < 8 &&
+        std::chrono::steady_clock::now() - last_divisible_ > parallel::kPatience) {
       return {};
     }
     const int64_t threads = std::min<int64_t>(device_.threads(), worthwhile);
     const auto within =
-        std::min<int64_t>({threads, width / kLogitsPerThread, device::kMaxThreadsPerRow});
+        std::min<int64_t>({threads, width / kLogitsPerThread, parallel::kMaxThreadsPerRow});
     if (within >= 2 * rows) {
       return {1, static_cast<int>(within)};
     }
@@ -115,9 +117,9 @@ class Call {
   const char* operation_;
   Context& context_;
   std::lock_guard<std::mutex> turn_;
-  device::State& device_;
-  device::Use use_;
-  device::IeeeMode mode_;
+  backend::State& device_;
+  backend::Use use_;
+  parallel::IeeeMode mode_;
 };
 
 }  // namespace lotcast::sampling

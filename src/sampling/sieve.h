@@ -5,22 +5,22 @@
 #include "sampling/cut.h"
 #include "sampling/filters.h"
 
-namespace lotcast::select {
+namespace lotcast::sampling {
 
 // A token is kept if it reaches `floor` and passes the tests that are still open.
 struct Sieve {
-  Key floor = rules::kEveryToken;
+  Key floor = numerics::kEveryToken;
   List list;       // If not empty, exactly the kept tokens.
   int open_k = 0;  // If not 0, a token must be among the first so many.
   bool open_p = false;
-  Key top_p_base = rules::kEveryToken;  // The floor of top-p's total.
-  Mass known_mass = 0;                  // If not 0, the kept tokens' mass in the draw.
+  Key top_p_base = numerics::kEveryToken;  // The floor of top-p's total.
+  Mass known_mass = 0;                     // If not 0, the kept tokens' mass in the draw.
 
-  LOTCAST_SHARED bool open() const { return open_k != 0 || open_p; }
+  LOTCAST_HD bool open() const { return open_k != 0 || open_p; }
 };
 
 // The listed tokens from `floor` up.
-LOTCAST_SHARED List reaching(List list, Key floor) {
+LOTCAST_HD List reaching(List list, Key floor) {
   int low = list.size > 0 && list.keys[list.size - 1] >= floor ? list.size : 0;
   while (low < list.size) {
     const int middle = (low + list.size) / 2;
@@ -33,13 +33,13 @@ LOTCAST_SHARED List reaching(List list, Key floor) {
 
 // Top-p over a list that holds all of its total. Tokens are dropped from the end, a team at a time.
 template <class Team>
-LOTCAST_SHARED Key top_p_floor(const Plan& plan, List list) {
-  const Scale scale = plan.filter_scale(rules::logit_of(list.keys[0]));
+LOTCAST_HD Key top_p_floor(const Plan& plan, List list) {
+  const Scale scale = plan.filter_scale(numerics::logit_of(list.keys[0]));
   const auto mass_at = [&](int place) {
-    return place >= 0 ? rules::mass_of(scale, rules::logit_of(list.keys[place])) : 0;
+    return place >= 0 ? numerics::mass_of(scale, numerics::logit_of(list.keys[place])) : 0;
   };
   Mass left = 0;
-  rules::share_out<Team>(list.size, [&](int place) { left += mass_at(place); });
+  parallel::share_out<Team>(list.size, [&](int place) { left += mass_at(place); });
   left = Team::sum(left);
   const Mass limit = plan.top_p_limit(left);
   for (int last = list.size - 1;; last -= Team::count()) {
@@ -53,24 +53,24 @@ LOTCAST_SHARED Key top_p_floor(const Plan& plan, List list) {
 }
 
 // Whether a plan's kept set comes from a list of the first k tokens.
-LOTCAST_SHARED bool lists(const Plan& plan, int list_limit) {
+LOTCAST_HD bool lists(const Plan& plan, int list_limit) {
   return plan.top_k != 0 && plan.top_k <= list_limit;
 }
 
 // Whether top-p's total depends on a top-k that is too long to list.
-LOTCAST_SHARED bool total_needs_cut(const Plan& plan, int list_limit) {
+LOTCAST_HD bool total_needs_cut(const Plan& plan, int list_limit) {
   return !plan.greedy() && plan.top_k > list_limit && plan.top_p < 1.0F &&
          plan.top_p_follows_top_k();
 }
 
 template <class Row>
-LOTCAST_SHARED Sieve make_sieve(Row& row, const Plan& plan) {
+LOTCAST_HD Sieve make_sieve(Row& row, const Plan& plan) {
   Sieve sieve;
   if (plan.greedy()) {
     sieve.floor = row.best();
     return sieve;
   }
-  Key top_k_floor = rules::kEveryToken;
+  Key top_k_floor = numerics::kEveryToken;
   List list;
   if (lists(plan, Row::kListLimit)) {
     list = row.top(plan.top_k);
@@ -82,13 +82,14 @@ LOTCAST_SHARED Sieve make_sieve(Row& row, const Plan& plan) {
   } else {
     sieve.open_k = plan.top_k;
   }
-  const Key min_p_floor = plan.min_p_floor(rules::logit_of(row.best()));
-  sieve.floor = rules::larger(top_k_floor, min_p_floor);
+  const Key min_p_floor = plan.min_p_floor(numerics::logit_of(row.best()));
+  sieve.floor = numerics::larger(top_k_floor, min_p_floor);
   sieve.open_p = plan.top_p < 1.0F;
-  sieve.top_p_base = rules::larger(plan.top_p_follows_top_k() ? top_k_floor : rules::kEveryToken,
-                                   plan.top_p_follows_min_p() ? min_p_floor : rules::kEveryToken);
+  sieve.top_p_base =
+      numerics::larger(plan.top_p_follows_top_k() ? top_k_floor : numerics::kEveryToken,
+                       plan.top_p_follows_min_p() ? min_p_floor : numerics::kEveryToken);
   if (list.size != 0 && sieve.open_p && plan.top_p_follows_top_k()) {
-    sieve.floor = rules::larger(
+    sieve.floor = numerics::larger(
         sieve.floor, top_p_floor<typename Row::ListTeam>(plan, reaching(list, sieve.top_p_base)));
     sieve.open_p = false;
   }
@@ -100,21 +101,21 @@ LOTCAST_SHARED Sieve make_sieve(Row& row, const Plan& plan) {
 
 // The sieve whose floor alone decides, for callers that need the whole kept set.
 template <class Row>
-LOTCAST_SHARED Sieve settled_sieve(Row& row, const Plan& plan) {
+LOTCAST_HD Sieve settled_sieve(Row& row, const Plan& plan) {
   Sieve sieve = make_sieve(row, plan);
   if constexpr (Row::kFindsCuts) {
     if (sieve.open_k != 0) {
-      sieve.floor = rules::larger(sieve.floor, row.first_floor(sieve.open_k));
+      sieve.floor = numerics::larger(sieve.floor, row.first_floor(sieve.open_k));
       sieve.open_k = 0;
     }
     if (sieve.open_p) {
       const Cut cut = cut_by_mass(row, plan, sieve.top_p_base);
       sieve.known_mass = cut.token >= sieve.floor && plan.filters_judge_draw() ? cut.amount : 0;
-      sieve.floor = rules::larger(sieve.floor, cut.token);
+      sieve.floor = numerics::larger(sieve.floor, cut.token);
       sieve.open_p = false;
     }
   }
   return sieve;
 }
 
-}  // namespace lotcast::select
+}  // namespace lotcast::sampling

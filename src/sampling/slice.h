@@ -4,7 +4,7 @@
 #include "arrays/matrix.h"
 #include "numerics/penalty.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 // The logits of ids [begin, end). `data` points at the first of them.
 struct Slice {
@@ -13,15 +13,15 @@ struct Slice {
   int32_t begin = 0;
   int32_t end = 0;
 
-  LOTCAST_SHARED bool holds(int32_t id) const {
+  LOTCAST_HD bool holds(int32_t id) const {
     return static_cast<uint32_t>(id - begin) < static_cast<uint32_t>(end - begin);
   }
-  LOTCAST_SHARED float at(int32_t id) const {
+  LOTCAST_HD float at(int32_t id) const {
     if (dtype == DType::float32) {
       return static_cast<const float*>(data)[id - begin];
     }
     const uint16_t bits = static_cast<const uint16_t*>(data)[id - begin];
-    return dtype == DType::bfloat16 ? rules::widen_bfloat(bits) : rules::widen_half(bits);
+    return dtype == DType::bfloat16 ? numerics::widen_bfloat(bits) : numerics::widen_half(bits);
   }
 };
 
@@ -32,11 +32,11 @@ struct Numbers {
   int64_t size = 0;
   int64_t stride = 1;
 
-  LOTCAST_SHARED int32_t id(int64_t i) const {
+  LOTCAST_HD int32_t id(int64_t i) const {
     return wide ? static_cast<int32_t>(static_cast<const int64_t*>(data)[i * stride])
                 : static_cast<const int32_t*>(data)[i * stride];
   }
-  LOTCAST_SHARED float real(int64_t i) const {
+  LOTCAST_HD float real(int64_t i) const {
     return wide ? static_cast<float>(static_cast<const double*>(data)[i * stride])
                 : static_cast<const float*>(data)[i * stride];
   }
@@ -55,13 +55,11 @@ struct Edits {
   Numbers history;  // This and `drafts` are empty if no penalty is on.
   int64_t prompt_length = 0;
   Numbers drafts;  // They continue the history.
-  rules::Penalties penalties;
+  numerics::Penalties penalties;
 
-  LOTCAST_SHARED int64_t mask_words() const {
-    return mask_is_bool ? (mask_size + 31) / 32 : mask_size;
-  }
+  LOTCAST_HD int64_t mask_words() const { return mask_is_bool ? (mask_size + 31) / 32 : mask_size; }
   // The mask's bits for the 32 ids from a multiple of 32.
-  LOTCAST_SHARED uint32_t mask_word(int32_t id) const {
+  LOTCAST_HD uint32_t mask_word(int32_t id) const {
     if (!mask_is_bool) {
       return !masked ? ~0U : id / 32 < mask_size ? static_cast<const uint32_t*>(mask)[id / 32] : 0;
     }
@@ -71,16 +69,16 @@ struct Edits {
     }
     return word;
   }
-  LOTCAST_SHARED bool mask_allows(int32_t id) const {
+  LOTCAST_HD bool mask_allows(int32_t id) const {
     return mask_is_bool ? id < mask_size && static_cast<const uint8_t*>(mask)[id] != 0
                         : (mask_word(id) >> (id % 32) & 1) != 0;
   }
-  LOTCAST_SHARED bool patches() const { return bias_ids.size + history.size + drafts.size > 0; }
-  LOTCAST_SHARED bool any() const { return masked || listed || patches(); }
+  LOTCAST_HD bool patches() const { return bias_ids.size + history.size + drafts.size > 0; }
+  LOTCAST_HD bool any() const { return masked || listed || patches(); }
 };
 
-LOTCAST_SHARED Numbers numbers(const check::Matrix& matrix, int64_t row) {
+LOTCAST_HD Numbers numbers(const arrays::Matrix& matrix, int64_t row) {
   return {matrix.address(row), size_of(matrix.dtype) == 8, matrix.columns, matrix.column_stride};
 }
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

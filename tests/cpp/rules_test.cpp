@@ -7,7 +7,7 @@
 #include "backend/cpu/kernels.h"
 #include "sampling/cdf.h"
 
-namespace lotcast::rules {
+namespace lotcast::numerics {
 namespace {
 
 TEST(Rules, PhiloxMatchesRandom123) {
@@ -64,7 +64,7 @@ TEST(Rules, EstimatesKeepTheirStatedErrorOnEveryTarget) {
       maxima[0] = logits[0];
       const cpu::RowView row({logits.data(), DType::float32, 0, 64}, maxima.data());
       const double sum = kernels->estimate(row, make_scale(0, 1), kNoToken, -9, 1).opened;
-      ASSERT_NEAR(sum / (64 * std::exp(logits[0])), 1, select::kEstimateError - 1e-4);
+      ASSERT_NEAR(sum / (64 * std::exp(logits[0])), 1, sampling::kEstimateError - 1e-4);
     }
   }
 }
@@ -85,8 +85,8 @@ TEST(Rules, BitsOfAllZerosOrOnesGiveFiniteScoresUnderTheirBounds) {
 TEST(Rules, TheLastUniformNeverDrawsATrailingZero) {
   const float probs[] = {0.25F, 0.5F, 0, 0};
   for (const double sum : {0.75, std::nextafter(0.75, 1.0)}) {
-    EXPECT_EQ(select::find_token(select::find_chunk(&sum, sum), 4, sum,
-                                 [&](int id) { return probs[id]; }),
+    EXPECT_EQ(sampling::find_token(sampling::find_chunk(&sum, sum), 4, sum,
+                                   [&](int id) { return probs[id]; }),
               1);
   }
 }
@@ -102,4 +102,4 @@ TEST(Rules, EveryHalfWidensExactly) {
 }
 
 }  // namespace
-}  // namespace lotcast::rules
+}  // namespace lotcast::numerics

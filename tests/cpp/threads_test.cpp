@@ -55,7 +55,7 @@ TEST(Threads, ALoopRunsEachIndexOnceWhoeverJoins) {
     const int threads = 2 + turn % 7;
     std::vector<int> runs(turn % 300);
     std::vector<int> per_thread(threads);  // Unguarded, so that the sanitizer sees a shared seat.
-    device::parallel_for(threads, std::ssize(runs), [&](int thread, int64_t index) {
+    parallel::parallel_for(threads, std::ssize(runs), [&](int thread, int64_t index) {
       ++runs[index];
       ++per_thread.at(thread);
     });
@@ -73,7 +73,7 @@ TEST(Threads, WorkersJoinALongLoopAndTheirErrorReachesTheCaller) {
       }
       std::this_thread::sleep_for(std::chrono::milliseconds(joined ? 0 : 10));
     };
-    EXPECT_THROW(device::parallel_for(2, 2000, body), std::length_error);
+    EXPECT_THROW(parallel::parallel_for(2, 2000, body), std::length_error);
   })
       .join();
 }
@@ -86,7 +86,7 @@ TEST(Threads, TheQuotaIsTheTightestOfAnyGroupAboveThisOne) {
   };
   const auto quota = [&](const char* memberships) {
     write("memberships", memberships);
-    return device::cpu_quota(root / "memberships", root);
+    return parallel::cpu_quota(root / "memberships", root);
   };
   write("pod/cpu.max", "250000 100000\n");
   write("pod/task/cpu.max", "max 100000\n");

@@ -12,7 +12,7 @@ namespace lotcast::test {
 class Mirror {
  public:
   explicit Mirror(int index)
-      : location{index, new_stream()}, gpu(device::default_gpu("test", index)) {}
+      : location{index, new_stream()}, gpu(backend::default_gpu("test", index)) {}
 
   // Strides must not be negative.
   MutableView in(const View& host) {

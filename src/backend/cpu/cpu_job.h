@@ -8,7 +8,7 @@
 
 namespace lotcast::sampling {
 
-using Place = steps::Place<rules::Solo>;
+using SoloPlace = Place<parallel::Solo>;
 
 class CpuJob {
  public:
@@ -34,17 +34,17 @@ class CpuJob {
   }
 
   // The row as a cpu::EditedRow, which it must be for a purpose of whole rows.
-  cpu::EditedRow whole_row(const cpu::Worker& worker, const steps::Node& at) const {
+  cpu::EditedRow whole_row(const cpu::Worker& worker, const sampling::Node& at) const {
     return {worker, whole_slice(worker, at), request_.edits(at)};
   }
 
   // Returns use(row, task), with the row as a cpu::EditedRow or a MergedRow.
   template <class Use>
-  auto with_row(const cpu::Worker& worker, const steps::Node& at, const Use& use) const {
+  auto with_row(const cpu::Worker& worker, const sampling::Node& at, const Use& use) const {
     if (exchanges_ && !shards_.merged[request_.index(at)].whole) {
-      steps::MergedRow row(cpu::Merger{worker}, shards_.messages,
-                           shards_.merged[request_.index(at)], request_, at,
-                           request_.purpose.scores);
+      sampling::MergedRow row(cpu::Merger{worker}, shards_.messages,
+                              shards_.merged[request_.index(at)], request_, at,
+                              request_.purpose.scores);
       return use(row, row.task());
     }
     cpu::EditedRow row = whole_row(worker, at);
@@ -52,7 +52,7 @@ class CpuJob {
   }
 
  private:
-  cpu::Slice whole_slice(const cpu::Worker& worker, const steps::Node& at) const {
+  cpu::Slice whole_slice(const cpu::Worker& worker, const sampling::Node& at) const {
     const Batch& batch = job_.batch;
     if (!batch.sharded()) {
       return batch.slice(at.row, at.node);
@@ -73,7 +73,7 @@ class CpuJob {
   }
 
   Job& job_;
-  const steps::Request& request_;
+  const sampling::Request& request_;
   const ShardState& shards_;
   bool exchanges_;
   bool reads_rows_ = true;

@@ -8,11 +8,11 @@ namespace lotcast {
 
 void refuse(Group& group, const Dims& logits) noexcept {
   try {
-    sampling::check_shape("refuse", "logits", check::appended(check::leading(logits), 1),
+    sampling::check_shape("refuse", "logits", arrays::appended(arrays::leading(logits), 1),
                           logits.count == 3);
-    mesh::Exchange exchange;
-    exchange.open(&group, 1, steps::summary_bytes(check::leading(logits).product()));
-    exchange.outgoing<steps::PartHeader>(0)->refused = 1;
+    parallel::Exchange exchange;
+    exchange.open(&group, 1, sampling::summary_bytes(arrays::leading(logits).product()));
+    exchange.outgoing<sampling::PartHeader>(0)->refused = 1;
     exchange.run();
   } catch (...) {
     // The error that led here is the one to report.
@@ -22,9 +22,9 @@ void refuse(Group& group, const Dims& logits) noexcept {
 namespace sampling {
 
 void Rounds::send_summaries() {
-  state_.summaries.open(group_, batch_.local_parts(), steps::summary_bytes(tasks_));
+  state_.summaries.open(group_, batch_.local_parts(), sampling::summary_bytes(tasks_));
   for (int part = 0; part < batch_.local_parts(); ++part) {
-    steps::PartHeader& header = *state_.summaries.outgoing<steps::PartHeader>(part) =
+    sampling::PartHeader& header = *state_.summaries.outgoing<sampling::PartHeader>(part) =
         job_.header(part);
     header.entropy = request_.seeds.entropy_bits();
   }
@@ -40,34 +40,34 @@ void Rounds::send_summaries() {
 }
 
 void Rounds::summarise(const cpu::Worker& worker, const Node& at, int local_part) {
-  select::Summary& summary = steps::summary_after(
-      state_.summaries.outgoing<steps::PartHeader>(local_part), request_.index(at));
-  summary.request = group_ != nullptr ? steps::row_digest<rules::Solo>(request_, at) : 0;
+  sampling::Summary& summary = sampling::summary_after(
+      state_.summaries.outgoing<sampling::PartHeader>(local_part), request_.index(at));
+  summary.request = group_ != nullptr ? sampling::row_digest<parallel::Solo>(request_, at) : 0;
   const cpu::Slice slice = batch_.slice(at.row, at.node, local_part);
   if (slice.begin < slice.end && !request_.purpose.whole_rows) {
     cpu::EditedRow row(worker, slice, request_.edits(at));
-    steps::summarise_part<rules::Solo>(row, slice, request_.task(at), request_.purpose.draws,
-                                       summary);
+    sampling::summarise_part<parallel::Solo>(row, slice, request_.task(at), request_.purpose.draws,
+                                             summary);
   }
 }
 
 void Rounds::check_agreement() {
   const char* operation = job_.operation();
-  const steps::Messages& messages = state_.messages;
+  const sampling::Messages& messages = state_.messages;
   for (int rank = 0; rank < messages.parts; ++rank) {
     if (messages.header(rank).refused != 0) {
-      check::fail(operation, "rank ", rank, " was given a bad argument; its own error names it");
+      fail(operation, "rank ", rank, " was given a bad argument; its own error names it");
     }
   }
   for (int rank = 1; rank < messages.parts; ++rank) {
     if (messages.header(rank).request != messages.header(0).request) {
-      check::fail(operation, "ranks 0 and ", rank, " disagree on the call, the logits' type, ",
-                  "whether there is a seed, or an option of the whole batch");
+      fail(operation, "ranks 0 and ", rank, " disagree on the call, the logits' type, ",
+           "whether there is a seed, or an option of the whole batch");
     }
     for (int64_t task = 0; task < tasks_; ++task) {
       if (messages.summary(rank, task).request != messages.summary(0, task).request) {
-        check::fail(operation, "ranks 0 and ", rank, " disagree on the seed, position, ",
-                    "parameters or ids of row ", task / batch_.nodes());
+        fail(operation, "ranks 0 and ", rank, " disagree on the seed, position, ",
+             "parameters or ids of row ", task / batch_.nodes());
       }
     }
   }
@@ -75,17 +75,17 @@ void Rounds::check_agreement() {
   request_.seeds.entropy = messages.header(0).entropy;
 }
 
-int64_t checked_columns(const char* operation, const steps::Messages& messages) {
+int64_t checked_columns(const char* operation, const sampling::Messages& messages) {
   const int64_t total = messages.total_columns();
   for (int rank = 0; rank < messages.parts; ++rank) {
-    const steps::PartHeader& part = messages.header(rank);
+    const sampling::PartHeader& part = messages.header(rank);
     if (const int other = messages.meets(rank); other >= 0) {
-      check::fail(operation, "the slices of ranks ", other, " and ", rank, " overlap at id ",
-                  std::max(part.begin, messages.header(other).begin), "; check vocab_offset");
+      fail(operation, "the slices of ranks ", other, " and ", rank, " overlap at id ",
+           std::max(part.begin, messages.header(other).begin), "; check vocab_offset");
     }
     if (messages.passes(rank, total)) {
-      check::fail(operation, "the ranks' slices leave a gap: they hold ", total, " ids, but rank ",
-                  rank, "'s ends at ", part.begin + part.columns, "; check vocab_offset");
+      fail(operation, "the ranks' slices leave a gap: they hold ", total, " ids, but rank ", rank,
+           "'s ends at ", part.begin + part.columns, "; check vocab_offset");
     }
   }
   return total;

@@ -12,23 +12,23 @@
 
 namespace lotcast::cpu {
 
-using rules::Key;
-using rules::Mass;
-using rules::Scale;
-using solve::Cholesky;
+using balance::Cholesky;
+using numerics::Key;
+using numerics::Mass;
+using numerics::Scale;
 
 // The longest top-k that is listed. Sorting it is quadratic, but has no branch to mispredict.
 inline constexpr int kListLimit = 256;
 
 struct Peak {
-  float max = -rules::kInfinity;
+  float max = -numerics::kInfinity;
   bool nan = false;
 };
 
 // One entry per block, from the block's draw.
 struct BlockNoise {
   float* bounds;    // At least the level of each of its tokens.
-  uint32_t* leads;  // See rules::TokenBits.
+  uint32_t* leads;  // See numerics::TokenBits.
 };
 
 // Row 0 is for id -1, and row e + 1 for expert e.
@@ -59,18 +59,18 @@ struct Kernels {
 
   int (*count)(const RowView&, Key floor);
   Mass (*whole_mass)(const RowView&, const Scale&, BlockRange);
-  select::Tally (*tally)(const RowView&, const Scale*, Key floor, Key ceiling);
-  select::ThreeSums (*weigh_floors)(const RowView&, const Scale&, Key base, select::Interval);
+  sampling::Tally (*tally)(const RowView&, const Scale*, Key floor, Key ceiling);
+  sampling::ThreeSums (*weigh_floors)(const RowView&, const Scale&, Key base, sampling::Interval);
   // An interval of about so many tokens, or fewer, that probably holds top-p's cut.
-  select::Interval (*guess_cut)(const RowView&, const Scale&, Key base, double share, int tokens);
-  select::Estimate (*estimate)(const RowView&, const Scale&, Key floor, float low, float high);
+  sampling::Interval (*guess_cut)(const RowView&, const Scale&, Key base, double share, int tokens);
+  sampling::Estimate (*estimate)(const RowView&, const Scale&, Key floor, float low, float high);
 
   // Returns the highest bound. Blocks under the floor get none.
-  float (*draw_blocks)(const RowView&, const Scale&, const rules::Noise&, Key floor, BlockNoise);
+  float (*draw_blocks)(const RowView&, const Scale&, const numerics::Noise&, Key floor, BlockNoise);
   // Challenges the leader with the tokens from `floor` up, in the blocks bounded in [low, high).
-  void (*race_blocks)(const RowView&, const Scale&, const rules::Noise&, Key floor, BlockNoise,
-                      float low, float high, rules::Runner& leader);
-  Key (*race_list)(const Scale&, const rules::Noise&, select::List);
+  void (*race_blocks)(const RowView&, const Scale&, const numerics::Noise&, Key floor, BlockNoise,
+                      float low, float high, numerics::Runner& leader);
+  Key (*race_list)(const Scale&, const numerics::Noise&, sampling::List);
 
   // These three write the slice's ids, for a slice that begins at 0.
   void (*write_probabilities)(const RowView&, const Scale&, Key floor, float share, float* out);

@@ -7,8 +7,8 @@
 namespace lotcast::cpu {
 
 // Merges two lists in rank order into the first, keeping at most `limit`. Returns the new size.
-inline int merge_into(Key* into, int size, select::List from, int limit) {
-  const int merged = rules::smaller(size + from.size, limit);
+inline int merge_into(Key* into, int size, sampling::List from, int limit) {
+  const int merged = numerics::smaller(size + from.size, limit);
   for (int place = size + from.size - 1; from.size > 0; --place) {
     const bool mine = size > 0 && into[size - 1] < from.keys[from.size - 1];
     const Key last = mine ? into[--size] : from.keys[--from.size];
@@ -23,10 +23,10 @@ inline int merge_into(Key* into, int size, select::List from, int limit) {
 template <class Enter>
 int keep_front(Key* keys, int size, Key floor, const Enter& enter) {
   int kept = 0;
-  rules::Runner leader{};
+  numerics::Runner leader{};
   for (int i = 0; i < size && keys[i] >= floor; ++i) {
-    const rules::Runner runner = enter(keys[i]);
-    if (kept == 0 || rules::beats(runner, leader)) {
+    const numerics::Runner runner = enter(keys[i]);
+    if (kept == 0 || numerics::beats(runner, leader)) {
       leader = runner;
       keys[kept++] = keys[i];
     }
@@ -35,18 +35,18 @@ int keep_front(Key* keys, int size, Key floor, const Enter& enter) {
 }
 
 struct Merger {
-  using ListTeam = rules::Solo;
+  using ListTeam = parallel::Solo;
 
   const Worker& worker;
 
   Key* room() const { return worker.scratch.keys; }
 
-  Key race(const Scale& scale, const rules::Noise& noise, select::List list) const {
+  Key race(const Scale& scale, const numerics::Noise& noise, sampling::List list) const {
     return worker.kernels.race_list(scale, noise, list);
   }
 
   template <class Lists>
-  select::List merge(int parts, const Lists& list_of, int limit, Key* into) const {
+  sampling::List merge(int parts, const Lists& list_of, int limit, Key* into) const {
     int size = 0;
     for (int part = 0; part < parts; ++part) {
       size = merge_into(into, size, list_of(part), limit);
@@ -55,13 +55,13 @@ struct Merger {
   }
 
   template <class Lists, class Enter>
-  select::List front(int parts, const Lists& list_of, Key floor, const Enter& enter, bool whole,
-                     Key* into) const {
-    Key keys[2 * select::kSummaryLimit];
+  sampling::List front(int parts, const Lists& list_of, Key floor, const Enter& enter, bool whole,
+                       Key* into) const {
+    Key keys[2 * sampling::kSummaryLimit];
     int size = 0;
     for (int part = 0; part < parts; ++part) {
       size = keep_front(keys, merge_into(keys, size, list_of(part), std::size(keys)), floor, enter);
-      if (size > select::kSummaryLimit) {
+      if (size > sampling::kSummaryLimit) {
         return {};
       }
     }

@@ -14,17 +14,17 @@ class ProbabilityRow {
   // Valid until the next one is made with the same scratch. The slice begins at 0.
   ProbabilityRow(const Worker& worker, const Slice& slice)
       : slice_(slice), sums_(worker.scratch.chunk_sums) {
-    const int64_t chunks = select::chunks_of(slice.end);
+    const int64_t chunks = sampling::chunks_of(slice.end);
     std::atomic<bool> negative = false;
-    device::parallel_for(worker.threads, worker.threads, [&](int /*thread*/, int64_t part) {
+    parallel::parallel_for(worker.threads, worker.threads, [&](int /*thread*/, int64_t part) {
       const auto begin = static_cast<int>(chunks * part / worker.threads);
       const auto end = static_cast<int>(chunks * (part + 1) / worker.threads);
       if (!worker.kernels.sum_chunks(slice, begin, end, sums_)) {
         negative = true;
       }
     });
-    total_ = select::total_of(sums_, slice.end);
-    status_ = select::status_of_total(total_, negative);
+    total_ = sampling::total_of(sums_, slice.end);
+    status_ = sampling::status_of_total(total_, negative);
   }
 
   Status status() const { return status_; }
@@ -32,8 +32,8 @@ class ProbabilityRow {
 
   int32_t draw(double uniform) const {
     const double target = uniform * total_;
-    return select::find_token(select::find_chunk(sums_, target), slice_.end, target,
-                              [slice = slice_](int id) { return slice.at(id); });
+    return sampling::find_token(sampling::find_chunk(sums_, target), slice_.end, target,
+                                [slice = slice_](int id) { return slice.at(id); });
   }
 
  private:
@@ -49,8 +49,8 @@ struct Probabilities {
 
   ProbabilityRow of(const Slice& slice) const { return {worker, slice}; }
 
-  ProbabilityRow residual(const Row& row, const select::Distribution& target, const Slice& drafted,
-                          double factor, int32_t draft) const {
+  ProbabilityRow residual(const Row& row, const sampling::Distribution& target,
+                          const Slice& drafted, double factor, int32_t draft) const {
     float* rest = worker.scratch.residual;
     row.write_probabilities(target.scale, target.floor, target.share(), rest);
     worker.kernels.subtract(drafted, factor, rest);

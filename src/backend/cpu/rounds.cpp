@@ -10,9 +10,6 @@
 
 namespace lotcast::sampling {
 
-using steps::Merged;
-using steps::PartHeader;
-
 bool Rounds::run() {
   send_summaries();
   if (group_ != nullptr) {
@@ -22,8 +19,8 @@ bool Rounds::run() {
   state_.candidates.resize(tasks_);
   for_each_node(batch_.vocab(), true, [&](const cpu::Worker& worker, const Node& at) {
     const int64_t index = request_.index(at);
-    state_.merged[index] = steps::merge_parts(cpu::Merger{worker}, state_.messages, request_, at,
-                                              state_.candidates[index]);
+    state_.merged[index] = sampling::merge_parts(cpu::Merger{worker}, state_.messages, request_, at,
+                                                 state_.candidates[index]);
   });
   send_answers();
   return send_whole_rows();
@@ -36,12 +33,12 @@ void Rounds::send_answers() {
   }
   // How many words there are depends on the logits, so there is room for the most that these
   // options could need.
-  const bool open_p = check::may_have(request_.top_p, [](float p) { return p < 1; });
-  const bool open_k = may_pass_list(request_, select::kSummaryLimit);
+  const bool open_p = arrays::may_have(request_.top_p, [](float p) { return p < 1; });
+  const bool open_k = may_pass_list(request_, sampling::kSummaryLimit);
   state_.answers.reserve(
       group_, batch_.local_parts(),
-      tasks_ * steps::most_words(open_p, open_k, request_.purpose.scores ? 0 : job_.top_n,
-                                 request_.scored.columns));
+      tasks_ * sampling::most_words(open_p, open_k, request_.purpose.scores ? 0 : job_.top_n,
+                                    request_.scored.columns));
   state_.answers.open(group_, batch_.local_parts(), words * sizeof(uint64_t));
   if (words == 0) {
     return;
@@ -61,10 +58,10 @@ void Rounds::answer(const cpu::Worker& worker, const Node& at, int local_part) {
   const cpu::Slice slice = batch_.slice(at.row, at.node, local_part);
   if (merged.words > 0 && slice.begin < slice.end) {
     cpu::EditedRow edited(worker, slice, request_.edits(at));
-    const steps::MergedRow row(cpu::Merger{worker}, state_.messages, merged, request_, at,
-                               request_.purpose.scores);
-    steps::answer_part<rules::Solo>(edited, slice, row,
-                                    state_.answers.outgoing<uint64_t>(local_part) + merged.place);
+    const sampling::MergedRow row(cpu::Merger{worker}, state_.messages, merged, request_, at,
+                                  request_.purpose.scores);
+    sampling::answer_part<parallel::Solo>(
+        edited, slice, row, state_.answers.outgoing<uint64_t>(local_part) + merged.place);
   }
 }
 
@@ -85,7 +82,8 @@ bool Rounds::send_whole_rows() {
   const auto is_bad = [](const Merged& merged) {
     return !merged.whole && merged.status != Status::ok;
   };
-  const bool gathers = job_.scratch_needs(0).cuts || may_pass_list(request_, select::kSummaryLimit);
+  const bool gathers =
+      job_.scratch_needs(0).cuts || may_pass_list(request_, sampling::kSummaryLimit);
   const size_t most = rows + (gathers ? std::ranges::count_if(state_.merged, is_bad) : 0);
   state_.slices.reserve(group_, batch_.local_parts(), (most * widest + 7) / 8);
   state_.whole_rows.reserve(most * batch_.vocab() * size);

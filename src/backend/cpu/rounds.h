@@ -11,7 +11,7 @@
 namespace lotcast::sampling {
 
 // The ranks' columns in all, after checking that their slices tile them.
-int64_t checked_columns(const char* operation, const steps::Messages& messages);
+int64_t checked_columns(const char* operation, const sampling::Messages& messages);
 
 class Rounds {
  public:
@@ -27,8 +27,6 @@ class Rounds {
   bool run();
 
  private:
-  using Node = steps::Node;
-
   // Calls body(worker, node) for each node that drafts can reach. The body reads so many columns.
   template <class Body>
   void for_each_node(int64_t width, bool cheap, const Body& body) {
@@ -54,7 +52,7 @@ class Rounds {
 
   Job& job_;
   Batch& batch_;
-  steps::Request& request_;
+  sampling::Request& request_;
   ShardState& state_;
   Group* group_;
   int64_t tasks_;

@@ -16,8 +16,8 @@ template <class Result, class Pass, class Merge>
 [[gnu::noinline]] Result over_threads(const RowView& view, int threads, const Pass& pass,
                                       const Merge& merge) {
   const int step = padded_blocks((view.blocks + threads - 1) / threads);
-  std::array<Result, device::kMaxThreadsPerRow> results{};
-  device::parallel_for(threads, threads, [&](int /*thread*/, int64_t part) {
+  std::array<Result, parallel::kMaxThreadsPerRow> results{};
+  parallel::parallel_for(threads, threads, [&](int /*thread*/, int64_t part) {
     const int begin = static_cast<int>(part) * step;
     if (begin < view.blocks) {
       results[part] = pass(BlockRange{begin, std::min(begin + step, view.blocks)});
@@ -75,7 +75,7 @@ Row::Row(const Worker& worker, const Slice& slice, const Edits& edits, float* ma
   }
   if (peak.nan) {
     status_ = Status::nan;
-  } else if (peak.max == -rules::kInfinity) {
+  } else if (peak.max == -numerics::kInfinity) {
     status_ = Status::nothing_to_draw;
   } else {
     best_ = nth_at(peak.max, 1);
@@ -85,7 +85,7 @@ Row::Row(const Worker& worker, const Slice& slice, const Edits& edits, float* ma
 Peak Row::scan() {
   // A whole group, of which the scan then overwrites the real blocks, is a few plain stores.
   std::fill_n(view_.maxima + std::max(padded_blocks(view_.blocks) - kBlockGroup, 0), kBlockGroup,
-              -rules::kInfinity);
+              -numerics::kInfinity);
   return over_blocks<Peak>(
       view_, worker_.threads, [&](BlockRange range) { return kernels_.scan(view_, range); },
       [](Peak a, Peak b) {
@@ -93,69 +93,69 @@ Peak Row::scan() {
       });
 }
 
-select::List Row::top(int k) const {
+sampling::List Row::top(int k) const {
   return {worker_.scratch.keys, kernels_.top(view_, k, worker_.scratch.keys)};
 }
 
-select::List Row::ranked(int n) {
+sampling::List Row::ranked(int n) {
   const Scratch& scratch = worker_.scratch;
   n = std::min(n, view_.slice.end - view_.slice.begin);
   int size = 0;
   if (status_ == Status::ok && n > kListLimit) {
-    size = kernels_.collect(view_, first_floor(n), rules::kNoToken, scratch.narrow_logits,
+    size = kernels_.collect(view_, first_floor(n), numerics::kNoToken, scratch.narrow_logits,
                             scratch.narrow_ids, false);
     for (int i = 0; i < size; ++i) {
-      scratch.keys[i] = rules::key_of(scratch.narrow_logits[i], scratch.narrow_ids[i]);
+      scratch.keys[i] = numerics::key_of(scratch.narrow_logits[i], scratch.narrow_ids[i]);
     }
     sort_by_logit(scratch.keys, size, scratch.spare_keys);
   } else if (status_ == Status::ok && n > 0) {
     size = top(n).size;
   }
   for (int32_t id = view_.slice.begin; size < n; ++id) {
-    if (logit(id) == -rules::kInfinity) {
-      scratch.keys[size++] = rules::key_of(-rules::kInfinity, id);
+    if (logit(id) == -numerics::kInfinity) {
+      scratch.keys[size++] = numerics::key_of(-numerics::kInfinity, id);
     }
   }
   return {scratch.keys, size};
 }
 
-Key Row::race(const Scale& scale, const rules::Noise& noise, Key floor) {
+Key Row::race(const Scale& scale, const numerics::Noise& noise, Key floor) {
   const BlockNoise drawn = worker_.scratch.noise;
   if (!first_runner_) {
     highest_bound_ = kernels_.draw_blocks(view_, scale, noise, floor, drawn);
-    first_runner_ = rules::enter(best_, scale, noise);
+    first_runner_ = numerics::enter(best_, scale, noise);
   }
   // The blocks with the highest bounds go first: a strong leader leaves most others unopened.
   constexpr float kFirstBand = 4.0F;
   const float middle = highest_bound_ - kFirstBand;
-  rules::Runner leader = *first_runner_;
-  kernels_.race_blocks(view_, scale, noise, floor, drawn, middle, rules::kInfinity, leader);
+  numerics::Runner leader = *first_runner_;
+  kernels_.race_blocks(view_, scale, noise, floor, drawn, middle, numerics::kInfinity, leader);
   if (leader.level < middle) {
-    kernels_.race_blocks(view_, scale, noise, floor, drawn, -rules::kInfinity, middle, leader);
+    kernels_.race_blocks(view_, scale, noise, floor, drawn, -numerics::kInfinity, middle, leader);
   }
   return leader.key;
 }
 
 Mass Row::mass(const Scale& scale, Key floor) const {
-  if (floor != rules::kEveryToken) {
-    return tally(&scale, floor, rules::kNoToken).mass;
+  if (floor != numerics::kEveryToken) {
+    return tally(&scale, floor, numerics::kNoToken).mass;
   }
   return over_blocks<Mass>(
       view_, worker_.threads,
       [&](BlockRange range) { return kernels_.whole_mass(view_, scale, range); }, std::plus<>());
 }
 
-void Row::write_distribution(const select::Plan& plan, const select::Sieve& sieve, float* out) {
-  if (sieve.floor == rules::kEveryToken) {
-    kernels_.write_whole_distribution(view_, plan.draw_scale(rules::logit_of(best_)), out);
+void Row::write_distribution(const sampling::Plan& plan, const sampling::Sieve& sieve, float* out) {
+  if (sieve.floor == numerics::kEveryToken) {
+    kernels_.write_whole_distribution(view_, plan.draw_scale(numerics::logit_of(best_)), out);
     return;
   }
-  const auto kept = select::distribution(*this, LogprobsMode::processed, plan, sieve);
+  const auto kept = sampling::distribution(*this, LogprobsMode::processed, plan, sieve);
   write_probabilities(kept.scale, kept.floor, kept.share(), out);
 }
 
 Key Row::first_floor(int k) {
-  return select::cut_by_count(*this, k);
+  return sampling::cut_by_count(*this, k);
 }
 
 Row Row::narrowed(Key floor, Key ceiling) const {
@@ -174,9 +174,9 @@ void Row::narrow_again(Key floor, Key ceiling) {
   scan();
 }
 
-select::Interval Row::guess_cut(const Scale& scale, Key base, double share) const {
+sampling::Interval Row::guess_cut(const Scale& scale, Key base, double share) const {
   if (!scale.plain || fits_narrowed(view_.slice.end - view_.slice.begin)) {
-    return {base, rules::kNoToken};
+    return {base, numerics::kNoToken};
   }
   return kernels_.guess_cut(view_, scale, base, share, worker_.scratch.narrow_capacity / 2);
 }

@@ -11,7 +11,7 @@ namespace lotcast::cpu {
 
 class Row {
  public:
-  using ListTeam = rules::Solo;
+  using ListTeam = parallel::Solo;
   static constexpr int kListLimit = cpu::kListLimit;
   static constexpr bool kFindsCuts = true;
 
@@ -24,44 +24,46 @@ class Row {
   float scored_logit(int64_t /*place*/, int32_t id) const { return logit(id); }
 
   // A list is valid until the next one is made with the same scratch.
-  select::List top(int k) const;
+  sampling::List top(int k) const;
   // The first n tokens of the slice, for any n, with those at -inf.
-  select::List ranked(int n);
+  sampling::List ranked(int n);
 
-  Key race(const Scale& scale, const rules::Noise& noise, select::List list) const {
+  Key race(const Scale& scale, const numerics::Noise& noise, sampling::List list) const {
     return kernels_.race_list(scale, noise, list);
   }
   // Later races of a row must have the same scale and noise, and no lower a floor.
-  Key race(const Scale& scale, const rules::Noise& noise, Key floor);
+  Key race(const Scale& scale, const numerics::Noise& noise, Key floor);
 
   int count(Key floor) const { return kernels_.count(view_, floor); }
   Mass mass(const Scale& scale, Key floor) const;
-  select::Estimate estimate(const Scale& scale, Key floor, float low, float high) const {
+  sampling::Estimate estimate(const Scale& scale, Key floor, float low, float high) const {
     return kernels_.estimate(view_, scale, floor, low, high);
   }
-  select::Tally tally(const Scale* scale, Key floor, Key ceiling) const {
+  sampling::Tally tally(const Scale* scale, Key floor, Key ceiling) const {
     return kernels_.tally(view_, scale, floor, ceiling);
   }
 
-  select::ThreeSums weigh_floors(const Scale& scale, Key base, select::Interval interval) const {
+  sampling::ThreeSums weigh_floors(const Scale& scale, Key base,
+                                   sampling::Interval interval) const {
     return kernels_.weigh_floors(view_, scale, base, interval);
   }
-  select::Interval guess_cut(const Scale& scale, Key base, double share) const;
+  sampling::Interval guess_cut(const Scale& scale, Key base, double share) const;
 
   Key first_floor(int k);
-  Key floor_holding(int k) const { return rules::floor_at(kernels_.logit_holding(view_, k)); }
+  Key floor_holding(int k) const { return numerics::floor_at(kernels_.logit_holding(view_, k)); }
   Key nth_at(float logit, int n) const { return kernels_.nth_at(view_, logit, n); }
   bool fits_narrowed(int count) const { return count <= worker_.scratch.narrow_capacity; }
   Row narrowed(Key floor, Key ceiling) const;
   void narrow_again(Key floor, Key ceiling);
   Key widened(Key key) const {
-    return rules::key_of(rules::logit_of(key), worker_.scratch.narrow_ids[rules::id_of(key)]);
+    return numerics::key_of(numerics::logit_of(key),
+                            worker_.scratch.narrow_ids[numerics::id_of(key)]);
   }
 
   void write_probabilities(const Scale& scale, Key floor, float share, float* out) const {
     kernels_.write_probabilities(view_, scale, floor, share, out);
   }
-  void write_distribution(const select::Plan& plan, const select::Sieve& sieve, float* out);
+  void write_distribution(const sampling::Plan& plan, const sampling::Sieve& sieve, float* out);
   void write_kept(Key floor, uint32_t* out) const { kernels_.write_kept(view_, floor, out); }
 
  private:
@@ -72,7 +74,7 @@ class Row {
   RowView view_;
   Status status_ = Status::ok;
   Key best_ = 0;
-  std::optional<rules::Runner> first_runner_;  // Set once the blocks' noise is drawn.
+  std::optional<numerics::Runner> first_runner_;  // Set once the blocks' noise is drawn.
   float highest_bound_ = 0;
 };
 

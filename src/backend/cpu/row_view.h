@@ -8,10 +8,10 @@
 
 namespace lotcast::cpu {
 
-using rules::kBlockSize;
-using steps::Edits;
-using steps::Numbers;
-using steps::Slice;
+using numerics::kBlockSize;
+using sampling::Edits;
+using sampling::Numbers;
+using sampling::Slice;
 
 // Arrays of one entry per block are padded to whole groups of this many, for whole vectors.
 inline constexpr int kBlockGroup = 64;
@@ -65,7 +65,7 @@ struct RowView {
     }
     const bool patched =
         patches.bits != nullptr && (patches.bits[block_of(id)] & slot_bit(id)) != 0;
-    return patched ? patches.values[patch_of(id)] : -rules::kInfinity;
+    return patched ? patches.values[patch_of(id)] : -numerics::kInfinity;
   }
 };
 

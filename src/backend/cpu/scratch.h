@@ -12,7 +12,7 @@
 
 namespace lotcast::cpu {
 
-using steps::ScratchNeeds;
+using sampling::ScratchNeeds;
 
 struct Scratch {
   float* maxima = nullptr;
@@ -36,7 +36,7 @@ struct Scratch {
 
   // With null memory, this only counts the bytes.
   Scratch(const ScratchNeeds& needs, std::byte* memory) {
-    rules::Arena arena(memory, kAlignment);
+    parallel::Arena arena(memory, kAlignment);
     // An unaligned slice touches up to three more blocks; `patches.first` has one entry past them.
     const int64_t blocks = padded_blocks(static_cast<int>(needs.width / kBlockSize + 4));
     arena.take(maxima, blocks);
@@ -45,7 +45,7 @@ struct Scratch {
     arena.take(keys,
                std::max<int64_t>(kListLimit, std::min(needs.ranked, needs.width)) + kBlockSize);
     arena.take(spare_keys, needs.ranked > kListLimit ? std::min(needs.ranked, needs.width) : 0);
-    arena.take(chunk_sums, select::chunks_of(static_cast<int>(needs.width)));
+    arena.take(chunk_sums, sampling::chunks_of(static_cast<int>(needs.width)));
     arena.take(path, needs.drafts);
     if (needs.masks || needs.patches > 0) {
       arena.take(raw_maxima, blocks);

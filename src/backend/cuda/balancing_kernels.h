@@ -29,9 +29,9 @@ struct Tables {
   const int32_t* words;  // The number of shared experts, the most copies, and then the arrays.
   uint32_t* faults;
 
-  LOTCAST_SHARED int size() const { return 4 + 4 * slots + 2 * experts + ranks; }
+  LOTCAST_HD int size() const { return 4 + 4 * slots + 2 * experts + ranks; }
 
-  LOTCAST_SHARED solve::Graph graph_in(const int32_t* copy) const {
+  LOTCAST_HD balance::Graph graph_in(const int32_t* copy) const {
     const int32_t* per_slot = copy + 2;
     const int32_t* per_expert = per_slot + 4 * slots;
     return {experts,
@@ -52,14 +52,14 @@ struct Tables {
 struct BalanceScratch {
   int32_t *tables, *queue;
   int64_t *counts, *active, *mine, *before, *quotas, *loads;
-  solve::MinPeak::Step* steps;
-  solve::Hand* hands;
+  balance::MinPeak::Step* steps;
+  balance::Hand* hands;
   uint32_t* tallies;  // Per warp and expert.
   size_t bytes;
 
   // `warps` is 0 for a kernel that reads no ids.
-  LOTCAST_SHARED BalanceScratch(const Tables& placed, int warps, std::byte* memory) {
-    rules::Arena arena(memory);
+  LOTCAST_HD BalanceScratch(const Tables& placed, int warps, std::byte* memory) {
+    parallel::Arena arena(memory);
     arena.take(tables, placed.size());
     arena.take_each(placed.ranks, queue, loads, steps);
     arena.take_each(placed.experts, counts, active, mine, before);
@@ -90,15 +90,15 @@ struct IdArray {
         column_stride(view.strides.back()),
         packed(row_stride == columns * column_stride) {}
 
-  LOTCAST_SHARED int size() const { return static_cast<int>(rows * columns); }
-  LOTCAST_SHARED int64_t offset(uint32_t i) const {
+  LOTCAST_HD int size() const { return static_cast<int>(rows * columns); }
+  LOTCAST_HD int64_t offset(uint32_t i) const {
     return packed ? i * column_stride : i / columns * row_stride + i % columns * column_stride;
   }
-  LOTCAST_SHARED int64_t get(uint32_t i) const {
+  LOTCAST_HD int64_t get(uint32_t i) const {
     return wide ? static_cast<const int64_t*>(data)[offset(i)]
                 : static_cast<const int32_t*>(data)[offset(i)];
   }
-  LOTCAST_SHARED void set(uint32_t i, int32_t slot) const {
+  LOTCAST_HD void set(uint32_t i, int32_t slot) const {
     if (wide) {
       static_cast<int64_t*>(data)[offset(i)] = slot;
     } else {
@@ -113,15 +113,15 @@ struct BalanceWork {
 };
 
 struct Solve : BalanceWork {
-  check::Matrix counts;
+  arrays::Matrix counts;
   Objective objective;
-  solve::SplitWriter out;
+  balance::SplitWriter out;
 };
 
 struct Count : BalanceWork {
   IdArray ids;
   PerRow valid_rows;
-  check::Output<int64_t> out;
+  arrays::Output<int64_t> out;
   int64_t* digest = nullptr;  // For a group: where the digest of this objective goes.
   Objective objective = Objective::tokens;
 };
@@ -130,30 +130,30 @@ struct Route : BalanceWork {
   IdArray ids, out;
   PerRow valid_rows;
   Objective objective;
-  solve::Sources sources;  // With no counts, these ids are the only source.
-  bool digests;            // Each row of counts comes after a digest.
+  balance::Sources sources;  // With no counts, these ids are the only source.
+  bool digests;              // Each row of counts comes after a digest.
 };
 
 struct WriteProgram : BalanceWork {
-  check::Matrix loads;
-  solve::ProgramWriter out;
+  arrays::Matrix loads;
+  balance::ProgramWriter out;
 };
 
 struct WriteShares : BalanceWork {
-  check::Matrix x, loads;
-  solve::ShareWriter out;
+  arrays::Matrix x, loads;
+  balance::ShareWriter out;
 };
 
 struct Dispatch {
   IdArray ids, out;
-  solve::Replicas replicas;
-  check::Matrix uniforms;  // If it has no data, they come from the seeds.
-  check::Seeds seeds;
+  balance::Replicas replicas;
+  arrays::Matrix uniforms;  // If it has no data, they come from the seeds.
+  arrays::Seeds seeds;
   uint32_t* faults;
 };
 
 struct SolveLp {
-  solve::LpBatch batch;
+  balance::LpBatch batch;
   ScratchPlace near{}, far{};
 };
 

@@ -10,7 +10,7 @@ GpuJob::GpuJob(Job& job, int64_t top_width)
       group_(job.options.group),
       queue_(job.operation(), job.call.gpu(job.gpu()), job.batch.location().stream),
       work_{job.request} {
-  steps::Request& request = work_.request;
+  sampling::Request& request = work_.request;
   if (group_ != nullptr && job.call.config().vocab_size != 0) {
     job.set_total_columns(job.call.config().vocab_size);
   } else if (group_ != nullptr) {
@@ -40,8 +40,8 @@ GpuJob::GpuJob(Job& job, int64_t top_width)
   if (merged_) {
     const bool draws = request.purpose.draws;
     work_.messages.answer_words =
-        job.tasks() * steps::most_words(draws && filters.open_p, draws && filters.long_k, top_n,
-                                        request.scored.columns);
+        job.tasks() * sampling::most_words(draws && filters.open_p, draws && filters.long_k, top_n,
+                                           request.scored.columns);
   }
   const int64_t widest = merged_ || group_ == nullptr ? kMaxVocabSize : learn_widest_slice();
   merge(widest);
@@ -49,11 +49,11 @@ GpuJob::GpuJob(Job& job, int64_t top_width)
 }
 
 GpuJob::Filters GpuJob::find_filters() const {
-  const steps::Request& request = job_.request;
-  const bool follows_k = select::Plan{.order = request.order}.top_p_follows_top_k();
-  const bool top_p = check::may_have(request.top_p, [](float p) { return p < 1; });
-  const bool long_k = may_pass_list(request, select::kSummaryLimit);
-  const bool no_k = !request.top_k.present() || check::may_have(request.top_k, [&](float k) {
+  const sampling::Request& request = job_.request;
+  const bool follows_k = sampling::Plan{.order = request.order}.top_p_follows_top_k();
+  const bool top_p = arrays::may_have(request.top_p, [](float p) { return p < 1; });
+  const bool long_k = may_pass_list(request, sampling::kSummaryLimit);
+  const bool no_k = !request.top_k.present() || arrays::may_have(request.top_k, [&](float k) {
     return k < 1 || k >= static_cast<float>(request.vocab);
   });
   const bool open_p = top_p && (no_k || long_k || !follows_k);
@@ -83,25 +83,26 @@ cuda::RowWork GpuJob::on_piece(const cuda::Rows& piece) const {
 
 void GpuJob::send_summaries() {
   const Batch& batch = job_.batch;
-  const size_t bytes = steps::summary_bytes(job_.tasks());
+  const size_t bytes = sampling::summary_bytes(job_.tasks());
   std::byte* mine = queue_.borrow(bytes * batch.local_parts());
   batch.for_each_piece([&](int part, const cuda::Rows& piece) {
-    auto* message = reinterpret_cast<steps::PartHeader*>(mine + bytes * part);
+    auto* message = reinterpret_cast<sampling::PartHeader*>(mine + bytes * part);
     launch_rows(queue_,
                 cuda::Summarise{on_piece(piece), job_.header(part), message, group_ != nullptr},
                 piece.count * batch.nodes(), false);
   });
   work_.messages = {group_ != nullptr ? group_->size() : batch.local_parts(), exchange(mine, bytes),
                     job_.tasks()};
-  const std::byte* first_entropy = work_.messages.summaries + offsetof(steps::PartHeader, entropy);
+  const std::byte* first_entropy =
+      work_.messages.summaries + offsetof(sampling::PartHeader, entropy);
   work_.request.seeds.entropy = View(first_entropy, DType::uint64, Dims()).at(queue_.location());
 }
 
 void GpuJob::merge(int64_t widest) {
-  work_.merged = queue_.borrow<steps::Merged>(job_.tasks());
+  work_.merged = queue_.borrow<sampling::Merged>(job_.tasks());
   const int64_t known = job_.batch.total_columns();
   const int64_t least = known != 0 ? known : job_.options.valid_vocab_size.value_or(1);
-  cuda::Merge kernel = {work_, queue_.borrow<steps::Candidates>(job_.tasks()), least,
+  cuda::Merge kernel = {work_, queue_.borrow<sampling::Candidates>(job_.tasks()), least,
                         known != 0 ? known : kMaxVocabSize, widest};
   kernel.needs = {.parts = work_.messages.parts};
   launch_rows(queue_, kernel, job_.tasks(), false);
@@ -132,10 +133,10 @@ int64_t GpuJob::learn_widest_slice() {
     return found->second;
   }
   if (queue_.is_capturing()) {
-    check::fail(operation, "these options gather whole rows, which a captured graph can do only ",
-                "through a Sampler that has made such a call before");
+    fail(operation, "these options gather whole rows, which a captured graph can do only ",
+         "through a Sampler that has made such a call before");
   }
-  std::vector<steps::PartHeader> headers(ranks);
+  std::vector<sampling::PartHeader> headers(ranks);
   int64_t widest = 0;
   for (int rank = 0; rank < ranks; ++rank) {
     queue_.gpu().copy(&headers[rank], &work_.messages.header(rank), sizeof headers[rank],

@@ -14,7 +14,7 @@ cuda::Tables sizes_of(const Solver& solver) {
 
 std::vector<int32_t> words_of(const Solver& solver) {
   std::vector<int32_t> words(sizes_of(solver).size());
-  const solve::Graph to = sizes_of(solver).graph_in(words.data());
+  const balance::Graph to = sizes_of(solver).graph_in(words.data());
   const auto put = [](const std::vector<int32_t>& from, const int32_t* place) {
     std::copy(from.begin(), from.end(), const_cast<int32_t*>(place));
   };
@@ -52,16 +52,16 @@ uint32_t take_faults(cuda::Gpu& gpu, uint32_t* word) {
 }
 
 std::set<cuda::Gpu*> dispatchers;
-device::ForkSafe<std::mutex> dispatchers_turn;
+parallel::ForkSafe<std::mutex> dispatchers_turn;
 
 }  // namespace
 
 cuda::Queue GpuTables::open(const char* operation, const Solver& solver, const Location& where) {
   if (gpu_ != nullptr) {
-    check::require_at(operation, "a Balancer's arrays", where.gpu, gpu_->index);
+    arrays::require_at(operation, "a Balancer's arrays", where.gpu, gpu_->index);
     return {operation, *gpu_, where.stream};
   }
-  cuda::Gpu& gpu = device::default_gpu(operation, where.gpu);
+  cuda::Gpu& gpu = backend::default_gpu(operation, where.gpu);
   std::vector<int32_t> words = words_of(solver);
   words.push_back(0);
   memory_ = gpu.allocate(std::as_bytes(std::span(words)));
@@ -94,10 +94,10 @@ void GpuTables::check() {
   }
   std::string causes;
   for (const auto& [fault, cause] : kCauses) {
-    causes += (faults & fault) != 0 ? check::text(causes.empty() ? "" : "; ", cause) : "";
+    causes += (faults & fault) != 0 ? text(causes.empty() ? "" : "; ", cause) : "";
   }
   if (faults != 0) {
-    check::fail<std::domain_error>("check", causes);
+    fail<std::domain_error>("check", causes);
   }
 }
 

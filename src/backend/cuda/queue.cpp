@@ -18,15 +18,15 @@ void Queue::stage(const char* name, View& view) {
     return;
   }
   if (is_capturing()) {
-    check::fail(operation_, name, " must be on the GPU while a graph is captured, since a replay ",
-                "would not read it again, but is in host memory");
+    fail(operation_, name, " must be on the GPU while a graph is captured, since a replay ",
+         "would not read it again, but is in host memory");
   }
   // The caller may change its array once we return, so the stream copies from one of our own.
   const int64_t size = size_of(view.dtype);
   std::vector<std::byte> packed(view.shape.product() * size);
   std::byte* to = packed.data();
   for (int64_t index = 0; index < (view.shape.count == 3 ? view.shape[0] : 1); ++index) {
-    const check::Matrix from = check::matrix_at(view, index);
+    const arrays::Matrix from = arrays::matrix_at(view, index);
     const int64_t run = from.column_stride == 1 ? from.columns : 1;
     for (int64_t i = 0; i < from.rows * from.columns; i += run, to += run * size) {
       std::memcpy(to, from.address(i / from.columns, i % from.columns), run * size);
@@ -37,24 +37,24 @@ void Queue::stage(const char* name, View& view) {
              .at(location());
 }
 
-void Queue::stage(const char* name, check::Matrix& matrix) {
+void Queue::stage(const char* name, arrays::Matrix& matrix) {
   View view = matrix.view();
   stage(name, view);
-  matrix = check::Matrix(view);
+  matrix = arrays::Matrix(view);
 }
 
 void Queue::stage(const char* name, PerRow& values) {
   unchecked_ = unchecked_ || values.gpu() != kHost;
-  if (check::on_host(values) == 0) {
+  if (arrays::on_host(values) == 0) {
     return;
   }
   if (values.size() != PerRow::kScalar) {
     View view(values.address(0), values.dtype(), {values.size()}, {values.stride()});
     stage(name, view);
     values = view;
-  } else if (!check::is_integer(values.dtype())) {
-    values = check::read_real(values.address(0), values.dtype());
-  } else if (const uint64_t bits = check::read_bits(values.address(0), values.dtype());
+  } else if (!arrays::is_integer(values.dtype())) {
+    values = arrays::read_real(values.address(0), values.dtype());
+  } else if (const uint64_t bits = arrays::read_bits(values.address(0), values.dtype());
              values.dtype() == DType::uint64) {
     values = bits;
   } else {
@@ -62,14 +62,14 @@ void Queue::stage(const char* name, PerRow& values) {
   }
 }
 
-void Queue::stage(check::Seeds& seeds, bool draws) {
+void Queue::stage(arrays::Seeds& seeds, bool draws) {
   if (!draws) {
     seeds.seed = seeds.position = seeds.stream = seeds.entropy = {};
     return;
   }
-  if (check::on_host(seeds.position) > 0 && is_capturing()) {
-    check::fail(operation_, "position must be on the GPU while a graph is captured; from the ",
-                "host, every replay would repeat the same noise");
+  if (arrays::on_host(seeds.position) > 0 && is_capturing()) {
+    fail(operation_, "position must be on the GPU while a graph is captured; from the ",
+         "host, every replay would repeat the same noise");
   }
   seeds.draw_entropy();
   stage("seed", seeds.seed);

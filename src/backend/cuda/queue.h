@@ -41,10 +41,10 @@ class Queue {
 
   // These copy an array to the GPU if it is on the host. One number travels with the launch.
   void stage(const char* name, View& view);
-  void stage(const char* name, check::Matrix& matrix);
+  void stage(const char* name, arrays::Matrix& matrix);
   void stage(const char* name, PerRow& values);
   // `draws` is false if no noise will be used.
-  void stage(check::Seeds& seeds, bool draws);
+  void stage(arrays::Seeds& seeds, bool draws);
 
   // Whether one of those was on the GPU already, so that the host has not checked its values.
   bool unchecked() const { return unchecked_; }

@@ -17,7 +17,7 @@ namespace {
 void require(cudaError_t result, const char* doing) {
   if (result != cudaSuccess) {
     cudaGetLastError();
-    check::fail<std::runtime_error>("CUDA", "could not ", doing, ": ", cudaGetErrorString(result));
+    fail<std::runtime_error>("CUDA", "could not ", doing, ": ", cudaGetErrorString(result));
   }
 }
 
@@ -233,13 +233,12 @@ std::shared_ptr<Gpu> open_gpu(const DeviceSettings& settings, std::string& why_n
   if (const cudaError_t result = cudaGetDeviceProperties(&found, static_cast<int>(settings.index));
       result != cudaSuccess) {
     cudaGetLastError();
-    why_not =
-        check::text("CUDA has no GPU ", settings.index, " (", cudaGetErrorString(result), ")");
+    why_not = text("CUDA has no GPU ", settings.index, " (", cudaGetErrorString(result), ")");
     return nullptr;
   }
   if (!has_code_for(found.major * 10 + found.minor)) {
-    why_not = check::text("this build of lotcast has no code for ", found.name,
-                          ", of compute capability ", found.major, ".", found.minor);
+    why_not = text("this build of lotcast has no code for ", found.name, ", of compute capability ",
+                   found.major, ".", found.minor);
     return nullptr;
   }
   return std::make_shared<RuntimeGpu>(settings, found);

@@ -19,7 +19,7 @@ struct Rows {
   int32_t begin = 0;
   int32_t end = 0;
 
-  LOTCAST_SHARED steps::Slice slice(int64_t row, int64_t node) const {
+  LOTCAST_HD sampling::Slice slice(int64_t row, int64_t node) const {
     const int64_t offset = (row - first_row) * row_stride + node * node_stride;
     return {data + offset * size_of(dtype), dtype, begin, end};
   }
@@ -27,52 +27,52 @@ struct Rows {
 
 // What the kernels that read logits have in common.
 struct RowWork {
-  steps::Request request;
+  sampling::Request request;
   Rows logits{};
-  steps::ScratchNeeds needs{};
+  sampling::ScratchNeeds needs{};
   ScratchPlace place{};
   int64_t top_width = -1;  // The most top tokens that a row may ask for.
   bool unchecked = false;  // Some values are in device memory, where the host has not seen them.
   // For sharded rows, once the parts have exchanged them.
-  steps::Messages messages{};
-  steps::Merged* merged = nullptr;
+  sampling::Messages messages{};
+  sampling::Merged* merged = nullptr;
 };
 
 struct Sample : RowWork {
-  steps::DrawWriter out;
+  sampling::DrawWriter out;
 };
 struct Verify : RowWork {
-  steps::DrawWriter out;
+  sampling::DrawWriter out;
 };
 struct VerifyByRejection : Verify {
   Rows draft_probs;
 };
 struct Score : RowWork {
-  steps::ValuesWriter<float> out;
+  sampling::ValuesWriter<float> out;
 };
 template <class T>
 struct KeptSet : RowWork {
-  steps::ValuesWriter<T> out;
+  sampling::ValuesWriter<T> out;
   int64_t width;
 };
 
 struct SampleFromProbs {
-  check::Seeds seeds;
+  arrays::Seeds seeds;
   Rows probs;
   bool nextn;
-  steps::DrawWriter out;
-  steps::ScratchNeeds needs{};
+  sampling::DrawWriter out;
+  sampling::ScratchNeeds needs{};
   ScratchPlace place{};
 };
 
 // The rounds of a sharded call. The first and third are launched for each local piece.
 struct Summarise : RowWork {
-  steps::PartHeader header;  // All but its entropy.
-  steps::PartHeader* message;
+  sampling::PartHeader header;  // All but its entropy.
+  sampling::PartHeader* message;
   bool digests;
 };
 struct Merge : RowWork {
-  steps::Candidates* candidates;
+  sampling::Candidates* candidates;
   int64_t least_columns;  // What the parts' widths may add up to.
   int64_t most_columns;
   int64_t widest;  // A wider slice would not fit its message.
@@ -81,17 +81,17 @@ struct Answer : RowWork {
   uint64_t* message;
 };
 struct DrawMerged : RowWork {
-  steps::DrawWriter out;
+  sampling::DrawWriter out;
 };
 struct ScoreMerged : RowWork {
-  steps::ValuesWriter<float> out;
+  sampling::ValuesWriter<float> out;
 };
 
 // Copies slices into longer rows, which start at id `to_begin`.
 struct CopySlices {
   Rows from;
   int64_t nodes;
-  const steps::PartHeader* part;  // If not null, it says where the slices begin and end.
+  const sampling::PartHeader* part;  // If not null, it says where the slices begin and end.
   std::byte* to;
   int64_t to_stride;
   int32_t to_begin;

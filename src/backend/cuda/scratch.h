@@ -20,7 +20,7 @@ struct Scratch {
   float* raw_maxima;  // Of the unedited row.
   float* bounds;      // At least the level of each of the block's tokens.
   uint16_t* queue;    // The blocks that a pass opens.
-  rules::Key* keys;
+  numerics::Key* keys;
   int key_capacity;
   uint32_t* shown;        // Per 32 ids: the mask,
   uint32_t* patched;      // the ids that bias or a penalty changes,
@@ -33,15 +33,16 @@ struct Scratch {
   size_t bytes;
 
   // With null memory, this only counts the bytes.
-  LOTCAST_SHARED Scratch(const steps::ScratchNeeds& needs, std::byte* memory) {
-    rules::Arena arena(memory);
-    const int64_t blocks = needs.width / rules::kBlockSize + 4;  // An unaligned slice touches more.
+  LOTCAST_HD Scratch(const sampling::ScratchNeeds& needs, std::byte* memory) {
+    parallel::Arena arena(memory);
+    const int64_t blocks =
+        needs.width / numerics::kBlockSize + 4;  // An unaligned slice touches more.
     const bool patches = needs.patches > 0;
     const bool edits = needs.masks || patches;
     const int64_t most_patches =
-        patches ? rules::smaller(needs.patches + needs.drafts, needs.width) : 0;
+        patches ? numerics::smaller(needs.patches + needs.drafts, needs.width) : 0;
     key_capacity = static_cast<int>(
-        std::max({int64_t{kSortLimit}, needs.ranked, needs.parts * select::kSummaryLimit}));
+        std::max({int64_t{kSortLimit}, needs.ranked, needs.parts * sampling::kSummaryLimit}));
     arena.take(maxima, blocks);
     arena.take(raw_maxima, edits ? blocks : 0);
     arena.take(bounds, blocks);
@@ -52,8 +53,8 @@ struct Scratch {
     arena.take(first_patch, patches ? 2 * blocks : 0);
     arena.take(patch_values, most_patches);
     arena.take(seen, most_patches);
-    arena.take(chunk_sums, needs.residual ? select::chunks_of(static_cast<int>(needs.width)) : 0);
-    arena.take(chunk, needs.residual ? select::kChunkSize : 0);
+    arena.take(chunk_sums, needs.residual ? sampling::chunks_of(static_cast<int>(needs.width)) : 0);
+    arena.take(chunk, needs.residual ? sampling::kChunkSize : 0);
     arena.take(path, needs.drafts);
     bytes = arena.bytes();
   }

@@ -9,7 +9,7 @@
 #include "balance/exact/graph.h"
 #include "lotcast/balance.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 // So many of an expert's tokens, in order, go to one slot.
 struct Hand {
@@ -19,20 +19,20 @@ struct Hand {
 };
 
 // An expert has at most two hands for each slot, and room for one more that is never read.
-LOTCAST_SHARED int32_t first_hand(const Graph& graph, int expert) {
+LOTCAST_HD int32_t first_hand(const Graph& graph, int expert) {
   return 2 * graph.expert_first[expert] + expert;
 }
 
 // Row r of `counts` is the source on rank first_rank + r, and row `me` is this one.
 struct Sources {
-  check::Matrix counts;
+  arrays::Matrix counts;
   int64_t first_rank;
   int64_t me;
 };
 
 // This source has `wanted` tokens, and those ahead of it have `before`. Uses up the quotas.
-LOTCAST_SHARED void deal(const Graph& graph, const Sources& sources, int expert, int64_t wanted,
-                         int64_t before, int64_t* quotas, Hand* hands) {
+LOTCAST_HD void deal(const Graph& graph, const Sources& sources, int expert, int64_t wanted,
+                     int64_t before, int64_t* quotas, Hand* hands) {
   int32_t place = first_hand(graph, expert);
   const auto hand = [&](int32_t slot, int64_t amount) {
     hands[place] = {amount, slot, place + 1};
@@ -49,7 +49,7 @@ LOTCAST_SHARED void deal(const Graph& graph, const Sources& sources, int expert,
                 ? static_cast<int64_t>(sources.counts.real(row, expert))
                 : 0;
     }
-    const int64_t local = rules::smaller(own, quotas[slot]);
+    const int64_t local = numerics::smaller(own, quotas[slot]);
     own -= local;
     quotas[slot] -= local;
     before -= row < sources.me ? local : 0;
@@ -58,17 +58,17 @@ LOTCAST_SHARED void deal(const Graph& graph, const Sources& sources, int expert,
   }
   for (int copy = 0; copy < graph.copies(expert); ++copy) {
     const int32_t slot = graph.slot_of(expert, copy);
-    hand(slot, rules::smaller(rules::larger<int64_t>(quotas[slot] - before, 0), wanted));
-    before = rules::larger<int64_t>(before - quotas[slot], 0);
+    hand(slot, numerics::smaller(numerics::larger<int64_t>(quotas[slot] - before, 0), wanted));
+    before = numerics::larger<int64_t>(before - quotas[slot], 0);
   }
 }
 
 // What the ranks of a route must agree on. It is never 0, which a rank sends to refuse.
 template <class Team>
-LOTCAST_SHARED int64_t route_digest(const Graph& graph, Objective objective) {
-  rules::Digest digest;
+LOTCAST_HD int64_t route_digest(const Graph& graph, Objective objective) {
+  arrays::Digest digest;
   digest.add_each<Team>(graph.slots, [&](int64_t slot) { return graph.expert_of[slot]; });
   return static_cast<int64_t>(digest.add(graph.ranks, objective).value() | 1);
 }
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

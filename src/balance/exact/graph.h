@@ -1,9 +1,9 @@
 // Where the experts are, and what may be asked of them.
 #pragma once
 
-#include "parallel/portable.h"
+#include "numerics/floats.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 // `first` arrays have one more entry than there are experts or ranks.
 struct Graph {
@@ -16,13 +16,13 @@ struct Graph {
   const int32_t* rank_first;  // Into rank_slots.
   const int32_t* rank_slots;  // The slots of shared experts.
 
-  LOTCAST_SHARED int copies(int expert) const {
+  LOTCAST_HD int copies(int expert) const {
     return expert_first[expert + 1] - expert_first[expert];
   }
-  LOTCAST_SHARED int32_t slot_of(int expert, int copy) const {
+  LOTCAST_HD int32_t slot_of(int expert, int copy) const {
     return expert_slots[expert_first[expert] + copy];
   }
-  LOTCAST_SHARED int shared_slots() const { return rank_first[ranks]; }
+  LOTCAST_HD int shared_slots() const { return rank_first[ranks]; }
 };
 
 inline constexpr int64_t kMaxSlots = int64_t{1} << 16;
@@ -31,17 +31,17 @@ inline constexpr int64_t kMaxSlots = int64_t{1} << 16;
 inline constexpr int kCountBits = 46;
 inline constexpr double kMostTokens = 0x1p62;
 
-LOTCAST_SHARED bool is_load(double load) {
-  return load >= 0 && load < rules::kInfinity;
+LOTCAST_HD bool is_load(double load) {
+  return load >= 0 && load < numerics::kInfinity;
 }
 
-LOTCAST_SHARED bool is_count(double count) {
+LOTCAST_HD bool is_count(double count) {
   return count >= 0 && count < static_cast<double>(int64_t{1} << kCountBits) &&
          count == static_cast<double>(static_cast<int64_t>(count));
 }
 
 // The index of a value in a sorted array that holds it.
-LOTCAST_SHARED int place_in(const int32_t* sorted, int size, int32_t value) {
+LOTCAST_HD int place_in(const int32_t* sorted, int size, int32_t value) {
   int low = 0;
   for (; size > 1; size -= size / 2) {
     low += sorted[low + size / 2] <= value ? size / 2 : 0;
@@ -49,4 +49,4 @@ LOTCAST_SHARED int place_in(const int32_t* sorted, int size, int32_t value) {
   return low;
 }
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

@@ -10,7 +10,7 @@
 #include "lotcast/balance.h"
 #include "parallel/team.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 struct MinPeak {
   // Per rank, how the search reached it: load would leave slot `from` for its slot `to`.
@@ -30,8 +30,8 @@ struct MinPeak {
   // The team adds up the ranks' loads. The search is serial, so only the first worker gets the
   // peak.
   template <class Team>
-  LOTCAST_SHARED int64_t solve(const int64_t* counts) {
-    rules::step<Team>(graph.ranks, [&](int rank) { place_unshared(rank, counts); });
+  LOTCAST_HD int64_t solve(const int64_t* counts) {
+    parallel::step<Team>(graph.ranks, [&](int rank) { place_unshared(rank, counts); });
     if (Team::index() == 0) {
       set_target(counts);
       for (int i = 0; i < graph.shared_count; ++i) {
@@ -49,18 +49,18 @@ struct MinPeak {
 
   // The quotas are tokens for either objective. `active` is room for a number per expert.
   template <class Team>
-  LOTCAST_SHARED int64_t solve(Objective objective, const int64_t* counts, int64_t* active) {
+  LOTCAST_HD int64_t solve(Objective objective, const int64_t* counts, int64_t* active) {
     const bool whole = objective == Objective::experts;
-    rules::step<Team>(whole ? graph.experts : 0,
-                      [&](int expert) { active[expert] = counts[expert] > 0 ? 1 : 0; });
+    parallel::step<Team>(whole ? graph.experts : 0,
+                         [&](int expert) { active[expert] = counts[expert] > 0 ? 1 : 0; });
     const int64_t peak = solve<Team>(whole ? active : counts);
-    rules::step<Team>(whole ? graph.slots : 0,
-                      [&](int slot) { quotas[slot] *= counts[graph.expert_of[slot]]; });
+    parallel::step<Team>(whole ? graph.slots : 0,
+                         [&](int slot) { quotas[slot] *= counts[graph.expert_of[slot]]; });
     return peak;
   }
 
  private:
-  LOTCAST_SHARED void place_unshared(int rank, const int64_t* counts) {
+  LOTCAST_HD void place_unshared(int rank, const int64_t* counts) {
     const int per_rank = graph.slots / graph.ranks;
     int64_t load = 0;
     for (int slot = rank * per_rank; slot < (rank + 1) * per_rank; ++slot) {
@@ -73,7 +73,7 @@ struct MinPeak {
     steps[rank].search = 0;
   }
 
-  LOTCAST_SHARED void set_target(const int64_t* counts) {
+  LOTCAST_HD void set_target(const int64_t* counts) {
     int64_t total = 0;
     int fullest = 0;
     for (int i = 0; i < graph.shared_count; ++i) {
@@ -84,24 +84,24 @@ struct MinPeak {
       fullest = loads[rank] > loads[fullest] ? rank : fullest;
     }
     const int64_t mean = (total + graph.ranks - 1) / graph.ranks;
-    target = rules::larger(mean, loads[fullest]);
+    target = numerics::larger(mean, loads[fullest]);
   }
 
   // Fills the expert's ranks to the target from the last, and leaves the rest on the first.
-  LOTCAST_SHARED void fill(int expert, int64_t count) {
+  LOTCAST_HD void fill(int expert, int64_t count) {
     const int first = graph.expert_first[expert];
     for (int i = graph.expert_first[expert + 1] - 1; i >= first; --i) {
       const int slot = graph.expert_slots[i];
       int64_t& load = loads[graph.rank_of[slot]];
-      const int64_t room = rules::larger<int64_t>(target - load, 0);
-      quotas[slot] = i == first ? count : rules::smaller(count, room);
+      const int64_t room = numerics::larger<int64_t>(target - load, 0);
+      quotas[slot] = i == first ? count : numerics::smaller(count, room);
       load += quotas[slot];
       count -= quotas[slot];
     }
   }
 
   // One breadth-first search from an overloaded rank.
-  LOTCAST_SHARED void relieve(int source) {
+  LOTCAST_HD void relieve(int source) {
     steps[source].search = ++search;
     queue[0] = source;
     int size = 1;
@@ -132,12 +132,12 @@ struct MinPeak {
   }
 
   // Returns whether the search can go on: the source has more to shed, and the path is still open.
-  LOTCAST_SHARED bool push(int source, int sink) {
+  LOTCAST_HD bool push(int source, int sink) {
     int64_t capacity = loads[source] - target;
     for (int rank = sink; rank != source; rank = graph.rank_of[steps[rank].from]) {
-      capacity = rules::smaller(capacity, quotas[steps[rank].from]);
+      capacity = numerics::smaller(capacity, quotas[steps[rank].from]);
     }
-    const int64_t amount = rules::smaller(capacity, target - loads[sink]);
+    const int64_t amount = numerics::smaller(capacity, target - loads[sink]);
     for (int rank = sink; rank != source; rank = graph.rank_of[steps[rank].from]) {
       quotas[steps[rank].from] -= amount;
       quotas[steps[rank].to] += amount;
@@ -148,4 +148,4 @@ struct MinPeak {
   }
 };
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

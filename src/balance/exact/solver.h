@@ -10,9 +10,6 @@
 
 namespace lotcast::balance {
 
-using solve::kMaxSlots;
-using solve::MinPeak;
-
 struct Solver {
   int experts, slots, ranks;
   int max_copies = 0;
@@ -61,7 +58,7 @@ struct Solver {
             expert_slots.data() + expert_first[expert + 1]};
   }
 
-  solve::Graph graph() const {
+  Graph graph() const {
     return {experts,
             slots,
             ranks,
@@ -78,7 +75,7 @@ struct Solver {
   MinPeak start() { return {graph(), quotas.data(), loads.data(), steps.data(), queue.data()}; }
 
   // Returns the peak.
-  int64_t solve(const int64_t* counts) { return start().solve<rules::Solo>(counts); }
+  int64_t solve(const int64_t* counts) { return start().solve<parallel::Solo>(counts); }
 };
 
 }  // namespace lotcast::balance

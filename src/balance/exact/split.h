@@ -4,11 +4,11 @@
 #include "arrays/output.h"
 #include "balance/exact/min_peak.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 // Each replica's share of its expert, `[experts, width]`.
 struct ShareWriter {
-  check::Output<float> shares;
+  arrays::Output<float> shares;
   int width;
   bool packed;
 
@@ -20,22 +20,22 @@ struct ShareWriter {
 
   // In proportion to amount(slot), or evenly where that is all 0.
   template <class Team, class Amount>
-  LOTCAST_SHARED void write(const Graph& graph, const Amount& amount) const {
+  LOTCAST_HD void write(const Graph& graph, const Amount& amount) const {
     const int64_t size = int64_t{graph.experts} * width;
     if (packed) {
-      rules::share_out<Team>(size, [first = &shares(0)](int64_t i) { first[i] = 0; });
+      parallel::share_out<Team>(size, [first = &shares(0)](int64_t i) { first[i] = 0; });
     } else {
-      rules::share_out<Team>(size, [&](int64_t i) { shares(i / width, i % width) = 0; });
+      parallel::share_out<Team>(size, [&](int64_t i) { shares(i / width, i % width) = 0; });
     }
-    rules::step<Team>(graph.experts, [&](int expert) { shares(expert) = 1; });
-    rules::share_out<Team>(graph.shared_count, [&](int i) {
+    parallel::step<Team>(graph.experts, [&](int expert) { shares(expert) = 1; });
+    parallel::share_out<Team>(graph.shared_count, [&](int i) {
       const int expert = graph.shared[i];
       const int copies = graph.copies(expert);
       double total = 0;
       for (int copy = 0; copy < copies; ++copy) {
         total += amount(graph.slot_of(expert, copy));
       }
-      for (int copy = 0; copy < rules::smaller(copies, width); ++copy) {
+      for (int copy = 0; copy < numerics::smaller(copies, width); ++copy) {
         shares(expert, copy) = static_cast<float>(
             total > 0 ? amount(graph.slot_of(expert, copy)) / total : 1.0 / copies);
       }
@@ -44,17 +44,17 @@ struct ShareWriter {
 
   // From a solution of the linear program, whose first variables are the shared slots.
   template <class Team>
-  LOTCAST_SHARED void write(const Graph& graph, const check::Matrix& x,
-                            const check::Matrix& loads) const {
+  LOTCAST_HD void write(const Graph& graph, const arrays::Matrix& x,
+                        const arrays::Matrix& loads) const {
     write<Team>(graph, [&](int32_t slot) {
       const double y = x.real(0, place_in(graph.rank_slots, graph.shared_slots(), slot));
-      return loads.real(0, graph.expert_of[slot]) > 0 ? rules::larger(y, 0.0) : 0;
+      return loads.real(0, graph.expert_of[slot]) > 0 ? numerics::larger(y, 0.0) : 0;
     });
   }
 };
 
 struct SplitWriter {
-  check::Output<int64_t> quotas, loads, peak;
+  arrays::Output<int64_t> quotas, loads, peak;
   ShareWriter shares;
 
   SplitWriter(const SplitView& out, const Graph& graph, int width, int gpu)
@@ -64,14 +64,15 @@ struct SplitWriter {
         shares("solve", "out.probabilities", out.probabilities, graph.experts, width, gpu) {}
 
   template <class Team>
-  LOTCAST_SHARED void write(const MinPeak& solved) const {
-    rules::share_out<Team>(1, [&](int) { peak(0) = solved.target; });
-    rules::share_out<Team>(solved.graph.slots,
-                           [&](int slot) { quotas(slot) = solved.quotas[slot]; });
-    rules::share_out<Team>(solved.graph.ranks, [&](int rank) { loads(rank) = solved.loads[rank]; });
+  LOTCAST_HD void write(const MinPeak& solved) const {
+    parallel::share_out<Team>(1, [&](int) { peak(0) = solved.target; });
+    parallel::share_out<Team>(solved.graph.slots,
+                              [&](int slot) { quotas(slot) = solved.quotas[slot]; });
+    parallel::share_out<Team>(solved.graph.ranks,
+                              [&](int rank) { loads(rank) = solved.loads[rank]; });
     shares.write<Team>(solved.graph,
                        [&](int32_t slot) { return static_cast<double>(solved.quotas[slot]); });
   }
 };
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

@@ -7,7 +7,7 @@
 
 #include "balance/lp/sparse_matrix.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 // The rows of a matrix, or its columns.
 struct Lines {
@@ -19,13 +19,13 @@ struct Lines {
     double value = 0;
     double size = 0;  // Of the terms.
 
-    LOTCAST_SHARED void add(double term) {
+    LOTCAST_HD void add(double term) {
       value += term;
       size += std::abs(term);
     }
   };
 
-  LOTCAST_SHARED Sum times(int line, const double* by) const {
+  LOTCAST_HD Sum times(int line, const double* by) const {
     Sum sum;
     for (int32_t at = first[line]; at < first[line + 1]; ++at) {
       sum.add(entries[at].value * by[entries[at].other]);
@@ -35,18 +35,18 @@ struct Lines {
 };
 
 // clang-format off
-LOTCAST_SHARED Lines rows_of(const SparseMatrix& a) { return {a.m, a.row_first, a.by_row}; }
-LOTCAST_SHARED Lines columns_of(const SparseMatrix& a) { return {a.n, a.column_first, a.by_column}; }
+LOTCAST_HD Lines rows_of(const SparseMatrix& a) { return {a.m, a.row_first, a.by_row}; }
+LOTCAST_HD Lines columns_of(const SparseMatrix& a) { return {a.n, a.column_first, a.by_column}; }
 // clang-format on
 
 // What rounding may leave of a sum that is 0, as a share of its terms.
 inline constexpr double kCancellation = 1e-12;
 
 // The smallest size that is not 0, or 1 if all are.
-LOTCAST_SHARED double smallest_size(const double* values, int count) {
+LOTCAST_HD double smallest_size(const double* values, int count) {
   double least = 1;
   for (int i = 0; i < count; ++i) {
-    least = values[i] != 0 ? rules::smaller(least, std::abs(values[i])) : least;
+    least = values[i] != 0 ? numerics::smaller(least, std::abs(values[i])) : least;
   }
   return least;
 }
@@ -56,11 +56,11 @@ LOTCAST_SHARED double smallest_size(const double* values, int count) {
 // broken(line, its sum) says which are. `across` are the matrix's other lines, and `excess` is room
 // for a number per line.
 template <class Team, class Broken>
-LOTCAST_SHARED void drop_noise(double* vector, const Lines& lines, const Lines& across,
-                               double* excess, const Broken& broken) {
+LOTCAST_HD void drop_noise(double* vector, const Lines& lines, const Lines& across, double* excess,
+                           const Broken& broken) {
   while (true) {
-    rules::checkpoint<Team>(lines.first[lines.count]);
-    rules::step<Team>(lines.count, [&](int line) {
+    parallel::checkpoint<Team>(lines.first[lines.count]);
+    parallel::step<Team>(lines.count, [&](int line) {
       const Lines::Sum sum = lines.times(line, vector);
       excess[line] = broken(line, sum) ? sum.value : 0;
     });
@@ -68,17 +68,17 @@ LOTCAST_SHARED void drop_noise(double* vector, const Lines& lines, const Lines& 
     bool finite = true;
     for (int line = 0; line < lines.count; ++line) {
       clean = clean && excess[line] == 0;
-      finite = finite && rules::is_finite(excess[line]);
+      finite = finite && numerics::is_finite(excess[line]);
     }
     if (clean) {
       return;
     }
     // Dropping entries cannot mend a matrix whose scaling overflowed. NaN proves nothing.
     if (!finite) {
-      rules::step<Team>(across.count, [&](int i) { vector[i] = rules::kNotANumber; });
+      parallel::step<Team>(across.count, [&](int i) { vector[i] = numerics::kNotANumber; });
       return;
     }
-    rules::step<Team>(across.count, [&](int i) {
+    parallel::step<Team>(across.count, [&](int i) {
       for (int32_t at = across.first[i]; at < across.first[i + 1]; ++at) {
         const SparseMatrix::Entry entry = across.entries[at];
         const double over = excess[entry.other];
@@ -89,7 +89,7 @@ LOTCAST_SHARED void drop_noise(double* vector, const Lines& lines, const Lines& 
   }
 }
 
-LOTCAST_SHARED Lines::Sum product(const double* u, const double* v, int size) {
+LOTCAST_HD Lines::Sum product(const double* u, const double* v, int size) {
   Lines::Sum sum;
   for (int i = 0; i < size; ++i) {
     sum.add(u[i] * v[i]);
@@ -97,4 +97,4 @@ LOTCAST_SHARED Lines::Sum product(const double* u, const double* v, int size) {
   return sum;
 }
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

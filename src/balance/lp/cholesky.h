@@ -8,7 +8,7 @@
 
 #include <cstdint>
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 inline constexpr int kMostRows = 4096;
 inline constexpr int kMostColumns = 16384;
@@ -23,4 +23,4 @@ struct Cholesky {
   double* inverse;  // Of each pivot, or 0 for a row that depends on earlier ones.
 };
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

@@ -10,7 +10,7 @@
 #include "balance/lp/normal_equations.h"
 #include "lotcast/balance.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 // A point of the homogeneous form, or a step from one. The solution is x / tau.
 struct Point {
@@ -26,7 +26,7 @@ struct LpArrays {
   double *b, *primal, *along_y, *wanted;     // Per row.
   double *c, *dual, *along_x, *x_scale, *d;  // Per column. `along` is how x and y move with tau.
 
-  LOTCAST_SHARED LpArrays(int m, int n, int64_t nonzeros, rules::Arena& near, rules::Arena& far)
+  LOTCAST_HD LpArrays(int m, int n, int64_t nonzeros, parallel::Arena& near, parallel::Arena& far)
       : matrix(m, n, nonzeros, near, far), normal(m, near) {
     near.take_each(m, at.y, step.y, b, primal, along_y, wanted);
     near.take_each(n, at.x, at.z, step.x, step.z, c, dual, along_x, x_scale, d);
@@ -36,13 +36,13 @@ struct LpArrays {
 template <class Team, class Factoriser>
 class InteriorPoint : LpArrays {
  public:
-  LOTCAST_SHARED InteriorPoint(const LpArrays& arrays, const Factoriser& factoriser)
+  LOTCAST_HD InteriorPoint(const LpArrays& arrays, const Factoriser& factoriser)
       : LpArrays(arrays), a_(arrays.matrix, arrays.normal, factoriser) {}
 
   // Uses up `iterations`. "Unbounded" here means only that the dual is infeasible.
   template <class Nonzeros, class Right, class Cost>
-  LOTCAST_SHARED LpStatus run(const Nonzeros& each_nonzero, const Right& right, const Cost& cost,
-                              int64_t& iterations) {
+  LOTCAST_HD LpStatus run(const Nonzeros& each_nonzero, const Right& right, const Cost& cost,
+                          int64_t& iterations) {
     a_.read(each_nonzero);
     each_row([&](int i) {
       b[i] = right(i);
@@ -59,7 +59,7 @@ class InteriorPoint : LpArrays {
       return LpStatus::infeasible;
     }
     for (;; --iterations) {
-      rules::checkpoint<Team>(100 * (a_.m + a_.n + int64_t{a_.row_first[a_.m]}));
+      parallel::checkpoint<Team>(100 * (a_.m + a_.n + int64_t{a_.row_first[a_.m]}));
       const LpStatus status = judge();
       if (status != LpStatus::limit_reached || iterations == 0) {
         return status;
@@ -68,7 +68,7 @@ class InteriorPoint : LpArrays {
     }
   }
 
-  LOTCAST_SHARED double solution(int j) const { return step.x[j] / at.tau * x_scale[j]; }
+  LOTCAST_HD double solution(int j) const { return step.x[j] / at.tau * x_scale[j]; }
 
  private:
   static constexpr double kTolerance = 1e-9;  // For norms.
@@ -76,13 +76,13 @@ class InteriorPoint : LpArrays {
 
   // clang-format off
   template <class Body>
-  LOTCAST_SHARED void each_row(const Body& body) const { rules::step<Team>(a_.m, body); }
+  LOTCAST_HD void each_row(const Body& body) const { parallel::step<Team>(a_.m, body); }
   template <class Body>
-  LOTCAST_SHARED void each_column(const Body& body) const { rules::step<Team>(a_.n, body); }
+  LOTCAST_HD void each_column(const Body& body) const { parallel::step<Team>(a_.n, body); }
   // clang-format on
 
   // Four sums at once, since each addition must wait for the last.
-  LOTCAST_SHARED static double dot(const double* u, const double* v, int size) {
+  LOTCAST_HD static double dot(const double* u, const double* v, int size) {
     double sums[4] = {};
     int i = 0;
     for (; i + 4 <= size; i += 4) {
@@ -97,16 +97,16 @@ class InteriorPoint : LpArrays {
   }
 
   // NaN if any is: by their bits, those come above every size.
-  LOTCAST_SHARED static double largest(const double* values, int size) {
+  LOTCAST_HD static double largest(const double* values, int size) {
     int64_t most = 0;
     for (int i = 0; i < size; ++i) {
-      most = rules::larger(most, rules::bit_cast<int64_t>(values[i]) & INT64_MAX);
+      most = numerics::larger(most, numerics::bit_cast<int64_t>(values[i]) & INT64_MAX);
     }
-    return rules::bit_cast<double>(most);
+    return numerics::bit_cast<double>(most);
   }
 
   // Brings each row and column of A, and b and c, to a largest entry near 1.
-  LOTCAST_SHARED void equilibrate() {
+  LOTCAST_HD void equilibrate() {
     const auto factor = [](double size) { return size > 0 ? 1 / std::sqrt(size) : 1; };
     for (int pass = 0; pass < 4; ++pass) {
       a_.find_largest(primal, dual);
@@ -126,12 +126,12 @@ class InteriorPoint : LpArrays {
     });
     least_b_ = smallest_size(b, a_.m);
     least_c_ = smallest_size(c, a_.n);
-    least_cost_ = rules::smaller(least_b_ * least_c_, 1 / b_size / c_size);
+    least_cost_ = numerics::smaller(least_b_ * least_c_, 1 / b_size / c_size);
   }
 
   // The steps leave out dependent rows, so they would never notice one that contradicts the rest.
   // This looks for the proof: a y with A^T y = 0 and b.y > 0.
-  LOTCAST_SHARED bool rows_contradict() {
+  LOTCAST_HD bool rows_contradict() {
     double* x = step.x;
     double* y = step.y;
     double* missed = primal;
@@ -154,13 +154,13 @@ class InteriorPoint : LpArrays {
 
   // These copy a vector into `step`, and drop its noise there. A y must keep A^T y <= 0, and an x
   // must keep A x = 0: on every line for a ray, and otherwise on those with no right-hand side.
-  LOTCAST_SHARED void clean_y(const double* y, bool is_ray) {
+  LOTCAST_HD void clean_y(const double* y, bool is_ray) {
     each_row([&](int i) { step.y[i] = y[i]; });
     drop_noise<Team>(step.y, columns_of(a_), rows_of(a_), step.z, [&](int j, Lines::Sum sum) {
       return (is_ray || c[j] == 0) && !(sum.value <= (is_ray ? kCancellation : kLoose) * sum.size);
     });
   }
-  LOTCAST_SHARED void clean_x(bool is_ray) {
+  LOTCAST_HD void clean_x(bool is_ray) {
     each_column([&](int j) { step.x[j] = at.x[j]; });
     drop_noise<Team>(step.x, rows_of(a_), columns_of(a_), wanted, [&](int i, Lines::Sum sum) {
       return (is_ray || b[i] == 0) &&
@@ -168,12 +168,12 @@ class InteriorPoint : LpArrays {
     });
   }
 
-  LOTCAST_SHARED bool proves_infeasible(const double* y) {
+  LOTCAST_HD bool proves_infeasible(const double* y) {
     clean_y(y, true);
     const Lines::Sum bound = product(b, step.y, a_.m);
     return bound.value > 100 * kCancellation * bound.size;
   }
-  LOTCAST_SHARED bool proves_unbounded() {
+  LOTCAST_HD bool proves_unbounded() {
     clean_x(true);
     const Lines::Sum cost = product(c, step.x, a_.n);
     return -cost.value > 100 * kCancellation * cost.size;
@@ -181,8 +181,8 @@ class InteriorPoint : LpArrays {
 
   // Whether each line misses its right-hand side by little beside that side, or beside `least`
   // where that is 0, or else only by the rounding of its terms. Unless `exact`, it may fall short.
-  LOTCAST_SHARED bool all_met(const Lines& lines, const double* by, const double* sides,
-                              double least, bool exact) const {
+  LOTCAST_HD bool all_met(const Lines& lines, const double* by, const double* sides, double least,
+                          bool exact) const {
     for (int i = 0; i < lines.count; ++i) {
       const Lines::Sum sum = lines.times(i, by);
       const double miss = sum.value - sides[i] * at.tau;
@@ -195,7 +195,7 @@ class InteriorPoint : LpArrays {
   }
 
   // It leaves the solution in step.x.
-  LOTCAST_SHARED bool proves_optimal() {
+  LOTCAST_HD bool proves_optimal() {
     clean_y(at.y, false);
     clean_x(false);
     const Lines::Sum cost = product(c, step.x, a_.n);
@@ -208,7 +208,7 @@ class InteriorPoint : LpArrays {
   }
 
   // Computes the residuals, and gives a status only on the evidence of this very point.
-  LOTCAST_SHARED LpStatus judge() {
+  LOTCAST_HD LpStatus judge() {
     const int m = a_.m;
     const int n = a_.n;
     each_row([&](int i) { primal[i] = -a_.times(i, at.x); });
@@ -234,7 +234,7 @@ class InteriorPoint : LpArrays {
   }
 
   // Solves -u / d + A^T v = f and A u = g, in place.
-  LOTCAST_SHARED void solve_reduced(double* f, double* g) {
+  LOTCAST_HD void solve_reduced(double* f, double* g) {
     each_row([&](int i) {
       wanted[i] = g[i];
       g[i] = 0;
@@ -249,7 +249,7 @@ class InteriorPoint : LpArrays {
   }
 
   // A Newton step toward `centre` times the mean product. It corrects for the last step, if asked.
-  LOTCAST_SHARED void find_step(double centre, bool corrects) {
+  LOTCAST_HD void find_step(double centre, bool corrects) {
     const int m = a_.m;
     const int n = a_.n;
     const double mean = centre * (dot(at.x, at.z, n) + at.tau * at.kappa) / (n + 1);
@@ -271,16 +271,17 @@ class InteriorPoint : LpArrays {
   }
 
   // How much of the step keeps every product positive, stopping `short_of` the way to the edge.
-  LOTCAST_SHARED double step_length(double short_of) const {
+  LOTCAST_HD double step_length(double short_of) const {
     double steepest =
-        rules::larger(-step.tau / at.tau, rules::larger(-step.kappa / at.kappa, short_of));
+        numerics::larger(-step.tau / at.tau, numerics::larger(-step.kappa / at.kappa, short_of));
     for (int j = 0; j < a_.n; ++j) {
-      steepest = rules::larger(rules::larger(-step.x[j] / at.x[j], -step.z[j] / at.z[j]), steepest);
+      steepest =
+          numerics::larger(numerics::larger(-step.x[j] / at.x[j], -step.z[j] / at.z[j]), steepest);
     }
     return short_of / steepest;
   }
 
-  LOTCAST_SHARED void advance() {
+  LOTCAST_HD void advance() {
     each_column([&](int j) {
       d[j] = at.x[j] / at.z[j];
       along_x[j] = c[j];
@@ -291,7 +292,7 @@ class InteriorPoint : LpArrays {
     solve_reduced(along_x, along_y);
     find_step(0, false);
     const double blocked = 1 - step_length(1);
-    find_step(blocked * blocked * rules::smaller(blocked, 0.1), true);
+    find_step(blocked * blocked * numerics::smaller(blocked, 0.1), true);
     const double length = step_length(0.995);
     each_column([&](int j) {
       at.x[j] += length * step.x[j];
@@ -309,4 +310,4 @@ class InteriorPoint : LpArrays {
   bool refines_ = true;  // Only near the end is the matrix ill enough to need a second solve.
 };
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

@@ -4,23 +4,22 @@
 #include "arrays/output.h"
 #include "balance/lp/interior_point.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 struct LpBatch {
   View a;
-  check::Matrix b, c;
+  arrays::Matrix b, c;
   int64_t size;
   int64_t max_iterations;
-  check::Output<double> x, objective;
-  check::Output<LpStatus> status;
+  arrays::Output<double> x, objective;
+  arrays::Output<LpStatus> status;
 
-  LOTCAST_SHARED int m() const { return static_cast<int>(b.columns); }
-  LOTCAST_SHARED int n() const { return static_cast<int>(c.columns); }
+  LOTCAST_HD int m() const { return static_cast<int>(b.columns); }
+  LOTCAST_HD int n() const { return static_cast<int>(c.columns); }
 
   // Calls use(column, value) for each entry of a row that is not 0.
   template <class Use>
-  LOTCAST_SHARED static void each_nonzero(const check::Matrix& matrix, int64_t row,
-                                          const Use& use) {
+  LOTCAST_HD static void each_nonzero(const arrays::Matrix& matrix, int64_t row, const Use& use) {
     const auto size = static_cast<int>(matrix.columns);
     const bool packed = matrix.dtype == DType::float64 && matrix.column_stride == 1;
     for (int first = 0; first < size; first += 8) {
@@ -28,11 +27,11 @@ struct LpBatch {
       uint64_t bits = packed && first + 8 <= size ? 0 : 1;
       if (bits == 0) {
         for (int j = 0; j < 8; ++j) {
-          bits |=
-              rules::bit_cast<uint64_t>(static_cast<const double*>(matrix.address(row, first))[j]);
+          bits |= numerics::bit_cast<uint64_t>(
+              static_cast<const double*>(matrix.address(row, first))[j]);
         }
       }
-      for (int j = first; bits != 0 && j < rules::smaller(first + 8, size); ++j) {
+      for (int j = first; bits != 0 && j < numerics::smaller(first + 8, size); ++j) {
         if (const double value = matrix.real(row, j); value != 0) {
           use(j, value);
         }
@@ -42,9 +41,9 @@ struct LpBatch {
 
   // A program with an entry that is not finite is not solved.
   template <class Team, class Factoriser>
-  LOTCAST_SHARED void solve(int64_t index, bool finite, const LpArrays& arrays,
-                            const Factoriser& factoriser) const {
-    const check::Matrix matrix = check::matrix_at(a, index);
+  LOTCAST_HD void solve(int64_t index, bool finite, const LpArrays& arrays,
+                        const Factoriser& factoriser) const {
+    const arrays::Matrix matrix = arrays::matrix_at(a, index);
     InteriorPoint<Team, Factoriser> method(arrays, factoriser);
     int64_t iterations = max_iterations;
     LpStatus found = LpStatus::bad_input;
@@ -57,17 +56,17 @@ struct LpBatch {
       found = run == 1 && found == LpStatus::optimal ? LpStatus::unbounded : found;
     }
     const bool solved = found == LpStatus::optimal;
-    rules::step<Team>(
-        n(), [&](int j) { x(index, j) = solved ? method.solution(j) : rules::kNotANumber; });
-    rules::share_out<Team>(1, [&](int) {
+    parallel::step<Team>(
+        n(), [&](int j) { x(index, j) = solved ? method.solution(j) : numerics::kNotANumber; });
+    parallel::share_out<Team>(1, [&](int) {
       double cost = 0;
       for (int j = 0; j < n(); ++j) {
         cost += x(index, j) * c.real(index, j);
       }
-      objective(index) = solved ? cost : rules::kNotANumber;
+      objective(index) = solved ? cost : numerics::kNotANumber;
       status(index) = found;
     });
   }
 };
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

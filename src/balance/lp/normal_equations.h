@@ -8,7 +8,7 @@
 #include "balance/lp/cholesky.h"
 #include "balance/lp/sparse_matrix.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 inline constexpr int kMostDenseColumns = 3;
 
@@ -19,7 +19,7 @@ struct NormalArrays {
   double* p;
   double* beta;
 
-  LOTCAST_SHARED NormalArrays(int m, rules::Arena& arena)
+  LOTCAST_HD NormalArrays(int m, parallel::Arena& arena)
       : factors{m, (m + 7) / 8 * 8, nullptr, nullptr, nullptr} {
     arena.take_each(factors.stride * m, factors.lower, factors.upper);
     arena.take_each(factors.stride, factors.inverse, rows, diagonal);
@@ -30,12 +30,12 @@ struct NormalArrays {
 template <class Team, class Factoriser>
 class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
  public:
-  LOTCAST_SHARED NormalEquations(const SparseMatrix& matrix, const NormalArrays& arrays,
-                                 const Factoriser& factoriser)
+  LOTCAST_HD NormalEquations(const SparseMatrix& matrix, const NormalArrays& arrays,
+                             const Factoriser& factoriser)
       : TeamMatrix<Team>(matrix), NormalArrays(arrays), factoriser_(factoriser) {}
 
   template <class Nonzeros>
-  LOTCAST_SHARED void read(const Nonzeros& each_nonzero) {
+  LOTCAST_HD void read(const Nonzeros& each_nonzero) {
     TeamMatrix<Team>::read(each_nonzero);
     clear(factors.upper, factors.stride * this->m);
     clear(rows, factors.stride);
@@ -52,12 +52,12 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
   }
 
   // Rows that depend on earlier ones, to within `least_pivot`, are left out of later solves.
-  LOTCAST_SHARED void factor(const double* d, double least_pivot) const {
+  LOTCAST_HD void factor(const double* d, double least_pivot) const {
     const SparseMatrix& a = *this;
     clear(factors.lower, factors.stride * a.m);
-    rules::step<Team>(a.m, [&](int i) {
+    parallel::step<Team>(a.m, [&](int i) {
       double* to = factors.lower + i * factors.stride;
-      rules::checkpoint<Team>(int64_t{a.m} * (a.row_first[i + 1] - a.row_first[i]));
+      parallel::checkpoint<Team>(int64_t{a.m} * (a.row_first[i + 1] - a.row_first[i]));
       for (int32_t at = a.row_first[i]; at < a.row_first[i + 1]; ++at) {
         const SparseMatrix::Entry entry = a.by_row[at];
         const double scaled = entry.value * d[entry.other];
@@ -78,9 +78,9 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
   }
 
   // In `rows`.
-  LOTCAST_SHARED void solve() const {
+  LOTCAST_HD void solve() const {
     forward(rows, dense_count_);
-    rules::step<Team>(this->m, [&](int i) { rows[i] *= factors.inverse[i]; });
+    parallel::step<Team>(this->m, [&](int i) { rows[i] *= factors.inverse[i]; });
     for (int dense = dense_count_ - 1; dense >= 0; --dense) {
       sweep(rows, beta + dense * factors.stride, p + dense * factors.stride, this->m - 1, -1);
     }
@@ -88,18 +88,18 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
   }
 
  private:
-  LOTCAST_SHARED bool is_dense(int j) const {
+  LOTCAST_HD bool is_dense(int j) const {
     return this->column_first[j + 1] - this->column_first[j] >= dense_size_;
   }
 
-  LOTCAST_SHARED static void clear(double* values, int64_t size) {
-    rules::step<Team>(size, [values](int64_t i) { values[i] = 0; });
+  LOTCAST_HD static void clear(double* values, int64_t size) {
+    parallel::step<Team>(size, [values](int64_t i) { values[i] = 0; });
   }
 
   // Solves with one M, or with its transpose.
-  LOTCAST_SHARED void sweep(double* y, const double* left, const double* right, int first,
-                            int direction) const {
-    rules::step<Team>(1, [&, m = this->m](int) {
+  LOTCAST_HD void sweep(double* y, const double* left, const double* right, int first,
+                        int direction) const {
+    parallel::step<Team>(1, [&, m = this->m](int) {
       double sum = 0;
       for (int i = first; i >= 0 && i < m; i += direction) {
         y[i] -= left[i] * sum;
@@ -108,24 +108,24 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
     });
   }
 
-  LOTCAST_SHARED void forward(double* y, int dense_columns) const {
+  LOTCAST_HD void forward(double* y, int dense_columns) const {
     factoriser_.forward(factors, y);
     for (int dense = 0; dense < dense_columns; ++dense) {
       sweep(y, p + dense * factors.stride, beta + dense * factors.stride, 0, 1);
     }
   }
 
-  LOTCAST_SHARED void add_column(int j, int place, double weight, double least_pivot) const {
+  LOTCAST_HD void add_column(int j, int place, double weight, double least_pivot) const {
     double* column = p + place * factors.stride;
     const int32_t first = this->column_first[j];
     clear(column, factors.stride);
-    rules::step<Team>(this->column_first[j + 1] - first, [&](int32_t k) {
+    parallel::step<Team>(this->column_first[j + 1] - first, [&](int32_t k) {
       const SparseMatrix::Entry entry = this->by_column[first + k];
       column[entry.other] = entry.value;
       diagonal[entry.other] += weight * entry.value * entry.value;
     });
     forward(column, place);
-    rules::step<Team>(1, [&](int) {
+    parallel::step<Team>(1, [&](int) {
       for (int i = 0; i < this->m; ++i) {
         const double before = factors.inverse[i] > 0 ? 1 / factors.inverse[i] : 0;
         const double pivot = before + weight * column[i] * column[i];
@@ -142,4 +142,4 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
   int dense_count_ = 0;
 };
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

@@ -6,27 +6,27 @@
 #include "lotcast/balance.h"
 #include "parallel/team.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
-LOTCAST_SHARED int program_rows(const Graph& graph) {
+LOTCAST_HD int program_rows(const Graph& graph) {
   return graph.shared_count + graph.ranks;
 }
 
-LOTCAST_SHARED int program_columns(const Graph& graph) {
+LOTCAST_HD int program_columns(const Graph& graph) {
   return graph.shared_slots() + graph.ranks + 2;
 }
 
-LOTCAST_SHARED double total_load(const check::Matrix& loads) {
+LOTCAST_HD double total_load(const arrays::Matrix& loads) {
   double total = 0;
   for (int64_t expert = 0; expert < loads.columns; ++expert) {
     total += loads.real(0, expert);
   }
-  return rules::larger(total, 1.0);
+  return numerics::larger(total, 1.0);
 }
 
 struct ProgramWriter {
   int m, n;
-  check::Output<double> a, b, c;
+  arrays::Output<double> a, b, c;
 
   ProgramWriter(const ProgramView& out, const Graph& graph, int gpu)
       : m(program_rows(graph)),
@@ -36,24 +36,24 @@ struct ProgramWriter {
         c("linear_program", "out.c", out.c, {n}, 1, gpu) {}
 
   template <class Team>
-  LOTCAST_SHARED void write(const Graph& graph, const check::Matrix& loads) const {
+  LOTCAST_HD void write(const Graph& graph, const arrays::Matrix& loads) const {
     const double total = total_load(loads);
     const int per_rank = graph.slots / graph.ranks;
     const int shared = graph.shared_count;
     for (int row = 0; row < m; ++row) {
-      rules::share_out<Team>(n, [&](int column) { a(row, column) = 0; });
+      parallel::share_out<Team>(n, [&](int column) { a(row, column) = 0; });
     }
-    rules::step<Team>(graph.shared_slots(), [&](int column) {
+    parallel::step<Team>(graph.shared_slots(), [&](int column) {
       const int32_t slot = graph.rank_slots[column];
       a(place_in(graph.shared, shared, graph.expert_of[slot]), column) = 1;
       a(shared + graph.rank_of[slot], column) = 1;
     });
     // The last column is b less the sum of the others, which makes all ones a feasible point.
-    rules::share_out<Team>(shared, [&](int row) {
+    parallel::share_out<Team>(shared, [&](int row) {
       b(row) = loads.real(0, graph.shared[row]) / total;
       a(row, n - 1) = b(row) - graph.copies(graph.shared[row]);
     });
-    rules::share_out<Team>(graph.ranks, [&](int rank) {
+    parallel::share_out<Team>(graph.ranks, [&](int rank) {
       double own = 0;
       for (int slot = rank * per_rank; slot < (rank + 1) * per_rank; ++slot) {
         own -= graph.copies(graph.expert_of[slot]) == 1
@@ -66,10 +66,10 @@ struct ProgramWriter {
       a(shared + rank, n - 1) = own - (graph.rank_first[rank + 1] - graph.rank_first[rank]);
     });
     // The artificial variable must cost more than it can save, which grows with a rank's slots.
-    rules::share_out<Team>(n, [&](int column) {
-      c(column) = column == n - 1 ? rules::larger(1000, 2 * per_rank) : column == n - 2 ? 1 : 0;
+    parallel::share_out<Team>(n, [&](int column) {
+      c(column) = column == n - 1 ? numerics::larger(1000, 2 * per_rank) : column == n - 2 ? 1 : 0;
     });
   }
 };
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

@@ -4,11 +4,11 @@
 #include "arrays/matrix.h"
 #include "numerics/noise.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 struct Replicas {
-  check::Matrix probabilities;
-  check::Matrix slots;
+  arrays::Matrix probabilities;
+  arrays::Matrix slots;
 
   struct Total {
     float sum = 0;
@@ -20,7 +20,7 @@ struct Replicas {
   // none has any probability, they share it evenly. A draw is the last one whose sum is at most
   // the uniform times the total.
   template <class Visit>
-  LOTCAST_SHARED Total each(int64_t expert, const Visit& visit) const {
+  LOTCAST_HD Total each(int64_t expert, const Visit& visit) const {
     Total total;
     for (int evenly = 0; evenly < 2 && total.count == 0 && total.valid; ++evenly) {
       for (int64_t copy = 0; copy < slots.columns && total.valid; ++copy) {
@@ -29,7 +29,7 @@ struct Replicas {
           continue;
         }
         const auto share = static_cast<float>(evenly != 0 ? 1 : probabilities.real(expert, copy));
-        total.valid = share >= 0 && total.sum + share < rules::kInfinity;
+        total.valid = share >= 0 && total.sum + share < numerics::kInfinity;
         if (share > 0) {
           visit(total.count++, static_cast<int32_t>(slot), total.sum);
         }
@@ -41,12 +41,12 @@ struct Replicas {
 };
 
 // Id i takes word i % 4 of these.
-LOTCAST_SHARED rules::PhiloxWords replica_words(const rules::Noise& noise, int64_t i) {
-  return rules::random_words(noise, rules::kReplicaDraw + static_cast<uint32_t>(i / 4));
+LOTCAST_HD numerics::PhiloxWords replica_words(const numerics::Noise& noise, int64_t i) {
+  return numerics::random_words(noise, numerics::kReplicaDraw + static_cast<uint32_t>(i / 4));
 }
 
-LOTCAST_SHARED float replica_uniform(uint64_t word) {
+LOTCAST_HD float replica_uniform(uint64_t word) {
   return static_cast<float>(static_cast<uint32_t>(word) >> 8) * 0x1p-24F;
 }
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

@@ -4,7 +4,7 @@
 #include "parallel/arena.h"
 #include "parallel/team.h"
 
-namespace lotcast::solve {
+namespace lotcast::balance {
 
 // Each entry is listed by row and by column, so that one worker makes each sum, in order.
 struct SparseMatrix {
@@ -21,7 +21,8 @@ struct SparseMatrix {
   Entry* by_column;
 
   // The arrays that are used most go in `near`.
-  LOTCAST_SHARED SparseMatrix(int m, int n, int64_t nonzeros, rules::Arena& near, rules::Arena& far)
+  LOTCAST_HD SparseMatrix(int m, int n, int64_t nonzeros, parallel::Arena& near,
+                          parallel::Arena& far)
       : m(m), n(n) {
     near.take(row_first, m + 1);
     near.take(column_first, n + 2);
@@ -33,21 +34,21 @@ struct SparseMatrix {
 template <class Team>
 class TeamMatrix : public SparseMatrix {
  public:
-  LOTCAST_SHARED explicit TeamMatrix(const SparseMatrix& arrays) : SparseMatrix(arrays) {}
+  LOTCAST_HD explicit TeamMatrix(const SparseMatrix& arrays) : SparseMatrix(arrays) {}
 
   // From a dense matrix of rows that `each_nonzero(row, use(column, value))` goes through.
   template <class Nonzeros>
-  LOTCAST_SHARED void read(const Nonzeros& each_nonzero) const {
-    rules::step<Team>(n + 2, [&](int j) { column_first[j] = 0; });
-    rules::share_out<Team>(m, [&](int i) {
-      rules::checkpoint<Team>(n);
+  LOTCAST_HD void read(const Nonzeros& each_nonzero) const {
+    parallel::step<Team>(n + 2, [&](int j) { column_first[j] = 0; });
+    parallel::share_out<Team>(m, [&](int i) {
+      parallel::checkpoint<Team>(n);
       int32_t count = 0;
       each_nonzero(i, [&](int, double) { ++count; });
       row_first[i + 1] = count;
     });
     accumulate(row_first, m);
-    rules::step<Team>(m, [&](int i) {
-      rules::checkpoint<Team>(n);
+    parallel::step<Team>(m, [&](int i) {
+      parallel::checkpoint<Team>(n);
       Entry* entry = by_row + row_first[i];
       each_nonzero(i, [&](int column, double value) { *entry++ = {value, column, 0}; });
     });
@@ -61,25 +62,25 @@ class TeamMatrix : public SparseMatrix {
   }
 
   // The largest size in each row and in each column.
-  LOTCAST_SHARED void find_largest(double* of_rows, double* of_columns) const {
+  LOTCAST_HD void find_largest(double* of_rows, double* of_columns) const {
     const auto largest = [](const Entry* entry, const Entry* end) {
-      rules::checkpoint<Team>(end - entry);
+      parallel::checkpoint<Team>(end - entry);
       double most = 0;
       for (; entry != end; ++entry) {
-        most = rules::larger(most, rules::larger(entry->value, -entry->value));
+        most = numerics::larger(most, numerics::larger(entry->value, -entry->value));
       }
       return most;
     };
-    rules::step<Team>(
+    parallel::step<Team>(
         m, [&](int i) { of_rows[i] = largest(by_row + row_first[i], by_row + row_first[i + 1]); });
-    rules::step<Team>(n, [&](int j) {
+    parallel::step<Team>(n, [&](int j) {
       of_columns[j] = largest(by_column + column_first[j], by_column + column_first[j + 1]);
     });
   }
 
-  LOTCAST_SHARED void scale(const double* of_rows, const double* of_columns) const {
-    rules::step<Team>(m, [&](int i) {
-      rules::checkpoint<Team>(row_first[i + 1] - row_first[i]);
+  LOTCAST_HD void scale(const double* of_rows, const double* of_columns) const {
+    parallel::step<Team>(m, [&](int i) {
+      parallel::checkpoint<Team>(row_first[i + 1] - row_first[i]);
       for (Entry* entry = by_row + row_first[i]; entry != by_row + row_first[i + 1]; ++entry) {
         by_column[entry->twin].value = entry->value *= of_rows[i] * of_columns[entry->other];
       }
@@ -87,15 +88,15 @@ class TeamMatrix : public SparseMatrix {
   }
 
   // Row i of A x, and column j of A^T y.
-  LOTCAST_SHARED double times(int i, const double* x) const {
+  LOTCAST_HD double times(int i, const double* x) const {
     return sum(by_row + row_first[i], by_row + row_first[i + 1], x);
   }
-  LOTCAST_SHARED double transposed_times(int j, const double* y) const {
+  LOTCAST_HD double transposed_times(int j, const double* y) const {
     return sum(by_column + column_first[j], by_column + column_first[j + 1], y);
   }
 
  private:
-  LOTCAST_SHARED static double sum(const Entry* entry, const Entry* end, const double* by) {
+  LOTCAST_HD static double sum(const Entry* entry, const Entry* end, const double* by) {
     double total = 0;
     for (; entry != end; ++entry) {
       total += entry->value * by[entry->other];
@@ -103,8 +104,8 @@ class TeamMatrix : public SparseMatrix {
     return total;
   }
 
-  LOTCAST_SHARED static void accumulate(int32_t* first, int size) {
-    rules::step<Team>(1, [&](int) {
+  LOTCAST_HD static void accumulate(int32_t* first, int size) {
+    parallel::step<Team>(1, [&](int) {
       first[0] = 0;
       for (int i = 0; i < size; ++i) {
         first[i + 1] += first[i];
@@ -113,13 +114,13 @@ class TeamMatrix : public SparseMatrix {
   }
 
   template <class Use>
-  LOTCAST_SHARED void each_row_in_turn(const Use& use) const {
+  LOTCAST_HD void each_row_in_turn(const Use& use) const {
     for (int i = 0; i < m; ++i) {
-      rules::checkpoint<Team>(row_first[i + 1] - row_first[i]);
-      rules::step<Team>(row_first[i + 1] - row_first[i],
-                        [&](int32_t k) { use(i, by_row[row_first[i] + k]); });
+      parallel::checkpoint<Team>(row_first[i + 1] - row_first[i]);
+      parallel::step<Team>(row_first[i + 1] - row_first[i],
+                           [&](int32_t k) { use(i, by_row[row_first[i] + k]); });
     }
   }
 };
 
-}  // namespace lotcast::solve
+}  // namespace lotcast::balance

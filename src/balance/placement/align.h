@@ -21,7 +21,7 @@ inline void match_runs(Packing& packing, const Packing& previous, int experts, i
     Loads with(count);
     for (int rank = from * width; rank < (from + 1) * width; ++rank) {
       for (const int32_t expert : packing.held[first + rank]) {
-        device::Interruptible::checkpoint(count);
+        parallel::Interruptible::checkpoint(count);
         for (const int run : was_in[expert]) {
           with[run] += 1;
         }

@@ -43,14 +43,15 @@ class Drift {
 
   // Log-normal, with sigma kDrift.
   static const std::vector<float>& factors() {
-    return device::once([] {
+    return parallel::once([] {
       std::vector<float> values(kFactors + kMaxSlots);
       for (uint32_t i = 0; i < kFactors; ++i) {
         double normal = -3;  // Six uniforms have variance 1/2.
         for (uint32_t term = 0; term < 6; ++term) {
-          normal += rules::uniform({i, 0, 0}, term);
+          normal += numerics::uniform({i, 0, 0}, term);
         }
-        values[i] = rules::power_of_two<0>(static_cast<float>(normal * kDrift * M_SQRT2 * M_LOG2E));
+        values[i] =
+            numerics::power_of_two<0>(static_cast<float>(normal * kDrift * M_SQRT2 * M_LOG2E));
       }
       for (size_t i = kFactors; i < values.size(); ++i) {
         values[i] = values[i - kFactors];
@@ -66,7 +67,7 @@ class Drift {
     }
     Peaks mean;
     for (int batch = 0; batch < batches; ++batch) {
-      device::Interruptible::checkpoint(int64_t{solver.slots} * (16 + solver.ranks / 16));
+      parallel::Interruptible::checkpoint(int64_t{solver.slots} * (16 + solver.ranks / 16));
       const float* factor = factors().data() + static_cast<size_t>(batch) * 6151 % kFactors;
       int64_t total = 0;
       for (int expert = 0; expert < solver.experts; ++expert) {

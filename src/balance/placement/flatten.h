@@ -99,7 +99,7 @@ class Flattener {
         }
       }
     }
-    device::Interruptible::checkpoint(std::ssize(mine) + 1);
+    parallel::Interruptible::checkpoint(std::ssize(mine) + 1);
   }
 
   bool apply(const Swap& swap) {

@@ -44,7 +44,7 @@ class PositivePart {
   using Row = std::array<float, 3>;
 
   static const std::vector<Row>& table() {
-    return device::once([] {
+    return parallel::once([] {
       std::vector<Row> rows;
       for (int step = -kReach * kSteps; step <= kReach * kSteps + 1; ++step) {
         const double z = static_cast<double>(step) / kSteps;

@@ -84,7 +84,7 @@ struct Packing {
         best = bin;
       }
     }
-    device::Interruptible::checkpoint(bins());
+    parallel::Interruptible::checkpoint(bins());
     return best;
   }
 

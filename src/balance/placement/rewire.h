@@ -208,7 +208,7 @@ class Rewirer {
 
   // Swaps two copies, and two more if the budget needs that. It is undone unless the risk falls.
   void attempt(Place a, Place b) {
-    device::Interruptible::checkpoint(100 * int64_t{packing_.room});
+    parallel::Interruptible::checkpoint(100 * int64_t{packing_.room});
     if (!can_swap(a, b)) {
       return;
     }

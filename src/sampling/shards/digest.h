@@ -4,13 +4,13 @@
 #include "arrays/digest.h"
 #include "sampling/request.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 template <class Team>
-LOTCAST_SHARED uint64_t row_digest(const Request& request, const Node& at) {
+LOTCAST_HD uint64_t row_digest(const Request& request, const Node& at) {
   const RowTask task = request.task(at);
   const Edits edits = request.edits(at);
-  rules::Digest digest;
+  arrays::Digest digest;
   digest.add(task.plan.temperature, task.plan.top_k, task.plan.top_p, task.plan.min_p, task.top_n);
   digest.add(request.seeds.seeded() ? task.noise.seed : 0, task.noise.position, task.noise.stream);
   digest.add(edits.penalties.repetition, edits.penalties.frequency, edits.penalties.presence);
@@ -31,4 +31,4 @@ LOTCAST_SHARED uint64_t row_digest(const Request& request, const Node& at) {
   return digest.value();
 }
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

@@ -5,18 +5,18 @@
 #include "sampling/request.h"
 #include "sampling/shards/messages.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 // Something that each part works out about its own tokens in the second round.
 struct Question {
   enum Kind { mass, count, logit, ranked };
   Kind kind;
-  bool raw;              // About the incoming logits, not the edited ones.
-  rules::Key floor = 0;  // For `logit` the id, and for `ranked` how many.
-  rules::Scale scale{};
+  bool raw;                 // About the incoming logits, not the edited ones.
+  numerics::Key floor = 0;  // For `logit` the id, and for `ranked` how many.
+  numerics::Scale scale{};
 
-  LOTCAST_SHARED size_t words() const { return kind == ranked ? floor : 1; }
-  LOTCAST_SHARED bool same(const Question& other) const {
+  LOTCAST_HD size_t words() const { return kind == ranked ? floor : 1; }
+  LOTCAST_HD bool same(const Question& other) const {
     return kind == other.kind && raw == other.raw && floor == other.floor &&
            scale.temperature == other.scale.temperature;
   }
@@ -27,12 +27,12 @@ template <class Merger>
 class MergedRow {
  public:
   using ListTeam = typename Merger::ListTeam;
-  static constexpr int kListLimit = select::kSummaryLimit;
+  static constexpr int kListLimit = kSummaryLimit;
   static constexpr bool kFindsCuts = false;
 
   // With `scores`, the row answers for the call's scored tokens.
-  LOTCAST_SHARED MergedRow(const Merger& merger, const Messages& messages, const Merged& merged,
-                           const Request& request, const Node& at, bool scores)
+  LOTCAST_HD MergedRow(const Merger& merger, const Messages& messages, const Merged& merged,
+                       const Request& request, const Node& at, bool scores)
       : merger_(merger),
         messages_(messages),
         merged_(merged),
@@ -41,15 +41,15 @@ class MergedRow {
         scored_(scores ? numbers(request.scored, at.row) : Numbers{}),
         raw_(scores && task_.mode == LogprobsMode::raw) {}
 
-  LOTCAST_SHARED const RowTask& task() const { return task_; }
+  LOTCAST_HD const RowTask& task() const { return task_; }
 
   // Calls ask(question) for all that the deciding code might want to know, whichever candidate
   // wins, until it returns true.
   template <class Ask>
-  LOTCAST_SHARED void for_each_question(const Ask& ask) const {
-    const select::Sieve& sieve = merged_.sieve;
-    const float max = rules::logit_of(merged_.best);
-    const rules::Scale filter = task_.plan.filter_scale(max);
+  LOTCAST_HD void for_each_question(const Ask& ask) const {
+    const Sieve& sieve = merged_.sieve;
+    const float max = numerics::logit_of(merged_.best);
+    const numerics::Scale filter = task_.plan.filter_scale(max);
     bool done = merged_.status != Status::ok || merged_.whole;
     const auto need = [&](bool wanted, const Question& question) {
       done = done || (wanted && ask(question));
@@ -63,76 +63,75 @@ class MergedRow {
       return;
     }
     const bool raw = task_.mode == LogprobsMode::raw;
-    const rules::Key best = raw ? merged_.raw_best : merged_.best;
-    need(true, {Question::mass, raw, task_.needs_kept_set() ? sieve.floor : rules::kEveryToken,
-                select::scale_for(task_.mode, task_.plan, rules::logit_of(best))});
-    need(task_.top_n > 0, {Question::ranked, raw, static_cast<rules::Key>(task_.top_n)});
+    const numerics::Key best = raw ? merged_.raw_best : merged_.best;
+    need(true, {Question::mass, raw, task_.needs_kept_set() ? sieve.floor : numerics::kEveryToken,
+                scale_for(task_.mode, task_.plan, numerics::logit_of(best))});
+    need(task_.top_n > 0, {Question::ranked, raw, static_cast<numerics::Key>(task_.top_n)});
     for (int i = 0; i < merged_.front.size; ++i) {
-      const uint32_t id = rules::id_of(merged_.front.keys[i]);
-      const rules::Key key = rules::key_of(candidate_logit(id, raw), id);
+      const uint32_t id = numerics::id_of(merged_.front.keys[i]);
+      const numerics::Key key = numerics::key_of(candidate_logit(id, raw), id);
       need(key != best, {Question::count, raw, key + 1});
     }
     for (int64_t i = 0; i < scored_.size; ++i) {
-      need(true, {Question::logit, raw, static_cast<rules::Key>(scored_.id(i))});
+      need(true, {Question::logit, raw, static_cast<numerics::Key>(scored_.id(i))});
     }
   }
 
   // From here on, the row answers for the logits that this mode reports.
-  LOTCAST_SHARED MergedRow& reported(LogprobsMode mode) {
+  LOTCAST_HD MergedRow& reported(LogprobsMode mode) {
     raw_ = mode == LogprobsMode::raw;
     return *this;
   }
 
-  LOTCAST_SHARED Status status() const { return merged_.status; }
-  LOTCAST_SHARED rules::Key best() const { return raw_ ? merged_.raw_best : merged_.best; }
-  LOTCAST_SHARED select::List top(int /*k*/) const { return merged_.list; }
-  LOTCAST_SHARED float logit(int32_t id) const { return candidate_logit(id, raw_); }
+  LOTCAST_HD Status status() const { return merged_.status; }
+  LOTCAST_HD numerics::Key best() const { return raw_ ? merged_.raw_best : merged_.best; }
+  LOTCAST_HD List top(int /*k*/) const { return merged_.list; }
+  LOTCAST_HD float logit(int32_t id) const { return candidate_logit(id, raw_); }
 
   // The scored tokens are the row's last questions.
-  LOTCAST_SHARED float scored_logit(int64_t place, int32_t /*id*/) const {
+  LOTCAST_HD float scored_logit(int64_t place, int32_t /*id*/) const {
     const size_t first = merged_.place + merged_.words - scored_.size;
-    return rules::bit_cast<float>(static_cast<uint32_t>(sum_at(first + place)));
+    return numerics::bit_cast<float>(static_cast<uint32_t>(sum_at(first + place)));
   }
 
   // The race was run when the summaries were merged: along the front, scores only rise.
-  LOTCAST_SHARED rules::Key race(const rules::Scale&, const rules::Noise&, rules::Key floor) const {
-    const select::List front = select::reaching(merged_.front, floor);
+  LOTCAST_HD numerics::Key race(const numerics::Scale&, const numerics::Noise&,
+                                numerics::Key floor) const {
+    const List front = reaching(merged_.front, floor);
     return front.keys[front.size - 1];
   }
-  LOTCAST_SHARED rules::Key race(const rules::Scale&, const rules::Noise&, select::List) const {
+  LOTCAST_HD numerics::Key race(const numerics::Scale&, const numerics::Noise&, List) const {
     return merged_.front.keys[0];
   }
 
-  LOTCAST_SHARED int count(rules::Key floor) const {
+  LOTCAST_HD int count(numerics::Key floor) const {
     return static_cast<int>(sum_at(find({Question::count, raw_, floor})));
   }
-  LOTCAST_SHARED rules::Mass mass(const rules::Scale& scale, rules::Key floor) const {
+  LOTCAST_HD numerics::Mass mass(const numerics::Scale& scale, numerics::Key floor) const {
     return sum_at(find({Question::mass, raw_, floor, scale}));
   }
 
-  LOTCAST_SHARED select::List ranked(int n) const {
+  LOTCAST_HD List ranked(int n) const {
     if (n == 0) {
       return {};
     }
-    const size_t place = find({Question::ranked, raw_, static_cast<rules::Key>(n)});
+    const size_t place = find({Question::ranked, raw_, static_cast<numerics::Key>(n)});
     // A part with fewer tokens leaves zeros.
-    const auto given = [&](int part) {
-      return select::reaching({messages_.answer(part, place), n}, 1);
-    };
+    const auto given = [&](int part) { return reaching({messages_.answer(part, place), n}, 1); };
     return merger_.merge(messages_.parts, given, n, merger_.room());
   }
 
  private:
-  LOTCAST_SHARED float candidate_logit(uint32_t id, bool raw) const {
-    const select::Summary& summary = messages_.summary(messages_.owner(id), index_);
+  LOTCAST_HD float candidate_logit(uint32_t id, bool raw) const {
+    const Summary& summary = messages_.summary(messages_.owner(id), index_);
     int i = 0;
-    while (rules::id_of(summary.keys[i]) != id) {
+    while (numerics::id_of(summary.keys[i]) != id) {
       ++i;
     }
-    return raw ? summary.raw[i] : rules::logit_of(summary.keys[i]);
+    return raw ? summary.raw[i] : numerics::logit_of(summary.keys[i]);
   }
 
-  LOTCAST_SHARED size_t find(const Question& wanted) const {
+  LOTCAST_HD size_t find(const Question& wanted) const {
     size_t place = merged_.place;
     for_each_question([&](const Question& question) {
       place += question.same(wanted) ? 0 : question.words();
@@ -141,7 +140,7 @@ class MergedRow {
     return place;
   }
 
-  LOTCAST_SHARED uint64_t sum_at(size_t place) const {
+  LOTCAST_HD uint64_t sum_at(size_t place) const {
     uint64_t sum = 0;
     for (int part = 0; part < messages_.parts; ++part) {
       sum += *messages_.answer(part, place);
@@ -158,4 +157,4 @@ class MergedRow {
   bool raw_;
 };
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

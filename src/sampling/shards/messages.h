@@ -5,7 +5,7 @@
 
 #include "sampling/shards/summary.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 // What a part says once per call, before its rows' summaries.
 struct PartHeader {
@@ -17,12 +17,12 @@ struct PartHeader {
   int32_t unused;
 };
 
-LOTCAST_SHARED size_t summary_bytes(int64_t tasks) {
-  return sizeof(PartHeader) + static_cast<size_t>(tasks) * sizeof(select::Summary);
+LOTCAST_HD size_t summary_bytes(int64_t tasks) {
+  return sizeof(PartHeader) + static_cast<size_t>(tasks) * sizeof(Summary);
 }
 
-LOTCAST_SHARED select::Summary& summary_after(PartHeader* header, int64_t task) {
-  return reinterpret_cast<select::Summary*>(header + 1)[task];
+LOTCAST_HD Summary& summary_after(PartHeader* header, int64_t task) {
+  return reinterpret_cast<Summary*>(header + 1)[task];
 }
 
 // Every part's messages, one after another.
@@ -33,17 +33,17 @@ struct Messages {
   const uint64_t* answers = nullptr;
   size_t answer_words = 0;  // From each part.
 
-  LOTCAST_SHARED const PartHeader& header(int part) const {
+  LOTCAST_HD const PartHeader& header(int part) const {
     return *reinterpret_cast<const PartHeader*>(summaries + part * summary_bytes(tasks));
   }
-  LOTCAST_SHARED const select::Summary& summary(int part, int64_t task) const {
-    return reinterpret_cast<const select::Summary*>(&header(part) + 1)[task];
+  LOTCAST_HD const Summary& summary(int part, int64_t task) const {
+    return reinterpret_cast<const Summary*>(&header(part) + 1)[task];
   }
-  LOTCAST_SHARED const uint64_t* answer(int part, size_t place) const {
+  LOTCAST_HD const uint64_t* answer(int part, size_t place) const {
     return answers + part * answer_words + place;
   }
 
-  LOTCAST_SHARED int owner(uint32_t id) const {
+  LOTCAST_HD int owner(uint32_t id) const {
     int part = 0;
     while (id - header(part).begin >= static_cast<uint32_t>(header(part).columns)) {
       ++part;
@@ -51,7 +51,7 @@ struct Messages {
     return part;
   }
 
-  LOTCAST_SHARED int64_t total_columns() const {
+  LOTCAST_HD int64_t total_columns() const {
     int64_t total = 0;
     for (int part = 0; part < parts; ++part) {
       total += header(part).columns;
@@ -59,11 +59,11 @@ struct Messages {
     return total;
   }
   // With the widths' sum as the end, there is no gap unless a slice passes it or meets another.
-  LOTCAST_SHARED bool passes(int part, int64_t total) const {
+  LOTCAST_HD bool passes(int part, int64_t total) const {
     return header(part).columns > 0 && header(part).begin + header(part).columns > total;
   }
   // An earlier part that shares an id with this one, or -1.
-  LOTCAST_SHARED int meets(int part) const {
+  LOTCAST_HD int meets(int part) const {
     const PartHeader& a = header(part);
     for (int other = 0; other < part && a.columns > 0; ++other) {
       const PartHeader& b = header(other);
@@ -77,21 +77,21 @@ struct Messages {
 
 // Room for the lists of a Merged.
 struct Candidates {
-  rules::Key list[select::kSummaryLimit];
-  rules::Key front[select::kSummaryLimit];
+  numerics::Key list[kSummaryLimit];
+  numerics::Key front[kSummaryLimit];
 };
 
 // A row after the first round. Every rank works out the same one.
 struct Merged {
-  select::List list{};   // The first k tokens, if k is that small.
-  select::List front{};  // The tokens that may still be drawn, in rank order.
-  rules::Key best = 0;
-  rules::Key raw_best = 0;
-  select::Sieve sieve{};
+  List list{};   // The first k tokens, if k is that small.
+  List front{};  // The tokens that may still be drawn, in rank order.
+  numerics::Key best = 0;
+  numerics::Key raw_best = 0;
+  Sieve sieve{};
   Status status = Status::nothing_to_draw;
   bool whole = false;  // Summaries cannot settle it, so the row itself is gathered.
   size_t words = 0;    // How much each part answers about it.
   size_t place = 0;    // Where its answers, or its logits, lie in their round.
 };
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

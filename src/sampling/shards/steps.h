@@ -10,34 +10,34 @@
 
 #include "sampling/shards/merged_row.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 // Round 1. `summary` starts as zeros.
 template <class Team, class Row>
-LOTCAST_SHARED void summarise_part(Row& row, const Slice& slice, const RowTask& task, bool draws,
-                                   select::Summary& summary) {
+LOTCAST_HD void summarise_part(Row& row, const Slice& slice, const RowTask& task, bool draws,
+                               Summary& summary) {
   if (row.status() == Status::ok) {
-    select::summarise<Team>(row, task.plan, draws, task.noise, summary);
+    summarise<Team>(row, task.plan, draws, task.noise, summary);
   }
   const bool raw = task.top_n >= 0 && task.mode == LogprobsMode::raw;
-  const rules::Key raw_best = raw ? row.reported(task.mode).best() : 0;
+  const numerics::Key raw_best = raw ? row.reported(task.mode).best() : 0;
   if (Team::index() == 0) {
     summary.status = row.status();
     summary.raw_best = raw_best;
   }
   Team::sync();
-  rules::share_out<Team>(raw ? summary.size : 0, [&](int i) {
-    summary.raw[i] = slice.at(static_cast<int32_t>(rules::id_of(summary.keys[i])));
+  parallel::share_out<Team>(raw ? summary.size : 0, [&](int i) {
+    summary.raw[i] = slice.at(static_cast<int32_t>(numerics::id_of(summary.keys[i])));
   });
 }
 
 // The tokens that may still be drawn, or none if there are too many.
 template <class Merger, class Lists>
-LOTCAST_SHARED select::List find_candidates(const Merger& merger, const Messages& messages,
-                                            const Lists& list_of, const Merged& merged,
-                                            const RowTask& task, bool seeded, rules::Key* into) {
-  const select::Sieve& sieve = merged.sieve;
-  const rules::Scale scale = task.plan.draw_scale(rules::logit_of(merged.best));
+LOTCAST_HD List find_candidates(const Merger& merger, const Messages& messages,
+                                const Lists& list_of, const Merged& merged, const RowTask& task,
+                                bool seeded, numerics::Key* into) {
+  const Sieve& sieve = merged.sieve;
+  const numerics::Scale scale = task.plan.draw_scale(numerics::logit_of(merged.best));
   if (sieve.floor == merged.best || sieve.list.size != 0) {
     // Every worker writes the same token, and so needs no barrier to read it.
     *into = sieve.list.size != 0 ? merger.race(scale, task.noise, sieve.list) : merged.best;
@@ -45,12 +45,12 @@ LOTCAST_SHARED select::List find_candidates(const Merger& merger, const Messages
   }
   // Without a seed, each part chose its front with entropy of its own. Those variates are as
   // independent as any, so ranks need not agree on a seed before the first round.
-  const auto enter = [&](rules::Key key) {
-    rules::Noise noise = task.noise;
+  const auto enter = [&](numerics::Key key) {
+    numerics::Noise noise = task.noise;
     if (!seeded) {
-      noise.seed = messages.header(messages.owner(rules::id_of(key))).entropy;
+      noise.seed = messages.header(messages.owner(numerics::id_of(key))).entropy;
     }
-    return rules::enter(key, scale, noise);
+    return numerics::enter(key, scale, noise);
   };
   // With no test open, only the front's last token can win.
   return merger.front(messages.parts, list_of, sieve.floor, enter, sieve.open(), into);
@@ -58,36 +58,36 @@ LOTCAST_SHARED select::List find_candidates(const Merger& merger, const Messages
 
 // Between the rounds. The caller then gives the row its `place`.
 template <class Merger>
-LOTCAST_SHARED Merged merge_parts(const Merger& merger, const Messages& messages,
-                                  const Request& request, const Node& at, Candidates& room) {
+LOTCAST_HD Merged merge_parts(const Merger& merger, const Messages& messages,
+                              const Request& request, const Node& at, Candidates& room) {
   const int64_t index = request.index(at);
   Merged merged = {.whole = request.purpose.whole_rows};
   bool nan = false;
   for (int part = 0; part < messages.parts; ++part) {
-    const select::Summary& summary = messages.summary(part, index);
+    const Summary& summary = messages.summary(part, index);
     nan = nan || summary.status == Status::nan;
     merged.whole = merged.whole || summary.overflowed != 0;
-    merged.best = rules::larger(merged.best, summary.keys[0]);
-    merged.raw_best = rules::larger(merged.raw_best, summary.raw_best);
+    merged.best = numerics::larger(merged.best, summary.keys[0]);
+    merged.raw_best = numerics::larger(merged.raw_best, summary.raw_best);
   }
   merged.status = nan ? Status::nan : merged.best == 0 ? Status::nothing_to_draw : Status::ok;
   if (merged.status != Status::ok || merged.whole) {
     return merged;
   }
   const auto list_of = [&](int part) {
-    return select::List{messages.summary(part, index).keys, messages.summary(part, index).size};
+    return List{messages.summary(part, index).keys, messages.summary(part, index).size};
   };
   MergedRow row(merger, messages, merged, request, at, false);
   const RowTask& task = row.task();
   if (request.purpose.draws || task.needs_kept_set()) {
-    if (select::total_needs_cut(task.plan, select::kSummaryLimit)) {
+    if (total_needs_cut(task.plan, kSummaryLimit)) {
       merged.whole = true;
       return merged;
     }
-    if (select::lists(task.plan, select::kSummaryLimit)) {
+    if (lists(task.plan, kSummaryLimit)) {
       merged.list = merger.merge(messages.parts, list_of, task.plan.top_k, room.list);
     }
-    merged.sieve = select::make_sieve(row, task.plan);
+    merged.sieve = make_sieve(row, task.plan);
     merged.whole = task.needs_kept_set() && merged.sieve.open();
   }
   if (request.purpose.draws && !merged.whole) {
@@ -105,23 +105,24 @@ LOTCAST_SHARED Merged merge_parts(const Merger& merger, const Messages& messages
 
 // The most `words` of any row with these filters, logprobs and scored tokens.
 inline size_t most_words(bool open_p, bool open_k, int64_t top_n, int64_t scored) {
-  const size_t front = open_p || open_k ? select::kSummaryLimit : 1;
+  const size_t front = open_p || open_k ? kSummaryLimit : 1;
   return (open_p ? front : 0) + (open_k ? front : 0) + (top_n >= 0 ? 1 + top_n + front : 0) +
          scored;
 }
 
 // Round 2. `out` starts as zeros.
 template <class Team, class Row, class Merger>
-LOTCAST_SHARED void answer_part(Row& edited, const Slice& slice, const MergedRow<Merger>& merged,
-                                uint64_t* out) {
+LOTCAST_HD void answer_part(Row& edited, const Slice& slice, const MergedRow<Merger>& merged,
+                            uint64_t* out) {
   // Masses are asked for down the front, so each needs only the tokens since the one before.
-  Question last = {Question::mass, false, rules::kNoToken};
-  rules::Mass mass = 0;
+  Question last = {Question::mass, false, numerics::kNoToken};
+  numerics::Mass mass = 0;
   merged.for_each_question([&](const Question& question) {
     auto&& row = edited.reported(question.raw ? LogprobsMode::raw : LogprobsMode::tempered);
     uint64_t answer = 0;
     if (question.kind == Question::mass) {
-      const bool continues = question.floor != rules::kEveryToken && question.floor <= last.floor &&
+      const bool continues = question.floor != numerics::kEveryToken &&
+                             question.floor <= last.floor &&
                              question.same({Question::mass, last.raw, question.floor, last.scale});
       answer = mass = continues ? mass + row.tally(&question.scale, question.floor, last.floor).mass
                                 : row.mass(question.scale, question.floor);
@@ -129,10 +130,10 @@ LOTCAST_SHARED void answer_part(Row& edited, const Slice& slice, const MergedRow
     } else if (question.kind == Question::count) {
       answer = row.count(question.floor);
     } else if (question.kind == Question::ranked) {
-      const select::List top = row.ranked(static_cast<int>(question.floor));
-      rules::share_out<Team>(top.size, [&](int i) { out[i] = top.keys[i]; });
+      const List top = row.ranked(static_cast<int>(question.floor));
+      parallel::share_out<Team>(top.size, [&](int i) { out[i] = top.keys[i]; });
     } else if (const auto id = static_cast<int32_t>(question.floor); slice.holds(id)) {
-      answer = rules::bit_cast<uint32_t>(row.logit(id));
+      answer = numerics::bit_cast<uint32_t>(row.logit(id));
     }
     if (Team::index() == 0 && question.kind != Question::ranked) {
       *out = answer;
@@ -142,4 +143,4 @@ LOTCAST_SHARED void answer_part(Row& edited, const Slice& slice, const MergedRow
   });
 }
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

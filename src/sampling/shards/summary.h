@@ -4,7 +4,7 @@
 #include "numerics/race.h"
 #include "sampling/sieve.h"
 
-namespace lotcast::select {
+namespace lotcast::sampling {
 
 inline constexpr int kSummaryLimit = 64;
 
@@ -23,12 +23,12 @@ struct Summary {
 
 // `row` is one part. A call that draws nothing needs no front.
 template <class Team, class Row>
-LOTCAST_SHARED void summarise(Row& row, const Plan& plan, bool draws, const rules::Noise& noise,
-                              Summary& out) {
+LOTCAST_HD void summarise(Row& row, const Plan& plan, bool draws, const numerics::Noise& noise,
+                          Summary& out) {
   const bool writes = Team::index() == 0;
   if (!plan.greedy() && lists(plan, kSummaryLimit)) {
     const List list = row.top(plan.top_k);
-    rules::share_out<Team>(list.size, [&](int i) { out.keys[i] = list.keys[i]; });
+    parallel::share_out<Team>(list.size, [&](int i) { out.keys[i] = list.keys[i]; });
     if (writes) {
       out.size = list.size;
     }
@@ -36,7 +36,7 @@ LOTCAST_SHARED void summarise(Row& row, const Plan& plan, bool draws, const rule
   }
   // The whole row's maximum is no lower than this part's, so neither is its min-p floor.
   const Key best = row.best();
-  const Scale scale = plan.draw_scale(rules::logit_of(best));
+  const Scale scale = plan.draw_scale(numerics::logit_of(best));
   const bool filtered = plan.top_k != 0 || plan.top_p < 1.0F || plan.min_p > 0.0F;
   Key floor = plan.greedy() || !draws ? best : plan.min_p_floor(scale.max);
   int size = 0;
@@ -57,4 +57,4 @@ LOTCAST_SHARED void summarise(Row& row, const Plan& plan, bool draws, const rule
   }
 }
 
-}  // namespace lotcast::select
+}  // namespace lotcast::sampling

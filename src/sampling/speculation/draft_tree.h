@@ -3,7 +3,7 @@
 
 #include "sampling/draw_writer.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 class DraftTree {
  public:
@@ -12,22 +12,22 @@ class DraftTree {
       : chain_(!drafts.parents.present) {
     const Dims shape = {rows, nodes - 1};
     if (drafts.tokens.shape != shape) {
-      check::fail("verify", "drafts must have shape ", shape,
-                  ", one fewer than the logits' nodes, but has ", drafts.tokens.shape);
+      fail("verify", "drafts must have shape ", shape,
+           ", one fewer than the logits' nodes, but has ", drafts.tokens.shape);
     }
-    check::require_readable("verify", "drafts", drafts.tokens, gpu);
-    tokens_ = check::Matrix(drafts.tokens);
-    parents_ = check::per_row_lists("verify", "parents", drafts.parents, rows, gpu);
+    arrays::require_readable("verify", "drafts", drafts.tokens, gpu);
+    tokens_ = arrays::Matrix(drafts.tokens);
+    parents_ = arrays::per_row_lists("verify", "parents", drafts.parents, rows, gpu);
     if (!chain_ && parents_.columns != size()) {
-      check::fail("verify", "parents must have one entry for each of ", size(),
-                  " drafts, but has shape ", drafts.parents.shape);
+      fail("verify", "parents must have one entry for each of ", size(), " drafts, but has shape ",
+           drafts.parents.shape);
     }
     if (!chain_ && drafts.probs.present) {
-      check::fail("verify", "draft_probs is for chains, so parents must be absent");
+      fail("verify", "draft_probs is for chains, so parents must be absent");
     }
     if (shape.product() > 0) {
-      check::require_integers("verify", "drafts", tokens_.dtype);
-      check::require_integers("verify", "parents", parents_.dtype);
+      arrays::require_integers("verify", "drafts", tokens_.dtype);
+      arrays::require_integers("verify", "parents", parents_.dtype);
     }
     for (int64_t row = 0; row < rows && !chain_ && tokens_.gpu == kHost && parents_.gpu == kHost;
          ++row) {
@@ -41,22 +41,22 @@ class DraftTree {
     visit("parents", parents_);
   }
 
-  LOTCAST_SHARED const check::Matrix& tokens() const { return tokens_; }
-  LOTCAST_SHARED int32_t size() const { return static_cast<int32_t>(tokens_.columns); }
-  LOTCAST_SHARED int32_t token(int64_t row, int32_t draft) const {
+  LOTCAST_HD const arrays::Matrix& tokens() const { return tokens_; }
+  LOTCAST_HD int32_t size() const { return static_cast<int32_t>(tokens_.columns); }
+  LOTCAST_HD int32_t token(int64_t row, int32_t draft) const {
     return static_cast<int32_t>(tokens_.integer(row, draft));
   }
-  LOTCAST_SHARED int64_t parent(int64_t row, int32_t draft) const {
+  LOTCAST_HD int64_t parent(int64_t row, int32_t draft) const {
     return chain_ ? draft : parents_.integer(row, draft);
   }
-  LOTCAST_SHARED bool has_earlier_parent(int64_t row, int32_t draft) const {
+  LOTCAST_HD bool has_earlier_parent(int64_t row, int32_t draft) const {
     const int64_t node = parent(row, draft);
     return node <= draft && node >= (token(row, draft) == -1 ? -1 : 0);
   }
 
   // Writes the drafts that lead to a node, last first. Returns how many, or -1 if one is padding.
   // Here and below, of the workers that share a path, all but one pass null.
-  LOTCAST_SHARED int64_t path_to(int64_t row, int64_t node, int32_t* path) const {
+  LOTCAST_HD int64_t path_to(int64_t row, int64_t node, int32_t* path) const {
     int64_t depth = 0;
     for (; node > 0; node = parent(row, static_cast<int32_t>(node - 1)), ++depth) {
       const int32_t draft = token(row, static_cast<int32_t>(node - 1));
@@ -73,8 +73,7 @@ class DraftTree {
   // Follows the drafts for as long as draw(place, node) returns one of them, and pads the rest. A
   // draw of -1, from a bad row, ends the walk. `path` receives the accepted tokens.
   template <class Team, class Draw>
-  LOTCAST_SHARED void walk(int64_t row, const DrawWriter& out, int32_t* path,
-                           const Draw& draw) const {
+  LOTCAST_HD void walk(int64_t row, const DrawWriter& out, int32_t* path, const Draw& draw) const {
     Place<Team> place = {row, 0};
     for (int32_t node = 0; node >= 0; ++place.step) {
       out.reach(place, node);
@@ -93,15 +92,15 @@ class DraftTree {
   void check_parents(int64_t row) const {
     for (int32_t draft = 0; draft < size(); ++draft) {
       if (!has_earlier_parent(row, draft)) {
-        check::fail("verify", "parents must name an earlier node, in [0, ", draft, "] for draft ",
-                    draft, ", but row ", row, " has ", parent(row, draft));
+        fail("verify", "parents must name an earlier node, in [0, ", draft, "] for draft ", draft,
+             ", but row ", row, " has ", parent(row, draft));
       }
     }
   }
 
   // The first child of `node` that drafted `drawn`, or -1.
-  LOTCAST_SHARED int32_t child(int64_t row, int32_t node, int32_t drawn) const {
-    const int32_t end = chain_ ? rules::smaller(node + 1, size()) : size();
+  LOTCAST_HD int32_t child(int64_t row, int32_t node, int32_t drawn) const {
+    const int32_t end = chain_ ? numerics::smaller(node + 1, size()) : size();
     for (int32_t draft = node; draft < end; ++draft) {
       if (parent(row, draft) == node && token(row, draft) == drawn) {
         return draft + 1;
@@ -111,8 +110,8 @@ class DraftTree {
   }
 
   bool chain_ = true;
-  check::Matrix tokens_;
-  check::Matrix parents_;
+  arrays::Matrix tokens_;
+  arrays::Matrix parents_;
 };
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

@@ -3,36 +3,36 @@
 
 #include "sampling/row_steps.h"
 
-namespace lotcast::steps {
+namespace lotcast::sampling {
 
 // Accepts `draft` with probability min(1, p / q), and otherwise draws from max(p - q, 0), so that
 // the token follows p. Returns the token, or -1 for a bad row. `draft_probs` need not sum to 1.
 // `rows` is the back end's maker of rows of probabilities.
 template <class Rows, class Row, class Team>
-LOTCAST_SHARED int32_t accept_or_redraw(const Rows& rows, Row& row, const RowTask& task,
-                                        int32_t draft, const Slice& draft_probs,
-                                        const DrawWriter& out, Place<Team> place) {
+LOTCAST_HD int32_t accept_or_redraw(const Rows& rows, Row& row, const RowTask& task, int32_t draft,
+                                    const Slice& draft_probs, const DrawWriter& out,
+                                    Place<Team> place) {
   const auto drafted = rows.of(draft_probs);
   const Status status = row.status() != Status::ok ? row.status() : drafted.status();
   if (status != Status::ok) {
     out.write(place, status, -1);
     return -1;
   }
-  const select::Sieve sieve = select::settled_sieve(row, task.plan);
-  const auto target = select::distribution(row, LogprobsMode::processed, task.plan, sieve);
+  const Sieve sieve = settled_sieve(row, task.plan);
+  const auto target = distribution(row, LogprobsMode::processed, task.plan, sieve);
   const double to_probability = 1.0 / drafted.total();
   const float p = target.probability(row.logit(draft), draft, target.share());
   const double q = draft_probs.at(draft) * to_probability;
   int32_t token = draft;
-  if (p == 0 || rules::uniform(task.noise, rules::kAcceptTest) * q > p) {
+  if (p == 0 || numerics::uniform(task.noise, numerics::kAcceptTest) * q > p) {
     const auto rest = rows.residual(row, target, draft_probs, to_probability, draft);
     // Nothing is left only where p equals q up to rounding, and then p itself is right.
     token = rest.status() == Status::ok
-                ? rest.draw(rules::uniform(task.noise, rules::kResidualDraw))
-                : static_cast<int32_t>(rules::id_of(draw(row, task.plan, sieve, task.noise)));
+                ? rest.draw(numerics::uniform(task.noise, numerics::kResidualDraw))
+                : static_cast<int32_t>(numerics::id_of(draw(row, task.plan, sieve, task.noise)));
   }
   write_token(row, task, sieve, token, out, place);
   return token;
 }
 
-}  // namespace lotcast::steps
+}  // namespace lotcast::sampling

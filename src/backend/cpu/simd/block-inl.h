@@ -136,9 +136,9 @@ HWY_INLINE uint64_t bits_at_least(const float* values, float least) {
 class Gate {
  public:
   explicit Gate(Key floor)
-      : logit_(rules::logit_of(floor)), last_id_(std::min(rules::id_of(floor), 1U << 30)) {
+      : logit_(numerics::logit_of(floor)), last_id_(std::min(numerics::id_of(floor), 1U << 30)) {
     const Floats tie_passes = floats(logit_);
-    const Floats tie_fails = floats(rules::next_above(logit_));
+    const Floats tie_fails = floats(numerics::next_above(logit_));
     const Ints last_slot = hn::Set(kInts, static_cast<int32_t>(last_id_ % kBlockSize));
     for (int i = 0; i < kBlockSize; i += kLanes) {
       const Mask past = hn::RebindMask(kFloats, hn::Iota(kInts, i) > last_slot);

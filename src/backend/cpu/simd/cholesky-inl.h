@@ -33,7 +33,7 @@ HWY_INLINE void eliminate_tile(const Cholesky& f, std::span<const uint16_t> colu
 template <int kColumns>
 HWY_INLINE void eliminate(const Cholesky& f, int begin, int end, int j) {
   // In a sparse program, most earlier columns have nothing in these rows.
-  uint16_t listed[solve::kMostRows];
+  uint16_t listed[balance::kMostRows];
   size_t size = 0;
   for (int k = begin; k < end; ++k) {
     uint64_t bits = 0;
@@ -61,7 +61,7 @@ void factor_cholesky(const Cholesky& given, double least_pivot) {
     f.inverse[j] = least_pivot * f.lower[j * f.stride + j];  // Until its own turn.
   }
   for (int j = 0; j < f.size; ++j) {
-    device::Interruptible::checkpoint(int64_t{j} * (f.size - j));
+    parallel::Interruptible::checkpoint(int64_t{j} * (f.size - j));
     const int first = j / kPanel * kPanel;
     const bool in_panel = first + kPanel <= f.size;
     if (in_panel && j == first) {

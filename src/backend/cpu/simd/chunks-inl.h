@@ -2,7 +2,7 @@
 
 constexpr hn::ScalableTag<double> kDoubles;
 using Doubles = hn::Vec<decltype(kDoubles)>;
-constexpr int kColumnVectors = select::kChunkColumns / kWideLanes;
+constexpr int kColumnVectors = sampling::kChunkColumns / kWideLanes;
 
 HWY_INLINE double fold_columns(Doubles (&columns)[kColumnVectors]) {
   LOTCAST_UNROLL
@@ -34,8 +34,8 @@ bool sum_chunks(const Slice& given, int begin, int end, double* sums) {
     for (Doubles& column : columns) {
       column = hn::Zero(kDoubles);
     }
-    const int32_t last = std::min(slice.end, (chunk + 1) * select::kChunkSize);
-    for (int32_t id = chunk * select::kChunkSize; id < last; id += kBlockSize) {
+    const int32_t last = std::min(slice.end, (chunk + 1) * sampling::kChunkSize);
+    for (int32_t id = chunk * sampling::kChunkSize; id < last; id += kBlockSize) {
       const float* values = read_block(slice, id, 0.0F, buffer);
       LOTCAST_UNROLL
       for (int i = 0; i < 2 * kColumnVectors; ++i) {
@@ -59,7 +59,7 @@ void subtract(const Slice& given, double factor, float* from) {
   for (int32_t id = 0; id < slice.end; id += kBlockSize) {
     const float* values = read_block(slice, id, 0.0F, buffer);
     for (int i = 0; i < std::min(kBlockSize, slice.end - id); ++i) {
-      from[id + i] = select::residual_of(from[id + i], values[i], factor);
+      from[id + i] = sampling::residual_of(from[id + i], values[i], factor);
     }
   }
 }

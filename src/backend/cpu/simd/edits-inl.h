@@ -104,7 +104,7 @@ float apply_patches(const RowView& view, const Edits& given) {
   for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
     if (const int32_t id = edits.bias_ids.id(i); row.slice.holds(id)) {
       float& value = patches.values[row.patch_of(id)];
-      value = rules::shifted(value, edits.bias_values.real(i));
+      value = numerics::shifted(value, edits.bias_values.real(i));
     }
   }
   Floats peak = floats(-kInfinity);
@@ -116,7 +116,7 @@ float apply_patches(const RowView& view, const Edits& given) {
   }
   for (uint32_t i = 0; i < size; ++i) {
     float& max = row.maxima[row.block_of(patches.ids[i])];
-    max = rules::larger(max, patches.values[i]);
+    max = numerics::larger(max, patches.values[i]);
   }
   return highest_lane(peak);
 }

@@ -1,9 +1,9 @@
-// Quick sums of weights, good to select::kEstimateError. They settle most top-p questions at half
+// Quick sums of weights, good to sampling::kEstimateError. They settle most top-p questions at half
 // the cost of exact ones. Fused operations are safe here, since no result depends on these bits.
 
 // A quadratic for the fraction, within 0.00173 relative.
 HWY_INLINE Floats quick_weight(Floats token_exponent) {
-  const Floats x = larger(token_exponent, floats(rules::kMasslessExponent));
+  const Floats x = larger(token_exponent, floats(numerics::kMasslessExponent));
   const Floats rounded = x + floats(kRoundToInteger);
   const Floats f = x - (rounded - floats(kRoundToInteger));
   const Floats slope = hn::MulAdd(f, floats(0.23842894F), floats(0.70344801F));
@@ -12,15 +12,15 @@ HWY_INLINE Floats quick_weight(Floats token_exponent) {
 }
 
 template <bool kGated>
-HWY_NOINLINE select::Estimate estimate_band(const RowView row, const Scale scale, Key floor,
-                                            float low, float high) {
+HWY_NOINLINE sampling::Estimate estimate_band(const RowView row, const Scale scale, Key floor,
+                                              float low, float high) {
   const Gate gate(floor);
-  select::Estimate sum;
+  sampling::Estimate sum;
   BlockBuffer buffer;
   for (int group = 0; group < row.blocks; group += kBlockGroup) {
     const float* maxima = row.maxima + group;
     Floats unopened = floats(0.0F);
-    for (int i = 0; i < kBlockGroup && low > rules::kLowestFinite; i += kLanes) {
+    for (int i = 0; i < kBlockGroup && low > numerics::kLowestFinite; i += kLanes) {
       const Floats max = load(maxima + i);
       unopened = choose(max < floats(low), unopened + quick_weight(exponent(scale, max)), unopened);
     }
@@ -47,9 +47,9 @@ HWY_NOINLINE select::Estimate estimate_band(const RowView row, const Scale scale
   return sum;
 }
 
-select::Estimate estimate(const RowView& row, const Scale& scale, Key floor, float low,
-                          float high) {
-  low = std::max(low, rules::kLowestFinite);
-  return floor != rules::kNoToken ? estimate_band<true>(row, scale, floor, low, high)
-                                  : estimate_band<false>(row, scale, floor, low, high);
+sampling::Estimate estimate(const RowView& row, const Scale& scale, Key floor, float low,
+                            float high) {
+  low = std::max(low, numerics::kLowestFinite);
+  return floor != numerics::kNoToken ? estimate_band<true>(row, scale, floor, low, high)
+                                     : estimate_band<false>(row, scale, floor, low, high);
 }

@@ -55,10 +55,10 @@ void sample_blocks(const RowView& row, const Scale& scale, float least, Histogra
   }
 }
 
-select::Interval guess_cut(const RowView& row, const Scale& scale, Key base, double share,
-                           int tokens) {
+sampling::Interval guess_cut(const RowView& row, const Scale& scale, Key base, double share,
+                             int tokens) {
   Histogram histogram;
-  sample_blocks(row, scale, rules::logit_of(base), histogram);
+  sample_blocks(row, scale, numerics::logit_of(base), histogram);
   const float step = histogram.range / kBins;
   float before[kBins + 1] = {};
   for (int bin = 0; bin < kBins; bin += kLanes) {
@@ -81,9 +81,9 @@ select::Interval guess_cut(const RowView& row, const Scale& scale, Key base, dou
     left -= histogram.counts[++last];
   }
   const auto edge = [&](double bin) {
-    const double logit = scale.max - bin * step * rules::kLn2 * scale.temperature;
-    return rules::floor_at(static_cast<float>(std::max<double>(logit, rules::kLowestFinite)));
+    const double logit = scale.max - bin * step * numerics::kLn2 * scale.temperature;
+    return numerics::floor_at(static_cast<float>(std::max<double>(logit, numerics::kLowestFinite)));
   };
   return {last == kBins - 1 ? base : std::max(base, edge(last + 0.5)),
-          first == 0 ? rules::kNoToken : std::max(base, edge(first - 0.5))};
+          first == 0 ? numerics::kNoToken : std::max(base, edge(first - 0.5))};
 }

@@ -88,7 +88,7 @@ HWY_EXPORT(kernel_table);
 
 // Highway's own choice of target is global to the process; ours belongs to a device.
 const std::vector<const Kernels*>& supported_kernels() {
-  return device::once([] {
+  return parallel::once([] {
     std::vector<const Kernels*> tables;
 #if (HWY_TARGETS & (HWY_TARGETS - 1)) != 0
     const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS & ~HWY_EMU128;

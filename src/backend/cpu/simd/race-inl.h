@@ -2,7 +2,7 @@
 
 constexpr int kWideLanes = kLanes / 2;
 
-HWY_INLINE PhiloxWords random_lanes(const rules::Noise& noise, Wides counters) {
+HWY_INLINE PhiloxWords random_lanes(const numerics::Noise& noise, Wides counters) {
   return philox({counters, wides(noise.stream), wides(noise.position), wides(noise.position >> 32)},
                 noise.seed);
 }
@@ -21,19 +21,19 @@ HWY_INLINE Words concatenate(Wides a, Wides b) {
   return hn::ConcatEven(kWords, hn::BitCast(kWords, b), hn::BitCast(kWords, a));
 }
 
-float draw_blocks(const RowView& view, const Scale& given_scale, const rules::Noise& given_noise,
+float draw_blocks(const RowView& view, const Scale& given_scale, const numerics::Noise& given_noise,
                   Key floor, BlockNoise out) {
   const RowView row = view;
   const Scale scale = given_scale;
-  const rules::Noise noise = given_noise;
-  const Floats least = floats(rules::logit_of(floor));
+  const numerics::Noise noise = given_noise;
+  const Floats least = floats(numerics::logit_of(floor));
   Floats highest = floats(-kInfinity);
   for (int block = 0; block < padded_blocks(row.blocks); block += kLanes) {
     const Floats max = load(row.maxima + block);
     Floats bound = floats(-kInfinity);
     if (!hn::AllFalse(kFloats, max >= least)) {
       const auto bits =
-          random_lanes(noise, counters_from(rules::block_counter(row.first_id(block))));
+          random_lanes(noise, counters_from(numerics::block_counter(row.first_id(block))));
       const Words leads = alternate(bits.w0, bits.w2);
       hn::StoreU(leads, kWords, out.leads + block);
       bound =
@@ -47,11 +47,11 @@ float draw_blocks(const RowView& view, const Scale& given_scale, const rules::No
 
 // Writes each token's level bound, and returns the bits of those that reach `level`.
 HWY_INLINE uint64_t bound_tokens(const float* logits, int32_t first_id, uint32_t lead,
-                                 const Scale& scale, const rules::Noise& noise, float level,
+                                 const Scale& scale, const numerics::Noise& noise, float level,
                                  float* bounds) {
   const Floats least = least_variate(words(lead));
   const Words leader = words(lead % kBlockSize);
-  const uint32_t counter = rules::slot_counter(first_id);
+  const uint32_t counter = numerics::slot_counter(first_id);
   uint64_t bits = 0;
   for (int first = 0; first < 16; first += kLanes) {
     const PhiloxWords a = random_lanes(noise, counters_from(counter + first));
@@ -81,23 +81,23 @@ HWY_INLINE int likeliest(const float* bounds, uint64_t bits) {
 
 // Scores a block's contenders, likeliest first, so that one usually rules out the rest.
 HWY_NOINLINE void score_contenders(const float* logits, int32_t first_id, const float* bounds,
-                                   uint64_t bits, const Scale& scale, const rules::Noise& noise,
-                                   rules::Runner& leader) {
+                                   uint64_t bits, const Scale& scale, const numerics::Noise& noise,
+                                   numerics::Runner& leader) {
   while (bits != 0) {
     const int slot = likeliest(bounds, bits);
-    const Key key = rules::key_of(logits[slot], first_id + slot);
+    const Key key = numerics::key_of(logits[slot], first_id + slot);
     if (key != leader.key) {
-      rules::challenge(leader, rules::enter(key, scale, noise));
+      numerics::challenge(leader, numerics::enter(key, scale, noise));
     }
     bits &= ~(uint64_t{1} << slot) & bits_at_least(bounds, leader.level);
   }
 }
 
-void race_blocks(const RowView& view, const Scale& given_scale, const rules::Noise& given_noise,
-                 Key floor, BlockNoise drawn, float low, float high, rules::Runner& leader) {
+void race_blocks(const RowView& view, const Scale& given_scale, const numerics::Noise& given_noise,
+                 Key floor, BlockNoise drawn, float low, float high, numerics::Runner& leader) {
   const RowView row = view;
   const Scale scale = given_scale;
-  const rules::Noise noise = given_noise;
+  const numerics::Noise noise = given_noise;
   const Gate gate(floor);
   BlockBuffer buffer;
   BlockBuffer bounds;
@@ -128,13 +128,14 @@ HWY_INLINE Wides where_set(Wides ids, uint64_t bit, Wides set, Wides clear) {
   return hn::IfThenElse(hn::TestBit(ids, wides(bit)), set, clear);
 }
 
-// rules::token_bits for half a vector of keys: their lead words, and their own words or 0.
-HWY_INLINE void list_noise(const rules::Noise& noise, const Key* keys, Wides& lead, Wides& extra) {
+// numerics::token_bits for half a vector of keys: their lead words, and their own words or 0.
+HWY_INLINE void list_noise(const numerics::Noise& noise, const Key* keys, Wides& lead,
+                           Wides& extra) {
   const Wides ids = hn::AndNot(hn::LoadU(kWides, keys), wides(0xFFFFFFFF));
   const PhiloxWords block =
-      random_lanes(noise, hn::ShiftRight<7>(ids) + wides(uint32_t{rules::kBlockDraw}));
+      random_lanes(noise, hn::ShiftRight<7>(ids) + wides(uint32_t{numerics::kBlockDraw}));
   const Wides counter = hn::ShiftLeft<4>(hn::ShiftRight<6>(ids)) + (ids & wides(15));
-  const PhiloxWords slots = random_lanes(noise, counter + wides(uint32_t{rules::kSlotDraw}));
+  const PhiloxWords slots = random_lanes(noise, counter + wides(uint32_t{numerics::kSlotDraw}));
   lead = where_set(ids, kBlockSize, block.w2, block.w0);
   const Wides own = where_set(ids, 32, where_set(ids, 16, slots.w3, slots.w2),
                               where_set(ids, 16, slots.w1, slots.w0));
@@ -142,7 +143,7 @@ HWY_INLINE void list_noise(const rules::Noise& noise, const Key* keys, Wides& le
 }
 
 // The list's storage can be read a vector past its end.
-Key race_list(const Scale& scale, const rules::Noise& noise, select::List list) {
+Key race_list(const Scale& scale, const numerics::Noise& noise, sampling::List list) {
   alignas(64) float bounds[kListLimit];
   for (int first = 0; first < list.size; first += kLanes) {
     Wides lead[2];
@@ -155,13 +156,13 @@ Key race_list(const Scale& scale, const rules::Noise& noise, select::List list) 
   }
   int favourite = 0;
   for (int i = 0; i < list.size; ++i) {
-    bounds[i] += rules::exponent(scale, rules::logit_of(list.keys[i]));
+    bounds[i] += numerics::exponent(scale, numerics::logit_of(list.keys[i]));
     favourite = bounds[i] > bounds[favourite] ? i : favourite;
   }
-  rules::Runner leader = rules::enter(list.keys[favourite], scale, noise);
+  numerics::Runner leader = numerics::enter(list.keys[favourite], scale, noise);
   for (int i = 0; i < list.size; ++i) {
     if (bounds[i] >= leader.level && i != favourite) {
-      rules::challenge(leader, rules::enter(list.keys[i], scale, noise));
+      numerics::challenge(leader, numerics::enter(list.keys[i], scale, noise));
     }
   }
   return leader.key;

@@ -8,8 +8,8 @@ HWY_INLINE auto with_ids(const Numbers& ids, const Use& use) {
 
 bool ids_within(const Numbers& ids, int64_t limit) {
   return with_ids(ids, [&](const auto* first) LOTCAST_INLINE_LAMBDA {
-    return ids.stride == 1 ? check::all_within(first, ids.size, 1, limit)
-                           : check::all_within(first, ids.size, ids.stride, limit);
+    return ids.stride == 1 ? arrays::all_within(first, ids.size, 1, limit)
+                           : arrays::all_within(first, ids.size, ids.stride, limit);
   });
 }
 

@@ -45,7 +45,7 @@ Mass whole_mass(const RowView& view, const Scale& scale, BlockRange range) {
   BlockBuffer buffer;
   for (int group = range.begin; group < range.end; group += kLanes) {
     const Floats heaviest = exponent(scale, load(row.maxima + group));
-    for (uint64_t bits = to_bits(heaviest > floats(rules::kMasslessExponent)); bits != 0;) {
+    for (uint64_t bits = to_bits(heaviest > floats(numerics::kMasslessExponent)); bits != 0;) {
       sum.add_block(open_block(row, group + pop_lowest(bits), buffer));
     }
   }
@@ -93,8 +93,8 @@ class PackedLogits {
 };
 
 template <bool kWeighs>
-HWY_NOINLINE select::Tally tally_interval(const RowView row, const Scale& scale, Key floor,
-                                          Key ceiling) {
+HWY_NOINLINE sampling::Tally tally_interval(const RowView row, const Scale& scale, Key floor,
+                                            Key ceiling) {
   const Gate lower(floor);
   const Gate upper(ceiling);
   Floats lowest = floats(kInfinity);
@@ -135,7 +135,7 @@ HWY_NOINLINE select::Tally tally_interval(const RowView row, const Scale& scale,
           highest_lane(next_below)};
 }
 
-select::Tally tally(const RowView& row, const Scale* scale, Key floor, Key ceiling) {
+sampling::Tally tally(const RowView& row, const Scale* scale, Key floor, Key ceiling) {
   return scale != nullptr ? tally_interval<true>(row, *scale, floor, ceiling)
                           : tally_interval<false>(row, Scale{}, floor, ceiling);
 }
@@ -154,18 +154,18 @@ struct GatedSum {
     low = hn::IfThenElse(mask, low + split.low, low);
     count = incremented(count, passes);
   }
-  HWY_INLINE void move_to(select::Sum& sum) const {
+  HWY_INLINE void move_to(sampling::Sum& sum) const {
     sum.mass += join_mass(lane_sum(high), lane_sum(low), lane_sum(count));
     sum.count += static_cast<int>(lane_sum(count));
   }
 };
 
-select::ThreeSums weigh_floors(const RowView& view, const Scale& given, Key base,
-                               select::Interval interval) {
+sampling::ThreeSums weigh_floors(const RowView& view, const Scale& given, Key base,
+                                 sampling::Interval interval) {
   const RowView row = view;
   const Scale scale = given;
   const Gate gates[] = {Gate(base), Gate(interval.floor), Gate(interval.ceiling)};
-  select::ThreeSums sums;
+  sampling::ThreeSums sums;
   BlockBuffer buffer;
   BlocksReaching blocks(row, gates[0].least());
   for (int block = blocks.next(); block >= 0;) {

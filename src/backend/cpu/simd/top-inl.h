@@ -31,12 +31,12 @@ Threshold find_threshold(const float* values, int size, int k, int slack) {
     // Halving the values suits smooth logits. Halving their bits ends in 32 steps on any.
     float middle = 0.5F * low.least + 0.5F * high;
     if (step >= 10 || !(middle > low.least && middle <= high)) {
-      const uint32_t top = rules::to_ordered(high);
-      middle = rules::from_ordered(top - (top - rules::to_ordered(low.least)) / 2);
+      const uint32_t top = numerics::to_ordered(high);
+      middle = numerics::from_ordered(top - (top - numerics::to_ordered(low.least)) / 2);
     }
     const int count = count_at_least(values, size, middle);
     const bool enough = count >= k;
-    high = enough ? high : rules::from_ordered(rules::to_ordered(middle) - 1);
+    high = enough ? high : numerics::from_ordered(numerics::to_ordered(middle) - 1);
     low = enough ? Threshold{middle, count} : low;
   }
   return low;
@@ -45,7 +45,7 @@ Threshold find_threshold(const float* values, int size, int k, int slack) {
 // A logit that at least k tokens reach, unless it is the lowest finite one: k block maxima do.
 float logit_holding(const RowView& row, int k) {
   if (row.blocks < k) {
-    return rules::kLowestFinite;
+    return numerics::kLowestFinite;
   }
   const int size = padded_blocks(row.blocks);
   const float* maxima = row.maxima;
@@ -63,7 +63,7 @@ float logit_holding(const RowView& row, int k) {
     }
   }
   const Threshold found = find_threshold(folds ? folded : maxima, folds ? sets : size, k, k / 16);
-  return found.count >= k ? found.least : rules::kLowestFinite;
+  return found.count >= k ? found.least : numerics::kLowestFinite;
 }
 
 // Tokens in id order, among which are the first k of all those offered.
@@ -83,7 +83,7 @@ class Candidates {
   float thin(int k) {
     const int padded = pad();
     const Threshold found = find_threshold(logits_, padded, k, kSlack);
-    const float above = rules::next_above(found.least);
+    const float above = numerics::next_above(found.least);
     int ties = found.count <= k + kSlack ? size_ : k - count_at_least(logits_, padded, above);
     size_ = 0;
     for (int group = 0; group < padded; group += kBlockGroup) {
@@ -123,7 +123,7 @@ class Candidates {
       uint32_t place[kLanes];
       hn::StoreU(hn::Min(places, words(k)), kWords, place);
       for (int i = first; i < end; ++i) {
-        keys[place[i - first]] = rules::key_of(logits_[i], ids_[i]);
+        keys[place[i - first]] = numerics::key_of(logits_[i], ids_[i]);
       }
     }
     return std::min(size_, k);
@@ -156,7 +156,7 @@ int top(const RowView& row, int k, Key* keys) {
     const float* logits = open_block(row, block, buffer);
     candidates.append(logits, row.first_id(block), bits_at_least(logits, least));
     if (candidates.crowded(k)) {
-      least = rules::next_above(candidates.thin(k));  // A later id loses a tie.
+      least = numerics::next_above(candidates.thin(k));  // A later id loses a tie.
       blocks.raise(least);
     }
   }
@@ -164,7 +164,7 @@ int top(const RowView& row, int k, Key* keys) {
 }
 
 Key nth_at(const RowView& row, float logit, int n) {
-  const float above = rules::next_above(logit);
+  const float above = numerics::next_above(logit);
   BlockBuffer buffer;
   BlocksReaching blocks(row, logit);
   for (int block = blocks.next(); block >= 0; block = blocks.next()) {
@@ -175,10 +175,10 @@ Key nth_at(const RowView& row, float logit, int n) {
       for (; n > 1; --n) {
         pop_lowest(ties);
       }
-      return rules::key_of(logit, row.first_id(block) + pop_lowest(ties));
+      return numerics::key_of(logit, row.first_id(block) + pop_lowest(ties));
     }
     n -= here;
   }
   // Only if the caller changes the logits during the call. Any real token keeps reads in bounds.
-  return rules::key_of(logit, row.slice.begin);
+  return numerics::key_of(logit, row.slice.begin);
 }

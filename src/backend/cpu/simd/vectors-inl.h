@@ -2,7 +2,7 @@
 // included by kernels.cpp, inside each target's namespace.
 
 namespace hn = hwy::HWY_NAMESPACE;
-using rules::kInfinity;
+using numerics::kInfinity;
 
 constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::ScalableTag<uint32_t> kWords;

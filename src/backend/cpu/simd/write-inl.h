@@ -52,7 +52,7 @@ void write_whole_distribution(const RowView& view, const Scale& given_scale, flo
       store(weights[i / kLanes], (block < whole ? out + block * kBlockSize : last.values) + i);
     }
   }
-  const float share = select::share_of(select::total_of(sum.total()));
+  const float share = sampling::share_of(sampling::total_of(sum.total()));
   for (int i = 0; i < whole * kBlockSize; i += kLanes) {
     store(load(out + i) * floats(share), out + i);
   }

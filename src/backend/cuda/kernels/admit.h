@@ -6,7 +6,7 @@
 
 namespace lotcast::cuda {
 
-// Applies rules as check::PerRowChecker does. Each goes to another warp, so that their reads
+// Applies rules as arrays::PerRowChecker does. Each goes to another warp, so that their reads
 // overlap.
 class RowChecker {
  public:
@@ -14,18 +14,18 @@ class RowChecker {
 
   template <class Valid>
   LOTCAST_DEVICE void reals(const char*, const PerRow& values, const char*, const Valid& valid) {
-    require(!is_mine(values) || valid(check::real_at(values, row_, 0)));
+    require(!is_mine(values) || valid(arrays::real_at(values, row_, 0)));
   }
   template <class Valid>
   LOTCAST_DEVICE void integers(const char*, const PerRow& values, const char*, const Valid& valid) {
-    require(!is_mine(values) || valid(check::integer_at(values, row_, 0)));
+    require(!is_mine(values) || valid(arrays::integer_at(values, row_, 0)));
   }
   template <class Valid>
   LOTCAST_DEVICE void each(int64_t size, const Valid& valid) {
-    rules::share_out<Block>(size, [&](int64_t i) { require(valid(i)); });
+    parallel::share_out<Block>(size, [&](int64_t i) { require(valid(i)); });
   }
-  LOTCAST_DEVICE void ids(const check::Matrix& ids, int64_t limit) {
-    each(ids.columns, [&](int64_t i) { return check::is_id(ids.integer(row_, i), limit); });
+  LOTCAST_DEVICE void ids(const arrays::Matrix& ids, int64_t limit) {
+    each(ids.columns, [&](int64_t i) { return arrays::is_id(ids.integer(row_, i), limit); });
   }
 
   LOTCAST_DEVICE bool passed() const { return !Block::any(failed_); }
@@ -42,19 +42,19 @@ class RowChecker {
 };
 
 LOTCAST_OUT_OF_LINE bool is_admitted(const RowWork& work, int64_t row, int32_t vocab) {
-  const steps::Request& request = work.request;
+  const sampling::Request& request = work.request;
   RowChecker require(row);
   request.seeds.each_rule(require);
   request.each_rule(require);
   require.integers("", request.top_k, "", [&](int64_t k) { return request.admits_top_k(k); });
   require.integers("", request.logprobs, "",
                    [&](int64_t n) { return n >= -1 && n <= work.top_width; });
-  const check::Matrix lists = check::matrix_at(request.allowed_ids, row);
+  const arrays::Matrix lists = arrays::matrix_at(request.allowed_ids, row);
   const bool per_node = request.allowed_ids.shape.count == 3;
   for (int64_t list = 0; request.allowed_ids.present && list < (per_node ? lists.rows : 1);
        ++list) {
     require.each(lists.columns, [&](int64_t i) {
-      return check::is_id(lists.integer(per_node ? list : row, i), vocab);
+      return arrays::is_id(lists.integer(per_node ? list : row, i), vocab);
     });
   }
   require.ids(request.bias_ids, vocab);

@@ -9,23 +9,23 @@ LOTCAST_DEVICE float uniform_at(const Dispatch& work, int i) {
     const auto columns = static_cast<int>(work.uniforms.columns);
     return static_cast<float>(work.uniforms.real(i / columns, i % columns));
   }
-  const rules::PhiloxWords x = solve::replica_words(work.seeds.noise(0), i);
-  return solve::replica_uniform((i & 2) != 0   ? ((i & 1) != 0 ? x.w3 : x.w2)
-                                : (i & 1) != 0 ? x.w1
-                                               : x.w0);
+  const numerics::PhiloxWords x = balance::replica_words(work.seeds.noise(0), i);
+  return balance::replica_uniform((i & 2) != 0   ? ((i & 1) != 0 ? x.w3 : x.w2)
+                                  : (i & 1) != 0 ? x.w1
+                                                 : x.w0);
 }
 
 // Returns -1 if something that this id depends on is bad.
 LOTCAST_DEVICE int32_t draw_replica(const Dispatch& work, int64_t id, float uniform) {
-  const check::Matrix& slots = work.replicas.slots;
-  bool valid = check::is_id(id, slots.rows) && uniform >= 0 && uniform <= 1;
+  const arrays::Matrix& slots = work.replicas.slots;
+  bool valid = arrays::is_id(id, slots.rows) && uniform >= 0 && uniform <= 1;
   for (int64_t copy = 0; valid && copy < slots.columns; ++copy) {
-    valid = check::is_id(slots.integer(id, copy), solve::kMaxSlots);
+    valid = arrays::is_id(slots.integer(id, copy), balance::kMaxSlots);
   }
   if (!valid) {
     return -1;
   }
-  const solve::Replicas::Total total = work.replicas.each(id, [](int64_t, int32_t, float) {});
+  const balance::Replicas::Total total = work.replicas.each(id, [](int64_t, int32_t, float) {});
   int32_t drawn = -1;
   work.replicas.each(id, [&](int64_t, int32_t slot, float before) {
     drawn = before <= uniform * total.sum ? slot : drawn;
@@ -37,7 +37,7 @@ LOTCAST_DEVICE void run(const Dispatch& work) {
   RowChecker require(0);
   work.seeds.each_rule(require);
   const bool admitted = require.passed();
-  rules::share_out<Grid>(work.ids.size(), [&](int i) {
+  parallel::share_out<Grid>(work.ids.size(), [&](int i) {
     const int64_t id = work.ids.get(i);
     const int32_t slot = admitted && id != -1 ? draw_replica(work, id, uniform_at(work, i)) : -1;
     work.out.set(i, slot);

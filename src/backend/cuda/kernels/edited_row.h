@@ -12,13 +12,13 @@ LOTCAST_DEVICE int32_t* path_to_write() {
   return thread_index() == 0 ? state().scratch.path : nullptr;
 }
 
-LOTCAST_DEVICE steps::Node node_at(int64_t row, int64_t node, int64_t depth) {
+LOTCAST_DEVICE sampling::Node node_at(int64_t row, int64_t node, int64_t depth) {
   return {row, node, {state().scratch.path, false, depth}};
 }
 
 LOTCAST_OUT_OF_LINE float read_row(const RowWork& work, int64_t row, int64_t node, int64_t depth) {
   RowState& shared = state();
-  rules::step<Block>(1, [&](int) {
+  parallel::step<Block>(1, [&](int) {
     shared.edits = work.request.edits(node_at(row, node, depth));
     shared.view = {work.logits.slice(row, node), shared.scratch.maxima, shared.edits};
   });
@@ -35,17 +35,17 @@ LOTCAST_OUT_OF_LINE float read_row(const RowWork& work, int64_t row, int64_t nod
 // A block has one at a time.
 class EditedRow : public Row {
  public:
-  LOTCAST_DEVICE EditedRow(const RowWork& work, const steps::Node& at)
+  LOTCAST_DEVICE EditedRow(const RowWork& work, const sampling::Node& at)
       : EditedRow(work, at, status_before_reading(work, at)) {}
 
   // The row is read only if `known` is ok.
-  LOTCAST_DEVICE EditedRow(const RowWork& work, const steps::Node& at, Status known)
+  LOTCAST_DEVICE EditedRow(const RowWork& work, const sampling::Node& at, Status known)
       : Row(state().view, known == Status::ok ? read_row(work, at.row, at.node, at.path.size) : 0) {
     status_ = known == Status::ok ? status_ : known;
   }
 
   // Only for a row that has been read.
-  LOTCAST_DEVICE const steps::RowTask& task() const { return state().task; }
+  LOTCAST_DEVICE const sampling::RowTask& task() const { return state().task; }
 
   // The row that logprobs of this mode are taken from.
   LOTCAST_DEVICE Row reported(LogprobsMode mode) {
@@ -53,7 +53,7 @@ class EditedRow : public Row {
       return *this;
     }
     if (!raw_scanned_) {
-      rules::step<Block>(1, [](int) {
+      parallel::step<Block>(1, [](int) {
         state().raw_view = {state().view.slice, state().scratch.raw_maxima, {}};
       });
       raw_max_ = scan(state().raw_view);
@@ -63,7 +63,8 @@ class EditedRow : public Row {
   }
 
  private:
-  LOTCAST_DEVICE static Status status_before_reading(const RowWork& work, const steps::Node& at) {
+  LOTCAST_DEVICE static Status status_before_reading(const RowWork& work,
+                                                     const sampling::Node& at) {
     if (work.merged != nullptr &&
         work.merged[work.request.index(at)].status == Status::ranks_disagree) {
       return Status::ranks_disagree;

@@ -7,8 +7,9 @@ namespace lotcast::cuda {
 
 // Calls use(place in the list, id) for each id that the slice holds, on some thread.
 template <class Use>
-LOTCAST_DEVICE void for_each_held(const RowView& view, const steps::Numbers& ids, const Use& use) {
-  rules::share_out<Block>(ids.size, [&](int64_t i) {
+LOTCAST_DEVICE void for_each_held(const RowView& view, const sampling::Numbers& ids,
+                                  const Use& use) {
+  parallel::share_out<Block>(ids.size, [&](int64_t i) {
     if (const int32_t id = ids.id(i); view.slice.holds(id)) {
       use(i, id);
     }
@@ -19,10 +20,10 @@ LOTCAST_DEVICE void for_each_held(const RowView& view, const steps::Numbers& ids
 LOTCAST_DEVICE void number_patches(int words) {
   const Scratch& scratch = state().scratch;
   const int run = (words + Block::warps() - 1) / Block::warps();
-  const int begin = rules::smaller(Block::warp() * run, words);
-  const int end = rules::smaller(begin + run, words);
+  const int begin = numerics::smaller(Block::warp() * run, words);
+  const int end = numerics::smaller(begin + run, words);
   int before = 0;
-  rules::share_out<Warp>(begin, [&](int word) { before += popcount(scratch.patched[word]); });
+  parallel::share_out<Warp>(begin, [&](int word) { before += popcount(scratch.patched[word]); });
   before = Warp::sum(before);
   for (int first = begin; first < end; first += 32) {
     const int word = first + Warp::index();
@@ -36,12 +37,12 @@ LOTCAST_DEVICE void number_patches(int words) {
 }
 
 // Amounts for one id round differently in another order, so one thread adds those that repeat.
-LOTCAST_DEVICE void add_bias(const RowView& view, const steps::Edits& edits) {
+LOTCAST_DEVICE void add_bias(const RowView& view, const sampling::Edits& edits) {
   const Scratch& scratch = state().scratch;
   const auto patch = [&](int32_t id) { return EditWord(view, id).patch(id); };
   const auto add = [&](int64_t i, int32_t id) {
     float& value = scratch.patch_values[patch(id)];
-    value = rules::shifted(value, edits.bias_values.real(i));
+    value = numerics::shifted(value, edits.bias_values.real(i));
   };
   for_each_held(view, edits.bias_ids,
                 [&](int64_t, int32_t id) { atomic_add(&scratch.seen[patch(id)], 1); });
@@ -66,10 +67,10 @@ LOTCAST_DEVICE void add_bias(const RowView& view, const steps::Edits& edits) {
 
 LOTCAST_OUT_OF_LINE void build_edits() {
   const RowView& view = state().view;
-  const steps::Edits& edits = state().edits;
+  const sampling::Edits& edits = state().edits;
   const Scratch& scratch = state().scratch;
   const int words = 2 * view.blocks;
-  rules::step<Block>(words, [&](int word) {
+  parallel::step<Block>(words, [&](int word) {
     scratch.shown[word] = edits.listed ? 0 : edits.mask_word(view.origin + 32 * word);
     if (view.patched) {
       scratch.patched[word] = 0;
@@ -92,7 +93,7 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   for_each_held(view, edits.drafts, mark);
   sync_block();
   number_patches(words);
-  rules::step<Block>(words, [&](int word) {
+  parallel::step<Block>(words, [&](int word) {
     uint32_t patch = scratch.first_patch[word];
     for (uint32_t bits = scratch.patched[word]; bits != 0; bits &= bits - 1, ++patch) {
       const int32_t id = view.origin + 32 * word + popcount(~bits & (bits - 1));
@@ -104,9 +105,9 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   const uint32_t size = scratch.first_patch[words - 1] + popcount(scratch.patched[words - 1]);
   if (edits.bias_ids.size > 0) {
     add_bias(view, edits);
-    rules::step<Block>(size, [&](uint32_t patch) { scratch.seen[patch] = 0; });
+    parallel::step<Block>(size, [&](uint32_t patch) { scratch.seen[patch] = 0; });
   }
-  const auto note = [&](const steps::Numbers& ids, int64_t generated_from) {
+  const auto note = [&](const sampling::Numbers& ids, int64_t generated_from) {
     for_each_held(view, ids, [&](int64_t i, int32_t id) {
       uint32_t* seen = &scratch.seen[EditWord(view, id).patch(id)];
       atomic_or(seen, 1);
@@ -115,9 +116,9 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   };
   note(edits.history, edits.prompt_length);
   note(edits.drafts, 0);
-  rules::step<Block>(size, [&](uint32_t patch) {
+  parallel::step<Block>(size, [&](uint32_t patch) {
     float& value = scratch.patch_values[patch];
-    value = rules::penalised(value, edits.penalties, scratch.seen[patch]);
+    value = numerics::penalised(value, edits.penalties, scratch.seen[patch]);
   });
 }
 

@@ -11,8 +11,8 @@ LOTCAST_DEVICE void run(const SampleFromProbs& work) {
     RowChecker require(index);
     work.seeds.each_rule(require);
     const Status status = require.passed() ? row.status() : Status::bad_parameter;
-    const double uniform = rules::cdf_uniform(work.seeds.noise(index), work.nextn);
-    work.out.write(steps::Place<Cluster>{index}, status,
+    const double uniform = numerics::cdf_uniform(work.seeds.noise(index), work.nextn);
+    work.out.write(sampling::Place<Cluster>{index}, status,
                    status == Status::ok ? row.draw(uniform) : -1);
   });
 }

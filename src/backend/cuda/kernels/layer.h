@@ -7,7 +7,7 @@
 
 #include <cstddef>
 
-#include "parallel/portable.h"
+#include "numerics/floats.h"
 
 #define LOTCAST_DEVICE __device__ __forceinline__
 #define LOTCAST_OUT_OF_LINE __device__ __noinline__ inline

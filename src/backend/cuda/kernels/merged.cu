@@ -7,12 +7,12 @@ namespace lotcast::cuda {
 
 // What the host finds out in a call on host arrays, as a status of the whole row.
 LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
-  const steps::Messages& messages = work.messages;
+  const sampling::Messages& messages = work.messages;
   const int64_t total = messages.total_columns();
   const int64_t nodes = work.request.nodes;
   bool differs = total < work.least_columns || total > work.most_columns;
   bool refused = !work.request.mask_fits(total);
-  rules::share_out<Block>(messages.parts, [&](int part) {
+  parallel::share_out<Block>(messages.parts, [&](int part) {
     differs = differs || messages.header(part).request != messages.header(0).request ||
               messages.header(part).columns > work.widest || messages.passes(part, total) ||
               messages.meets(part) >= 0;
@@ -32,26 +32,27 @@ LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
 }
 
 LOTCAST_DEVICE void run(const Merge& work) {
-  const steps::Request& request = work.request;
+  const sampling::Request& request = work.request;
   place_scratch(work.needs, work.place);
   Cluster::for_each_job(work.messages.tasks, [&](int64_t task) {
-    steps::Node at = {task / request.nodes, task % request.nodes};
-    steps::Merged merged = {.status = judge_request(work, at.row)};
+    sampling::Node at = {task / request.nodes, task % request.nodes};
+    sampling::Merged merged = {.status = judge_request(work, at.row)};
     if (merged.status == Status::ok) {
       // A node that drafts cannot reach has empty summaries, and so merges to nothing.
       at.path.size = request.tree.path_to(at.row, at.node, nullptr);
-      merged = steps::merge_parts(Merger(), work.messages, request, at, work.candidates[task]);
+      merged = sampling::merge_parts(Merger(), work.messages, request, at, work.candidates[task]);
     }
     if (merged.status == Status::ok && merged.whole && !request.purpose.whole_rows) {
       merged.status = Status::front_overflow;
     }
     merged.place = work.messages.answer_words / work.messages.tasks * task;
-    rules::step<Block>(1, [&](int) { work.merged[task] = merged; });
+    parallel::step<Block>(1, [&](int) { work.merged[task] = merged; });
   });
 }
 LOTCAST_KERNEL(Merge)
 
-LOTCAST_DEVICE steps::MergedRow<Merger> merged_row(const RowWork& work, const steps::Node& at) {
+LOTCAST_DEVICE sampling::MergedRow<Merger> merged_row(const RowWork& work,
+                                                      const sampling::Node& at) {
   return {Merger(),
           work.messages,
           work.merged[work.request.index(at)],
@@ -63,9 +64,9 @@ LOTCAST_DEVICE steps::MergedRow<Merger> merged_row(const RowWork& work, const st
 LOTCAST_DEVICE void run(const DrawMerged& work) {
   place_scratch(work.needs, work.place);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
-    const auto draw = [&](steps::Place<Block> place, int32_t node) {
+    const auto draw = [&](sampling::Place<Block> place, int32_t node) {
       auto row = merged_row(work, node_at(index, node, place.step));
-      return steps::sample_row(row, row.task(), work.out, place);
+      return sampling::sample_row(row, row.task(), work.out, place);
     };
     if (work.out.has_drafts()) {
       work.request.tree.walk<Block>(index, work.out, nullptr, draw);
@@ -79,8 +80,8 @@ LOTCAST_KERNEL(DrawMerged)
 LOTCAST_DEVICE void run(const ScoreMerged& work) {
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     auto row = merged_row(work, {index});
-    steps::score_row(row, row.task(), steps::numbers(work.request.scored, index), work.out,
-                     steps::Place<Block>{index});
+    sampling::score_row(row, row.task(), sampling::numbers(work.request.scored, index), work.out,
+                        sampling::Place<Block>{index});
   });
 }
 LOTCAST_KERNEL(ScoreMerged)

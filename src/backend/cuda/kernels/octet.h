@@ -16,7 +16,7 @@ struct Octet {
 };
 
 // Whether each id that is a multiple of 8 lies on a 16-byte boundary.
-LOTCAST_DEVICE bool is_aligned(const steps::Slice& slice) {
+LOTCAST_DEVICE bool is_aligned(const sampling::Slice& slice) {
   return (reinterpret_cast<uintptr_t>(slice.data) - slice.begin * size_of(slice.dtype)) % 16 == 0;
 }
 
@@ -30,7 +30,7 @@ struct VectorReader {
     Vector vectors[kVectors];
   };
 
-  steps::Slice slice;
+  sampling::Slice slice;
 
   LOTCAST_DEVICE Loaded load(int32_t id) const {
     const char* from = static_cast<const char*>(slice.data) + (id - slice.begin) * 2 * kVectors;
@@ -47,10 +47,10 @@ struct VectorReader {
     LOTCAST_UNROLL
     for (int i = 0; i < 8; ++i) {
       if constexpr (kType == DType::float32) {
-        octet.z[i] = rules::as_floats(loaded.vectors[i / 4].words[i % 4]);
+        octet.z[i] = numerics::as_floats(loaded.vectors[i / 4].words[i % 4]);
       } else {
         const auto bits = static_cast<uint16_t>(loaded.vectors[0].words[i / 2] >> (i % 2 * 16));
-        octet.z[i] = kType == DType::bfloat16 ? rules::widen_bfloat(bits) : from_half(bits);
+        octet.z[i] = kType == DType::bfloat16 ? numerics::widen_bfloat(bits) : from_half(bits);
       }
     }
     return octet;
@@ -58,7 +58,7 @@ struct VectorReader {
 };
 
 template <class Use>
-LOTCAST_DEVICE auto with_vector_reader(const steps::Slice& slice, const Use& use) {
+LOTCAST_DEVICE auto with_vector_reader(const sampling::Slice& slice, const Use& use) {
   if (slice.dtype == DType::bfloat16) {
     return use(VectorReader<DType::bfloat16>{slice});
   }
@@ -71,7 +71,7 @@ struct AnyReader {
   static constexpr int kDepth = 1;
   using Loaded = Octet;
 
-  steps::Slice slice;
+  sampling::Slice slice;
   float fill;
 
   LOTCAST_DEVICE Octet load(int32_t id) const {
@@ -93,7 +93,7 @@ struct AnyReader {
       return each(static_cast<const float*>(slice.data), [](float value) { return value; });
     }
     return each(static_cast<const uint16_t*>(slice.data), [&](uint16_t bits) {
-      return slice.dtype == DType::bfloat16 ? rules::widen_bfloat(bits) : from_half(bits);
+      return slice.dtype == DType::bfloat16 ? numerics::widen_bfloat(bits) : from_half(bits);
     });
   }
 

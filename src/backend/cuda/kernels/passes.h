@@ -44,7 +44,7 @@ LOTCAST_DEVICE int enqueue_reaching(const RowView& view, float least) {
 LOTCAST_OUT_OF_LINE Key first_at(const RowView& view, float max) {
   Key best = 0;
   open_queue(view, enqueue_reaching<Block>(view, max), [&](float logit, int32_t id) {
-    best = rules::larger(best, rules::key_of(logit, id));
+    best = numerics::larger(best, numerics::key_of(logit, id));
   });
   return Block::reduce(best, Larger());
 }
@@ -68,13 +68,13 @@ LOTCAST_OUT_OF_LINE Key nth_at(const RowView& view, float wanted, int n) {
       n -= count;
     }
   }
-  return rules::key_of(wanted, low);
+  return numerics::key_of(wanted, low);
 }
 
 LOTCAST_OUT_OF_LINE Mass whole_mass(const RowView& view, Scale scale) {
   Mass mass = 0;
-  open_queue(view, enqueue_reaching<Cluster>(view, rules::kLowestFinite),
-             [&](float logit, int32_t) { mass += rules::mass_of(scale, logit); });
+  open_queue(view, enqueue_reaching<Cluster>(view, numerics::kLowestFinite),
+             [&](float logit, int32_t) { mass += numerics::mass_of(scale, logit); });
   return Cluster::reduce(mass, Plus());
 }
 
@@ -82,31 +82,33 @@ LOTCAST_OUT_OF_LINE Mass whole_mass(const RowView& view, Scale scale) {
 struct Tallier {
   Scale scale;
   bool weighs;
-  select::Interval keys;
-  select::Tally tally{};
+  sampling::Interval keys;
+  sampling::Tally tally{};
 
   LOTCAST_DEVICE void add(float logit, Key key) {
     if (key < keys.floor) {
-      tally.next_below = rules::larger(tally.next_below, logit);
+      tally.next_below = numerics::larger(tally.next_below, logit);
     } else if (key < keys.ceiling) {
-      tally.mass += weighs ? rules::mass_of(scale, logit) : 0;
+      tally.mass += weighs ? numerics::mass_of(scale, logit) : 0;
       tally.count += 1;
-      tally.lowest = rules::smaller(tally.lowest, logit);
+      tally.lowest = numerics::smaller(tally.lowest, logit);
     }
   }
 
   template <class Team>
-  LOTCAST_DEVICE select::Tally total() const {
-    return Team::reduce(tally, [](select::Tally a, select::Tally b) {
-      return select::Tally{a.mass + b.mass, a.count + b.count, rules::smaller(a.lowest, b.lowest),
-                           rules::larger(a.next_below, b.next_below)};
+  LOTCAST_DEVICE sampling::Tally total() const {
+    return Team::reduce(tally, [](sampling::Tally a, sampling::Tally b) {
+      return sampling::Tally{a.mass + b.mass, a.count + b.count,
+                             numerics::smaller(a.lowest, b.lowest),
+                             numerics::larger(a.next_below, b.next_below)};
     });
   }
 };
 
-LOTCAST_OUT_OF_LINE select::Tally tally(const RowView& view, Tallier mine) {
-  const float least = rules::larger(rules::logit_of(mine.keys.floor), rules::kLowestFinite);
-  mine.keys.floor = rules::larger(mine.keys.floor, rules::kEveryToken);
+LOTCAST_OUT_OF_LINE sampling::Tally tally(const RowView& view, Tallier mine) {
+  const float least =
+      numerics::larger(numerics::logit_of(mine.keys.floor), numerics::kLowestFinite);
+  mine.keys.floor = numerics::larger(mine.keys.floor, numerics::kEveryToken);
   const int size = enqueue<Cluster>(0, view.blocks, [&](int block) {
     if (view.maxima[block] < least) {
       mine.add(view.maxima[block], 0);
@@ -114,17 +116,17 @@ LOTCAST_OUT_OF_LINE select::Tally tally(const RowView& view, Tallier mine) {
     return view.maxima[block] >= least;
   });
   open_queue(view, size,
-             [&](float logit, int32_t id) { mine.add(logit, rules::key_of(logit, id)); });
+             [&](float logit, int32_t id) { mine.add(logit, numerics::key_of(logit, id)); });
   return mine.total<Cluster>();
 }
 
-LOTCAST_OUT_OF_LINE select::Estimate estimate(const RowView& view, Scale scale, Key floor,
-                                              float low, float high) {
+LOTCAST_OUT_OF_LINE sampling::Estimate estimate(const RowView& view, Scale scale, Key floor,
+                                                float low, float high) {
   // A thread has at most 2^14 terms, so float32 loses under 2^-10 of their sum.
   float before = 0;
   float opened = 0;
   float unopened = 0;
-  const auto weight = [&](float logit) { return quick_exp2(rules::exponent(scale, logit)); };
+  const auto weight = [&](float logit) { return quick_exp2(numerics::exponent(scale, logit)); };
   const int size = enqueue<Cluster>(0, view.blocks, [&](int block) {
     const float max = view.maxima[block];
     unopened += max < low ? weight(max) : 0;
@@ -133,12 +135,12 @@ LOTCAST_OUT_OF_LINE select::Estimate estimate(const RowView& view, Scale scale, 
   open_queue(view, size, [&](float logit, int32_t id) {
     const float share = weight(logit);
     opened += share;
-    before += rules::key_of(logit, id) >= floor ? share : 0;
+    before += numerics::key_of(logit, id) >= floor ? share : 0;
   });
-  return Cluster::reduce(
-      select::Estimate{before, opened, unopened}, [](select::Estimate a, select::Estimate b) {
-        return select::Estimate{a.before + b.before, a.opened + b.opened, a.unopened + b.unopened};
-      });
+  return Cluster::reduce(sampling::Estimate{before, opened, unopened}, [](sampling::Estimate a,
+                                                                          sampling::Estimate b) {
+    return sampling::Estimate{a.before + b.before, a.opened + b.opened, a.unopened + b.unopened};
+  });
 }
 
 }  // namespace lotcast::cuda

@@ -7,18 +7,18 @@
 namespace lotcast::cuda {
 
 struct Placement : BalanceScratch {
-  solve::Graph graph;
+  balance::Graph graph;
   uint32_t* faults;
 
   LOTCAST_DEVICE Placement(const BalanceWork& work, int warps)
       : BalanceScratch(work.tables, warps, block_scratch(work.place)), faults(work.tables.faults) {
-    rules::share_out<Block>(work.tables.ranks, [&](int rank) { loads[rank] = 0; });
-    rules::step<Block>(work.tables.size(), [&](int i) { tables[i] = work.tables.words[i]; });
+    parallel::share_out<Block>(work.tables.ranks, [&](int rank) { loads[rank] = 0; });
+    parallel::step<Block>(work.tables.size(), [&](int i) { tables[i] = work.tables.words[i]; });
     graph = work.tables.graph_in(tables);
   }
 
   LOTCAST_DEVICE int max_copies() const { return tables[1]; }
-  LOTCAST_DEVICE solve::MinPeak solver() const { return {graph, quotas, loads, steps, queue}; }
+  LOTCAST_DEVICE balance::MinPeak solver() const { return {graph, quotas, loads, steps, queue}; }
 
   // Returns whether any thread found the fault. It is also a barrier.
   LOTCAST_DEVICE bool report(Fault fault, bool found) const {
@@ -32,7 +32,7 @@ struct Placement : BalanceScratch {
   template <class Valid>
   LOTCAST_DEVICE bool report_unless(Fault fault, int64_t size, const Valid& valid) const {
     bool found = false;
-    rules::share_out<Block>(size, [&](int64_t i) { found = !valid(i) || found; });
+    parallel::share_out<Block>(size, [&](int64_t i) { found = !valid(i) || found; });
     return report(fault, found);
   }
 };

@@ -14,14 +14,14 @@ LOTCAST_DEVICE bool sum_chunks(const Reader& reader, int begin, int end) {
   bool negative = false;
   for (int chunk = begin + Cluster::index() / 4; chunk - lane / 4 < end;
        chunk += Cluster::count() / 4) {
-    const int32_t first = rules::smaller(chunk, end - 1) * select::kChunkSize + lane % 4 * 8;
+    const int32_t first = numerics::smaller(chunk, end - 1) * sampling::kChunkSize + lane % 4 * 8;
     double columns[8] = {};
-    for (int32_t id = first; id < first + select::kChunkSize;
-         id += kDepth * select::kChunkColumns) {
+    for (int32_t id = first; id < first + sampling::kChunkSize;
+         id += kDepth * sampling::kChunkColumns) {
       typename Reader::Loaded loaded[kDepth];
       LOTCAST_UNROLL
       for (int line = 0; line < kDepth; ++line) {
-        loaded[line] = reader.load(id + line * select::kChunkColumns);
+        loaded[line] = reader.load(id + line * sampling::kChunkColumns);
       }
       LOTCAST_UNROLL
       for (int line = 0; line < kDepth; ++line) {
@@ -48,14 +48,14 @@ LOTCAST_DEVICE bool sum_chunks(const Reader& reader, int begin, int end) {
 
 // Probabilities as the caller stored them, in a slice that begins at 0.
 struct Stored {
-  steps::Slice slice;
+  sampling::Slice slice;
 
   LOTCAST_DEVICE float at(int32_t id) const { return slice.at(id); }
   LOTCAST_DEVICE bool sum() const {
-    const int whole = is_aligned(slice) ? slice.end / select::kChunkSize : 0;
+    const int whole = is_aligned(slice) ? slice.end / sampling::kChunkSize : 0;
     const bool negative =
         with_vector_reader(slice, [&](auto reader) { return sum_chunks(reader, 0, whole); });
-    return sum_chunks(AnyReader{slice, 0}, whole, select::chunks_of(slice.end)) || negative;
+    return sum_chunks(AnyReader{slice, 0}, whole, sampling::chunks_of(slice.end)) || negative;
   }
 };
 
@@ -64,15 +64,16 @@ struct Residual {
   static constexpr int kDepth = 1;
   using Loaded = Octet;
 
-  steps::Slice slice;  // The draft's probabilities.
-  select::Distribution target;
+  sampling::Slice slice;  // The draft's probabilities.
+  sampling::Distribution target;
   float share;
   double factor;
   int32_t draft;
 
   LOTCAST_DEVICE float of(float logit, float drafted, int32_t id) const {
-    return id == draft ? 0
-                       : select::residual_of(target.probability(logit, id, share), drafted, factor);
+    return id == draft
+               ? 0
+               : sampling::residual_of(target.probability(logit, id, share), drafted, factor);
   }
   LOTCAST_DEVICE float at(int32_t id) const {
     return of(logit_at(state().view, id), slice.at(id), id);
@@ -91,7 +92,7 @@ struct Residual {
     return octet;
   }
   LOTCAST_DEVICE static Octet widen(const Octet& loaded) { return loaded; }
-  LOTCAST_DEVICE bool sum() const { return sum_chunks(*this, 0, select::chunks_of(slice.end)); }
+  LOTCAST_DEVICE bool sum() const { return sum_chunks(*this, 0, sampling::chunks_of(slice.end)); }
 };
 
 // It can be drawn from until the next one is made.
@@ -101,8 +102,8 @@ class ProbabilityRow {
   LOTCAST_DEVICE explicit ProbabilityRow(const Source& source) : source_(source) {
     Cluster::sync();
     const bool negative = Cluster::reduce(source.sum() ? 1 : 0, Plus()) != 0;
-    total_ = select::total_of(state().scratch.chunk_sums, source.slice.end);
-    status_ = select::status_of_total(total_, negative);
+    total_ = sampling::total_of(state().scratch.chunk_sums, source.slice.end);
+    status_ = sampling::status_of_total(total_, negative);
   }
 
   LOTCAST_DEVICE Status status() const { return status_; }
@@ -111,12 +112,12 @@ class ProbabilityRow {
   LOTCAST_DEVICE int32_t draw(double uniform) const {
     const double target = uniform * total_;
     const int32_t end = source_.slice.end;
-    const select::Crossing chunk = select::find_chunk(state().scratch.chunk_sums, target);
+    const sampling::Crossing chunk = sampling::find_chunk(state().scratch.chunk_sums, target);
     float* values = state().scratch.chunk;
-    rules::step<Block>(rules::smaller(select::kChunkSize, end - chunk.first_id),
-                       [&](int i) { values[i] = source_.at(chunk.first_id + i); });
-    return select::find_token(chunk, end, target,
-                              [&](int id) { return values[id - chunk.first_id]; });
+    parallel::step<Block>(numerics::smaller(sampling::kChunkSize, end - chunk.first_id),
+                          [&](int i) { values[i] = source_.at(chunk.first_id + i); });
+    return sampling::find_token(chunk, end, target,
+                                [&](int id) { return values[id - chunk.first_id]; });
   }
 
  private:
@@ -127,13 +128,13 @@ class ProbabilityRow {
 
 // The rows of probabilities that sampling/speculation/rejection.h draws from.
 struct Probabilities {
-  LOTCAST_DEVICE ProbabilityRow<Stored> of(const steps::Slice& slice) const {
+  LOTCAST_DEVICE ProbabilityRow<Stored> of(const sampling::Slice& slice) const {
     return ProbabilityRow<Stored>({slice});
   }
 
   LOTCAST_DEVICE ProbabilityRow<Residual> residual(const Row& /*row*/,
-                                                   const select::Distribution& target,
-                                                   const steps::Slice& drafted, double factor,
+                                                   const sampling::Distribution& target,
+                                                   const sampling::Slice& drafted, double factor,
                                                    int32_t draft) const {
     return ProbabilityRow<Residual>({drafted, target, target.share(), factor, draft});
   }

@@ -6,37 +6,38 @@
 
 namespace lotcast::cuda {
 
-LOTCAST_DEVICE rules::Runner no_runner() {
+LOTCAST_DEVICE numerics::Runner no_runner() {
   return {0, -kInfinity, kInfinity, -kInfinity};
 }
 
-LOTCAST_DEVICE Key winner_of(const rules::Runner& mine) {
-  const auto better = [](const rules::Runner& a, const rules::Runner& b) {
-    return rules::beats(b, a) ? b : a;
+LOTCAST_DEVICE Key winner_of(const numerics::Runner& mine) {
+  const auto better = [](const numerics::Runner& a, const numerics::Runner& b) {
+    return numerics::beats(b, a) ? b : a;
   };
   return Block::reduce(mine, better).key;
 }
 
 template <class Enter>
-LOTCAST_DEVICE Key race_among(select::List list, const Enter& enter) {
-  rules::Runner leader = no_runner();
-  rules::share_out<Block>(list.size, [&](int i) { rules::challenge(leader, enter(list.keys[i])); });
+LOTCAST_DEVICE Key race_among(sampling::List list, const Enter& enter) {
+  numerics::Runner leader = no_runner();
+  parallel::share_out<Block>(list.size,
+                             [&](int i) { numerics::challenge(leader, enter(list.keys[i])); });
   return winner_of(leader);
 }
 
 // In shared memory these hold no registers through the race.
-LOTCAST_DEVICE void start_race(const Scale& scale, const rules::Noise& noise) {
-  rules::step<Block>(1, [&](int) {
+LOTCAST_DEVICE void start_race(const Scale& scale, const numerics::Noise& noise) {
+  parallel::step<Block>(1, [&](int) {
     state().race_scale = scale;
     state().race_noise = noise;
   });
 }
 
-LOTCAST_DEVICE rules::Runner enter(Key key) {
-  return rules::enter(key, state().race_scale, state().race_noise);
+LOTCAST_DEVICE numerics::Runner enter(Key key) {
+  return numerics::enter(key, state().race_scale, state().race_noise);
 }
 
-LOTCAST_OUT_OF_LINE Key race_list(Scale scale, rules::Noise noise, select::List list) {
+LOTCAST_OUT_OF_LINE Key race_list(Scale scale, numerics::Noise noise, sampling::List list) {
   start_race(scale, noise);
   return race_among(list, [](Key key) { return enter(key); });
 }
@@ -44,21 +45,22 @@ LOTCAST_OUT_OF_LINE Key race_list(Scale scale, rules::Noise noise, select::List 
 // Bounds each block that reaches `least`, and returns the highest bound.
 LOTCAST_DEVICE float bound_blocks(const RowView& view, float least) {
   const Scale& scale = state().race_scale;
-  const rules::Noise& noise = state().race_noise;
+  const numerics::Noise& noise = state().race_noise;
   float* bounds = state().scratch.bounds;
   float highest = -kInfinity;
-  rules::share_out<Block>((view.blocks + 1) / 2, [&](int pair) {
+  parallel::share_out<Block>((view.blocks + 1) / 2, [&](int pair) {
     const float even = view.maxima[2 * pair];
     const float odd = 2 * pair + 1 < view.blocks ? view.maxima[2 * pair + 1] : -kInfinity;
-    rules::PhiloxWords words{};
-    if (rules::larger(even, odd) >= least) {
-      words = rules::random_words(noise, rules::block_counter(view.first_id(2 * pair)));
+    numerics::PhiloxWords words{};
+    if (numerics::larger(even, odd) >= least) {
+      words = numerics::random_words(noise, numerics::block_counter(view.first_id(2 * pair)));
     }
     const auto bound = [&](float max, uint64_t lead) {
-      const float variate = rules::least_variate(static_cast<uint32_t>(lead));
-      const float level =
-          max >= least ? rules::level_bound(rules::exponent(scale, max), variate, 0) : -kInfinity;
-      highest = rules::larger(highest, level);
+      const float variate = numerics::least_variate(static_cast<uint32_t>(lead));
+      const float level = max >= least
+                              ? numerics::level_bound(numerics::exponent(scale, max), variate, 0)
+                              : -kInfinity;
+      highest = numerics::larger(highest, level);
       return level;
     };
     bounds[2 * pair] = bound(even, words.w0);
@@ -74,9 +76,11 @@ struct Contenders {
 
   LOTCAST_DEVICE void open(const RowView& view, Key floor, int32_t first) {
     const Scale& scale = state().race_scale;
-    const rules::Noise& noise = state().race_noise;
-    const rules::PhiloxWords block = rules::random_words(noise, rules::block_counter(first));
-    const rules::PhiloxWords slots = rules::random_words(noise, rules::slot_counter(first));
+    const numerics::Noise& noise = state().race_noise;
+    const numerics::PhiloxWords block =
+        numerics::random_words(noise, numerics::block_counter(first));
+    const numerics::PhiloxWords slots =
+        numerics::random_words(noise, numerics::slot_counter(first));
     float logits[4];
     LOTCAST_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -87,12 +91,12 @@ struct Contenders {
     for (int i = 0; i < 4; ++i) {
       const int32_t id = first + 16 * i;
       const float logit = view.edited ? EditWord(view, id).apply(id, logits[i]) : logits[i];
-      const rules::TokenBits bits = rules::token_bits(block, slots, id);
+      const numerics::TokenBits bits = numerics::token_bits(block, slots, id);
       const uint32_t extra = (bits.lead ^ id) % kBlockSize == 0 ? 0 : bits.own;
-      keys[i] = rules::key_of(logit, id);
+      keys[i] = numerics::key_of(logit, id);
       if (view.slice.holds(id) && keys[i] >= floor) {
-        bounds[i] = rules::level_bound(rules::exponent(scale, logit),
-                                       rules::least_variate(bits.lead), extra);
+        bounds[i] = numerics::level_bound(numerics::exponent(scale, logit),
+                                          numerics::least_variate(bits.lead), extra);
       }
     }
   }
@@ -103,7 +107,7 @@ struct Contenders {
     LOTCAST_UNROLL
     for (int i = 0; i < 4; ++i) {
       taken = bounds[i] >= level ? keys[i] : taken;
-      level = rules::larger(level, bounds[i]);
+      level = numerics::larger(level, bounds[i]);
     }
     LOTCAST_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -114,14 +118,15 @@ struct Contenders {
 };
 
 // The blocks with the highest bounds go first: a strong leader leaves most others unopened.
-LOTCAST_OUT_OF_LINE Key race_row(const RowView& view, Scale scale, rules::Noise noise, Key floor) {
+LOTCAST_OUT_OF_LINE Key race_row(const RowView& view, Scale scale, numerics::Noise noise,
+                                 Key floor) {
   constexpr float kFirstBand = 4.0F;
   const Scratch& scratch = state().scratch;
   start_race(scale, noise);
   float high = kInfinity;
-  float low = bound_blocks(view, rules::logit_of(floor)) - kFirstBand;
-  float level = rules::kLowestFinite;
-  rules::Runner leader = no_runner();
+  float low = bound_blocks(view, numerics::logit_of(floor)) - kFirstBand;
+  float level = numerics::kLowestFinite;
+  numerics::Runner leader = no_runner();
   while (low < high) {
     const int size = enqueue<Block>(0, view.blocks, [&](int block) {
       return scratch.bounds[block] >= low && scratch.bounds[block] < high;
@@ -133,9 +138,9 @@ LOTCAST_OUT_OF_LINE Key race_row(const RowView& view, Scale scale, rules::Noise 
       }
       for (Key key = mine.take(level); Warp::any(key != 0); key = mine.take(level)) {
         if (key != 0) {
-          rules::challenge(leader, enter(key));
+          numerics::challenge(leader, enter(key));
         }
-        level = Warp::reduce(rules::larger(level, leader.level), Larger());
+        level = Warp::reduce(numerics::larger(level, leader.level), Larger());
       }
     }
     high = low;

@@ -9,7 +9,7 @@ template <class Use>
 LOTCAST_DEVICE bool for_each_id(const IdArray& ids, int valid, int experts, const Use& use) {
   constexpr int kDepth = 8;
   const int run = (valid + Block::count() - 1) / Block::count() * 32;
-  const int end = rules::smaller(valid, run * (Block::warp() + 1));
+  const int end = numerics::smaller(valid, run * (Block::warp() + 1));
   bool bad = false;
   for (int first = run * Block::warp(); first < end; first += 32 * kDepth) {
     int64_t loaded[kDepth];
@@ -21,7 +21,7 @@ LOTCAST_DEVICE bool for_each_id(const IdArray& ids, int valid, int experts, cons
     LOTCAST_UNROLL
     for (int i = 0; i < kDepth; ++i) {
       const int place = first + 32 * i + Warp::index();
-      const bool known = check::is_id(loaded[i], experts);
+      const bool known = arrays::is_id(loaded[i], experts);
       bad = bad || !known;
       use(place < end ? place : -1, known ? static_cast<int>(loaded[i]) : -1);
     }
@@ -33,19 +33,19 @@ LOTCAST_DEVICE bool for_each_id(const IdArray& ids, int valid, int experts, cons
 // Returns how many of the ids are in valid rows.
 LOTCAST_DEVICE int count_ids(const Placement& placed, const IdArray& ids,
                              const PerRow& valid_rows) {
-  const int64_t rows = check::integer_at(valid_rows, 0, ids.rows);
+  const int64_t rows = arrays::integer_at(valid_rows, 0, ids.rows);
   const int valid = placed.report(kBadValidRows, rows < 0 || rows > ids.rows)
                         ? 0
                         : static_cast<int>(rows * ids.columns);
   const int experts = placed.graph.experts;
   uint32_t* tallies = placed.tallies + Block::warp() * experts;
-  rules::step<Block>(Block::warps() * experts, [&](int i) { placed.tallies[i] = 0; });
+  parallel::step<Block>(Block::warps() * experts, [&](int i) { placed.tallies[i] = 0; });
   placed.report(kBadId, for_each_id(ids, valid, experts, [&](int, int id) {
                   if (id >= 0) {
                     atomic_add(tallies + id, 1);
                   }
                 }));
-  rules::step<Block>(experts, [&](int expert) {
+  parallel::step<Block>(experts, [&](int expert) {
     uint32_t total = 0;
     for (int warp = 0; warp < Block::warps(); ++warp) {
       const uint32_t tally = placed.tallies[warp * experts + expert];
@@ -60,27 +60,27 @@ LOTCAST_DEVICE int count_ids(const Placement& placed, const IdArray& ids,
 LOTCAST_DEVICE void run(const Count& work) {
   const Placement placed(work, Block::warps());
   count_ids(placed, work.ids, work.valid_rows);
-  rules::share_out<Block>(placed.graph.experts,
-                          [&](int expert) { work.out(expert) = placed.mine[expert]; });
+  parallel::share_out<Block>(placed.graph.experts,
+                             [&](int expert) { work.out(expert) = placed.mine[expert]; });
   if (work.digest != nullptr) {
-    const int64_t digest = solve::route_digest<Block>(placed.graph, work.objective);
-    rules::share_out<Block>(1, [&](int) { *work.digest = digest; });
+    const int64_t digest = balance::route_digest<Block>(placed.graph, work.objective);
+    parallel::share_out<Block>(1, [&](int) { *work.digest = digest; });
   }
 }
 LOTCAST_KERNEL(Count)
 
 // Sums the sources' counts, and those of the sources ahead of this one. Returns whether they are
 // bad.
-LOTCAST_DEVICE bool add_up(const Placement& placed, const solve::Sources& sources) {
+LOTCAST_DEVICE bool add_up(const Placement& placed, const balance::Sources& sources) {
   bool bad = false;
   bool foreign = false;
   double tokens = 0;
-  rules::share_out<Block>(placed.graph.experts, [&](int expert) {
+  parallel::share_out<Block>(placed.graph.experts, [&](int expert) {
     int64_t total = 0;
     for (int64_t row = 0; row < sources.counts.rows; ++row) {
       const double given = sources.counts.real(row, expert);
-      const int64_t count = solve::is_count(given) ? static_cast<int64_t>(given) : 0;
-      bad = bad || !solve::is_count(given);
+      const int64_t count = balance::is_count(given) ? static_cast<int64_t>(given) : 0;
+      bad = bad || !balance::is_count(given);
       if (row == sources.me) {
         placed.before[expert] = total;
         foreign = foreign || count != placed.mine[expert];
@@ -91,13 +91,13 @@ LOTCAST_DEVICE bool add_up(const Placement& placed, const solve::Sources& source
     tokens += static_cast<double>(total);
   });
   tokens = Block::sum(tokens);
-  return placed.report(kBadCounts, bad || tokens >= solve::kMostTokens) ||
+  return placed.report(kBadCounts, bad || tokens >= balance::kMostTokens) ||
          placed.report(kForeignCounts, foreign);
 }
 
 LOTCAST_DEVICE bool ranks_disagree(const Placement& placed, const Route& work) {
-  const int64_t digest = solve::route_digest<Block>(placed.graph, work.objective);
-  const check::Matrix& counts = work.sources.counts;
+  const int64_t digest = balance::route_digest<Block>(placed.graph, work.objective);
+  const arrays::Matrix& counts = work.sources.counts;
   return placed.report_unless(kRanksDisagree, counts.rows,
                               [&](int64_t rank) { return counts.integer(rank, -1) == digest; });
 }
@@ -114,7 +114,7 @@ LOTCAST_DEVICE void hand_out(const Placement& placed, const Route& work, int val
     }
     sync_warp();
     int32_t slot = -1;
-    for (int32_t hand = id >= 0 ? solve::first_hand(placed.graph, id) : 0; id >= 0 && before >= 0;
+    for (int32_t hand = id >= 0 ? balance::first_hand(placed.graph, id) : 0; id >= 0 && before >= 0;
          ++hand) {
       slot = placed.hands[hand].slot;
       before -= placed.hands[hand].left;
@@ -128,20 +128,21 @@ LOTCAST_DEVICE void hand_out(const Placement& placed, const Route& work, int val
 LOTCAST_DEVICE void run(const Route& work) {
   const Placement placed(work, Block::warps());
   const int valid = count_ids(placed, work.ids, work.valid_rows);
-  solve::Sources sources = work.sources;
+  balance::Sources sources = work.sources;
   sources.counts.data = sources.counts.data != nullptr ? sources.counts.data
                                                        : reinterpret_cast<const char*>(placed.mine);
   const bool fails = (work.digests && ranks_disagree(placed, work)) || add_up(placed, sources);
   if (!fails) {
     placed.solver().solve<Block>(work.objective, placed.counts, placed.active);
-    rules::step<Block>(placed.graph.experts, [&](int expert) {
-      solve::deal(placed.graph, sources, expert, placed.mine[expert], placed.before[expert],
-                  placed.quotas, placed.hands);
+    parallel::step<Block>(placed.graph.experts, [&](int expert) {
+      balance::deal(placed.graph, sources, expert, placed.mine[expert], placed.before[expert],
+                    placed.quotas, placed.hands);
     });
     hand_out(placed, work, valid);
   }
   const int routed = fails ? 0 : valid;
-  rules::share_out<Block>(work.ids.size() - routed, [&](int i) { work.out.set(routed + i, -1); });
+  parallel::share_out<Block>(work.ids.size() - routed,
+                             [&](int i) { work.out.set(routed + i, -1); });
 }
 LOTCAST_KERNEL(Route)
 

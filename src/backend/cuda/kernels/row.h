@@ -35,53 +35,56 @@ class Row {
   }
 
   // A list is valid until the next one is made.
-  LOTCAST_DEVICE select::List top(int k) {
-    int size = collect(*view_, floor_holding(k), rules::kNoToken);
+  LOTCAST_DEVICE sampling::List top(int k) {
+    int size = collect(*view_, floor_holding(k), numerics::kNoToken);
     if (size > state().scratch.key_capacity) {
-      size = collect(*view_, first_floor(k), rules::kNoToken);
+      size = collect(*view_, first_floor(k), numerics::kNoToken);
     }
     best_ = state().scratch.keys[0];
-    return {state().scratch.keys, rules::smaller(size, k)};
+    return {state().scratch.keys, numerics::smaller(size, k)};
   }
 
   // The first n tokens of the slice, for any n, with those at -inf.
-  LOTCAST_DEVICE select::List ranked(int n) {
-    n = rules::smaller(n, view_->slice.end - view_->slice.begin);
+  LOTCAST_DEVICE sampling::List ranked(int n) {
+    n = numerics::smaller(n, view_->slice.end - view_->slice.begin);
     const int finite = status_ == Status::ok && n > 0 ? top(n).size : 0;
     if (finite < n) {
-      collect(*view_, nth_at(-kInfinity, n - finite), rules::kNoToken);
+      collect(*view_, nth_at(-kInfinity, n - finite), numerics::kNoToken);
     }
     return {state().scratch.keys, n};
   }
 
-  LOTCAST_DEVICE Key race(const Scale& scale, const rules::Noise& noise, select::List list) const {
+  LOTCAST_DEVICE Key race(const Scale& scale, const numerics::Noise& noise,
+                          sampling::List list) const {
     return race_list(scale, noise, list);
   }
-  LOTCAST_DEVICE Key race(const Scale& scale, const rules::Noise& noise, Key floor) const {
+  LOTCAST_DEVICE Key race(const Scale& scale, const numerics::Noise& noise, Key floor) const {
     return race_row(*view_, scale, noise, floor);
   }
 
-  LOTCAST_DEVICE select::Tally tally(const Scale* scale, Key floor, Key ceiling) const {
+  LOTCAST_DEVICE sampling::Tally tally(const Scale* scale, Key floor, Key ceiling) const {
     return cuda::tally(*view_,
                        {scale != nullptr ? *scale : Scale{}, scale != nullptr, {floor, ceiling}});
   }
-  LOTCAST_DEVICE int count(Key floor) const { return tally(nullptr, floor, rules::kNoToken).count; }
-  LOTCAST_DEVICE Mass mass(const Scale& scale, Key floor) const {
-    return floor == rules::kEveryToken ? whole_mass(*view_, scale)
-                                       : tally(&scale, floor, rules::kNoToken).mass;
+  LOTCAST_DEVICE int count(Key floor) const {
+    return tally(nullptr, floor, numerics::kNoToken).count;
   }
-  LOTCAST_DEVICE select::Estimate estimate(const Scale& scale, Key floor, float low,
-                                           float high) const {
+  LOTCAST_DEVICE Mass mass(const Scale& scale, Key floor) const {
+    return floor == numerics::kEveryToken ? whole_mass(*view_, scale)
+                                          : tally(&scale, floor, numerics::kNoToken).mass;
+  }
+  LOTCAST_DEVICE sampling::Estimate estimate(const Scale& scale, Key floor, float low,
+                                             float high) const {
     return cuda::estimate(*view_, scale, floor, low, high);
   }
 
   // A pass costs so little here that the search for a cut starts from the whole row.
-  LOTCAST_DEVICE select::Interval guess_cut(const Scale&, Key base, double) const {
-    return {base, rules::kNoToken};
+  LOTCAST_DEVICE sampling::Interval guess_cut(const Scale&, Key base, double) const {
+    return {base, numerics::kNoToken};
   }
-  LOTCAST_DEVICE select::ThreeSums weigh_floors(const Scale& scale, Key base,
-                                                select::Interval) const {
-    const select::Tally all = tally(&scale, base, rules::kNoToken);
+  LOTCAST_DEVICE sampling::ThreeSums weigh_floors(const Scale& scale, Key base,
+                                                  sampling::Interval) const {
+    const sampling::Tally all = tally(&scale, base, numerics::kNoToken);
     return {{all.mass, all.count}, {all.mass, all.count}, {}};
   }
 
@@ -95,20 +98,20 @@ class Row {
   LOTCAST_DEVICE Key widened(Key key) const { return key; }
 
   // These two are for a slice that begins at 0.
-  LOTCAST_DEVICE void write_distribution(const select::Plan& plan, const select::Sieve& sieve,
+  LOTCAST_DEVICE void write_distribution(const sampling::Plan& plan, const sampling::Sieve& sieve,
                                          float* out) {
-    const auto kept = select::distribution(*this, LogprobsMode::processed, plan, sieve);
+    const auto kept = sampling::distribution(*this, LogprobsMode::processed, plan, sieve);
     const float share = kept.share();
     Cluster::sync();  // `out` may be the logits, which a slower block may still be reading.
-    rules::share_out<Cluster>(view_->slice.end, [&](int32_t id) {
+    parallel::share_out<Cluster>(view_->slice.end, [&](int32_t id) {
       out[id] = kept.probability(logit_reaching(kept.floor, id), id, share);
     });
   }
   LOTCAST_DEVICE void write_kept(Key floor, uint32_t* out) const {
     const int32_t end = view_->slice.end;
-    rules::share_out<Cluster>((end + 31) / 32 * 32, [&](int32_t id) {
+    parallel::share_out<Cluster>((end + 31) / 32 * 32, [&](int32_t id) {
       const uint32_t bits =
-          ballot(id < end && rules::key_of(logit_reaching(floor, id), id) >= floor);
+          ballot(id < end && numerics::key_of(logit_reaching(floor, id), id) >= floor);
       if (Warp::index() == 0) {
         out[id / 32] = bits;
       }
@@ -122,12 +125,12 @@ class Row {
 
  private:
   LOTCAST_OUT_OF_LINE static Key cut_by_count(Row row, int k) {
-    return select::cut_by_count(row, k);
+    return sampling::cut_by_count(row, k);
   }
 
   // Reads nothing from a block under the floor.
   LOTCAST_DEVICE float logit_reaching(Key floor, int32_t id) const {
-    return view_->maxima[view_->block_of(id)] < rules::logit_of(floor) ? -kInfinity : logit(id);
+    return view_->maxima[view_->block_of(id)] < numerics::logit_of(floor) ? -kInfinity : logit(id);
   }
 
   Key best_ = 0;

@@ -9,14 +9,14 @@
 
 namespace lotcast::cuda {
 
-using rules::kBlockSize;
-using rules::Key;
-using rules::kInfinity;
-using rules::Mass;
-using rules::Scale;
+using numerics::kBlockSize;
+using numerics::Key;
+using numerics::kInfinity;
+using numerics::Mass;
+using numerics::Scale;
 
 struct RowView {
-  steps::Slice slice;
+  sampling::Slice slice;
   // The first id of block 0. Blocks go by global id, in the pairs that share a Philox counter.
   int32_t origin;
   int32_t blocks;
@@ -24,7 +24,7 @@ struct RowView {
   bool edited;
   bool patched;
 
-  LOTCAST_DEVICE RowView(const steps::Slice& slice, float* maxima, const steps::Edits& edits)
+  LOTCAST_DEVICE RowView(const sampling::Slice& slice, float* maxima, const sampling::Edits& edits)
       : slice(slice),
         origin(slice.begin / (2 * kBlockSize) * (2 * kBlockSize)),
         blocks((slice.end - origin + kBlockSize - 1) / kBlockSize),
@@ -40,10 +40,10 @@ struct RowView {
 struct RowState {
   Slots slots;
   Scratch scratch;
-  steps::RowTask task;
+  sampling::RowTask task;
   Scale race_scale;
-  rules::Noise race_noise;
-  steps::Edits edits;
+  numerics::Noise race_noise;
+  sampling::Edits edits;
   RowView view;
   RowView raw_view;
 };
@@ -54,7 +54,7 @@ LOTCAST_DEVICE RowState& state() {
 }
 
 // A kernel's first step.
-LOTCAST_DEVICE void place_scratch(const steps::ScratchNeeds& needs, const ScratchPlace& place) {
+LOTCAST_DEVICE void place_scratch(const sampling::ScratchNeeds& needs, const ScratchPlace& place) {
   if (thread_index() == 0) {
     state().scratch = Scratch(needs, block_scratch(place));
   }

@@ -7,7 +7,7 @@ LOTCAST_DEVICE void run(const Sample& work) {
   place_scratch(work.needs, work.place);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     EditedRow row(work, {index});
-    steps::sample_row(row, row.task(), work.out, steps::Place<Cluster>{index});
+    sampling::sample_row(row, row.task(), work.out, sampling::Place<Cluster>{index});
   });
 }
 LOTCAST_KERNEL(Sample)

@@ -13,7 +13,7 @@ LOTCAST_DEVICE float scan_blocks(const RowView& view, const Reader& reader, int 
   float* maxima = Cluster::in(stores ? lane % 8 : 0, view.maxima);
   const int stride = Cluster::count();
   const auto id_of = [&](int octet) {
-    return view.origin + 8 * rules::smaller(octet, 8 * end - 1);
+    return view.origin + 8 * numerics::smaller(octet, 8 * end - 1);
   };
   float peak = -kInfinity;
   for (int first = 8 * begin + Cluster::index(); first - lane < 8 * end;
@@ -45,9 +45,10 @@ LOTCAST_DEVICE float scan_blocks(const RowView& view, const Reader& reader, int 
 // Returns the row's maximum, or NaN.
 LOTCAST_OUT_OF_LINE float scan(const RowView& shared_view) {
   const RowView view = shared_view;
-  const int begin = rules::smaller(view.block_of(view.slice.begin + kBlockSize - 1), view.blocks);
+  const int begin =
+      numerics::smaller(view.block_of(view.slice.begin + kBlockSize - 1), view.blocks);
   const int end =
-      is_aligned(view.slice) ? rules::larger(view.block_of(view.slice.end), begin) : begin;
+      is_aligned(view.slice) ? numerics::larger(view.block_of(view.slice.end), begin) : begin;
   Cluster::sync_with_others();
   float peak = with_vector_reader(
       view.slice, [&](auto reader) { return scan_blocks(view, reader, begin, end); });

@@ -17,48 +17,48 @@ LOTCAST_DEVICE void for_each_node(const RowWork& work, const Body& body) {
 }
 
 LOTCAST_DEVICE void run(const Summarise& work) {
-  const steps::Request& request = work.request;
+  const sampling::Request& request = work.request;
   if (Grid::index() == 0) {
     *work.message = work.header;
     work.message->entropy = request.seeds.entropy_bits();
   }
-  for_each_node(work, [&](steps::Node at) {
-    select::Summary& summary = steps::summary_after(work.message, request.index(at));
-    rules::step<Block>(sizeof summary / 8,
-                       [&](size_t i) { reinterpret_cast<uint64_t*>(&summary)[i] = 0; });
+  for_each_node(work, [&](sampling::Node at) {
+    sampling::Summary& summary = sampling::summary_after(work.message, request.index(at));
+    parallel::step<Block>(sizeof summary / 8,
+                          [&](size_t i) { reinterpret_cast<uint64_t*>(&summary)[i] = 0; });
     if (work.unchecked && !is_admitted(work, at.row, request.vocab)) {
-      rules::share_out<Block>(1, [&](int) { summary.status = Status::bad_parameter; });
+      parallel::share_out<Block>(1, [&](int) { summary.status = Status::bad_parameter; });
       return;
     }
     at.path.size = request.tree.path_to(at.row, at.node, path_to_write());
     sync_block();
     if (at.path.size >= 0 && work.digests) {
-      const uint64_t digest = steps::row_digest<Block>(request, at);
-      rules::share_out<Block>(1, [&](int) { summary.request = digest; });
+      const uint64_t digest = sampling::row_digest<Block>(request, at);
+      parallel::share_out<Block>(1, [&](int) { summary.request = digest; });
     }
-    const steps::Slice slice = work.logits.slice(at.row, at.node);
+    const sampling::Slice slice = work.logits.slice(at.row, at.node);
     if (at.path.size >= 0 && slice.begin < slice.end && !request.purpose.whole_rows) {
       EditedRow row(work, at, Status::ok);
-      steps::summarise_part<Block>(row, slice, row.task(), request.purpose.draws, summary);
+      sampling::summarise_part<Block>(row, slice, row.task(), request.purpose.draws, summary);
     }
   });
 }
 LOTCAST_KERNEL(Summarise)
 
 LOTCAST_DEVICE void run(const Answer& work) {
-  const steps::Request& request = work.request;
-  for_each_node(work, [&](steps::Node at) {
-    const steps::Merged& merged = work.merged[request.index(at)];
-    const steps::Slice slice = work.logits.slice(at.row, at.node);
+  const sampling::Request& request = work.request;
+  for_each_node(work, [&](sampling::Node at) {
+    const sampling::Merged& merged = work.merged[request.index(at)];
+    const sampling::Slice slice = work.logits.slice(at.row, at.node);
     uint64_t* out = work.message + merged.place;
     const size_t room = work.messages.answer_words / work.messages.tasks;
-    rules::step<Block>(room, [&](size_t i) { out[i] = 0; });
+    parallel::step<Block>(room, [&](size_t i) { out[i] = 0; });
     if (merged.words > 0 && slice.begin < slice.end) {
       at.path.size = request.tree.path_to(at.row, at.node, path_to_write());
       EditedRow row(work, at, Status::ok);
-      steps::answer_part<Block>(
+      sampling::answer_part<Block>(
           row, slice,
-          steps::MergedRow(Merger(), work.messages, merged, request, at, request.purpose.scores),
+          sampling::MergedRow(Merger(), work.messages, merged, request, at, request.purpose.scores),
           out);
     }
   });
@@ -68,15 +68,16 @@ LOTCAST_KERNEL(Answer)
 LOTCAST_DEVICE void run(const CopySlices& work) {
   const int32_t begin = work.part != nullptr ? work.part->begin : work.from.begin;
   const int32_t given = work.from.end - work.from.begin;
-  const int32_t width = rules::smaller(
-      work.part != nullptr ? rules::smaller(work.part->columns, given) : given, work.vocab - begin);
+  const int32_t width =
+      numerics::smaller(work.part != nullptr ? numerics::smaller(work.part->columns, given) : given,
+                        work.vocab - begin);
   const int64_t halves = size_of(work.from.dtype) / 2;
   Cluster::for_each_job(work.from.count * work.nodes, [&](int64_t job) {
     const int64_t task = work.from.first_row * work.nodes + job;
     const auto* from =
         static_cast<const uint16_t*>(work.from.slice(task / work.nodes, task % work.nodes).data);
     const int64_t first = (task * work.to_stride + begin - work.to_begin) * halves;
-    rules::share_out<Block>(width * halves, [&](int64_t i) {
+    parallel::share_out<Block>(width * halves, [&](int64_t i) {
       reinterpret_cast<uint16_t*>(work.to)[first + i] = from[i];
     });
   });

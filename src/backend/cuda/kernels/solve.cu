@@ -8,30 +8,30 @@ LOTCAST_DEVICE void run(const Solve& work) {
   placed.report(kOutgrown, placed.max_copies() > work.out.shares.width);
   placed.report_unless(kBadCounts, placed.graph.experts, [&](int64_t expert) {
     const double count = work.counts.real(0, expert);
-    placed.counts[expert] = solve::is_count(count) ? static_cast<int64_t>(count) : 0;
-    return solve::is_count(count);
+    placed.counts[expert] = balance::is_count(count) ? static_cast<int64_t>(count) : 0;
+    return balance::is_count(count);
   });
-  solve::MinPeak solver = placed.solver();
+  balance::MinPeak solver = placed.solver();
   solver.solve<Block>(work.objective, placed.counts, placed.active);
   work.out.write<Block>(solver);
 }
 LOTCAST_KERNEL(Solve)
 
-LOTCAST_DEVICE bool has_bad_loads(const Placement& placed, const check::Matrix& loads) {
+LOTCAST_DEVICE bool has_bad_loads(const Placement& placed, const arrays::Matrix& loads) {
   return placed.report_unless(kBadCounts, loads.columns, [&](int64_t expert) {
-    return solve::is_load(loads.real(0, expert));
+    return balance::is_load(loads.real(0, expert));
   });
 }
 
 LOTCAST_DEVICE void run(const WriteProgram& work) {
   const Placement placed(work, 0);
-  const solve::ProgramWriter& out = work.out;
-  if (placed.report(kOutgrown, solve::program_rows(placed.graph) != out.m ||
-                                   solve::program_columns(placed.graph) != out.n) ||
+  const balance::ProgramWriter& out = work.out;
+  if (placed.report(kOutgrown, balance::program_rows(placed.graph) != out.m ||
+                                   balance::program_columns(placed.graph) != out.n) ||
       has_bad_loads(placed, work.loads) ||
-      placed.report(kBadCounts, !solve::is_load(solve::total_load(work.loads)))) {
+      placed.report(kBadCounts, !balance::is_load(balance::total_load(work.loads)))) {
     // solve_lp then reports bad input, and not the last call's answer.
-    rules::share_out<Block>(out.m, [&](int row) { out.b(row) = rules::kNotANumber; });
+    parallel::share_out<Block>(out.m, [&](int row) { out.b(row) = numerics::kNotANumber; });
     return;
   }
   out.write<Block>(placed.graph, work.loads);
@@ -40,14 +40,14 @@ LOTCAST_KERNEL(WriteProgram)
 
 LOTCAST_DEVICE void run(const WriteShares& work) {
   const Placement placed(work, 0);
-  const auto finite = [&](int64_t i) { return rules::is_finite(work.x.real(0, i)); };
-  if (placed.report(kOutgrown, solve::program_columns(placed.graph) != work.x.columns ||
+  const auto finite = [&](int64_t i) { return numerics::is_finite(work.x.real(0, i)); };
+  if (placed.report(kOutgrown, balance::program_columns(placed.graph) != work.x.columns ||
                                    placed.max_copies() > work.out.width) ||
       has_bad_loads(placed, work.loads) ||
       placed.report_unless(kBadSolution, placed.graph.shared_slots(), finite)) {
     const int width = work.out.width;
-    rules::share_out<Block>(int64_t{placed.graph.experts} * width, [&](int64_t i) {
-      work.out.shares(i / width, i % width) = rules::kNotANumber;
+    parallel::share_out<Block>(int64_t{placed.graph.experts} * width, [&](int64_t i) {
+      work.out.shares(i / width, i % width) = numerics::kNotANumber;
     });
     return;
   }

@@ -6,12 +6,12 @@ namespace lotcast::cuda {
 
 // The loops of balance/lp/cholesky.h, with a thread for each entry of a column.
 struct Factoriser {
-  LOTCAST_OUT_OF_LINE static void factor(solve::Cholesky f, double least_pivot) {
+  LOTCAST_OUT_OF_LINE static void factor(balance::Cholesky f, double least_pivot) {
     for (int j = 0; j < f.size; ++j) {
       double* column = f.lower + j * f.stride;
       double* row = f.upper + j * f.stride;  // Until now it holds L D; from here on, L.
       const double original = column[j];
-      rules::step<Block>(f.size - j, [&](int below) {
+      parallel::step<Block>(f.size - j, [&](int below) {
         double sum = column[j + below];
         for (int k = 0; k < j; ++k) {
           sum -= row[k] * f.lower[k * f.stride + j + below];
@@ -19,7 +19,7 @@ struct Factoriser {
         column[j + below] = sum;
       });
       const double inverse = column[j] > least_pivot * original ? 1 / column[j] : 0;
-      rules::step<Block>(f.size, [&](int i) {
+      parallel::step<Block>(f.size, [&](int i) {
         if (i < j) {
           row[i] *= f.inverse[i];
         } else if (i == j) {
@@ -32,36 +32,36 @@ struct Factoriser {
     }
   }
 
-  LOTCAST_OUT_OF_LINE static void forward(solve::Cholesky f, double* y) {
+  LOTCAST_OUT_OF_LINE static void forward(balance::Cholesky f, double* y) {
     for (int k = 0; k < f.size; ++k) {
-      rules::share_out<Block>(
+      parallel::share_out<Block>(
           f.size - k - 1, [&](int i) { y[k + 1 + i] -= y[k] * f.lower[k * f.stride + k + 1 + i]; });
       sync_block();
     }
   }
 
-  LOTCAST_OUT_OF_LINE static void backward(solve::Cholesky f, double* y) {
+  LOTCAST_OUT_OF_LINE static void backward(balance::Cholesky f, double* y) {
     for (int k = f.size - 1; k > 0; --k) {
-      rules::share_out<Block>(k, [&](int i) { y[i] -= y[k] * f.upper[k * f.stride + i]; });
+      parallel::share_out<Block>(k, [&](int i) { y[i] -= y[k] * f.upper[k * f.stride + i]; });
       sync_block();
     }
   }
 };
 
 LOTCAST_DEVICE void run(const SolveLp& work) {
-  const solve::LpBatch& batch = work.batch;
+  const balance::LpBatch& batch = work.batch;
   const int m = batch.m();
   const int n = batch.n();
-  rules::Arena near(block_scratch(work.near));
-  rules::Arena far(block_scratch(work.far));
-  const solve::LpArrays arrays(m, n, int64_t{m} * n, near, far);
+  parallel::Arena near(block_scratch(work.near));
+  parallel::Arena far(block_scratch(work.far));
+  const balance::LpArrays arrays(m, n, int64_t{m} * n, near, far);
   Cluster::for_each_job(batch.size, [&](int64_t index) {
-    const check::Matrix a = check::matrix_at(batch.a, index);
+    const arrays::Matrix a = arrays::matrix_at(batch.a, index);
     bool finite = true;
-    const auto require = [&](double value) { finite = finite && rules::is_finite(value); };
-    rules::share_out<Block>(m * n, [&](int i) { require(a.real(i / n, i % n)); });
-    rules::share_out<Block>(m, [&](int i) { require(batch.b.real(index, i)); });
-    rules::share_out<Block>(n, [&](int j) { require(batch.c.real(index, j)); });
+    const auto require = [&](double value) { finite = finite && numerics::is_finite(value); };
+    parallel::share_out<Block>(m * n, [&](int i) { require(a.real(i / n, i % n)); });
+    parallel::share_out<Block>(m, [&](int i) { require(batch.b.real(index, i)); });
+    parallel::share_out<Block>(n, [&](int j) { require(batch.c.real(index, j)); });
     batch.solve<Block>(index, !Block::any(!finite), arrays, Factoriser());
   });
 }

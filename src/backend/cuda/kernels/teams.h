@@ -33,7 +33,7 @@ struct Plus {
 };
 struct Larger {
   template <class T>
-  LOTCAST_DEVICE T operator()(T a, T b) const { return rules::larger(a, b); }
+  LOTCAST_DEVICE T operator()(T a, T b) const { return numerics::larger(a, b); }
 };
 
 struct Warp {
@@ -101,7 +101,7 @@ struct Block {
 
   // Starts a list that threads append to. After a barrier, appended() is its length.
   LOTCAST_DEVICE static void start_list() {
-    rules::step<Block>(1, [](int) { slots().appended = 0; });
+    parallel::step<Block>(1, [](int) { slots().appended = 0; });
   }
   // clang-format off
   LOTCAST_DEVICE static int append() { return static_cast<int>(atomic_add(&slots().appended, 1)); }

@@ -7,8 +7,8 @@ LOTCAST_DEVICE void run(const Score& work) {
   place_scratch(work.needs, work.place);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     EditedRow row(work, {index});
-    steps::score_row(row, row.task(), steps::numbers(work.request.scored, index), work.out,
-                     steps::Place<Cluster>{index});
+    sampling::score_row(row, row.task(), sampling::numbers(work.request.scored, index), work.out,
+                        sampling::Place<Cluster>{index});
   });
 }
 LOTCAST_KERNEL(Score)
@@ -18,8 +18,8 @@ LOTCAST_DEVICE void run(const KeptSet<T>& work) {
   place_scratch(work.needs, work.place);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     EditedRow row(work, {index});
-    steps::write_kept_set(row, row.task().plan, work.request.vocab, work.width, work.out,
-                          steps::Place<Cluster>{index});
+    sampling::write_kept_set(row, row.task().plan, work.request.vocab, work.width, work.out,
+                             sampling::Place<Cluster>{index});
   });
 }
 LOTCAST_KERNEL(KeptSet<float>)

@@ -47,7 +47,7 @@ inline uint32_t atomic_add(uint32_t* to, uint32_t value) { standin::give_way(); 
 inline void atomic_or(uint32_t* to, uint32_t value) { standin::give_way(); *to |= value; }
 
 inline int popcount(uint32_t bits) { return std::popcount(bits); }
-inline float from_half(uint16_t bits) { return rules::widen_half(bits); }
+inline float from_half(uint16_t bits) { return numerics::widen_half(bits); }
 inline float quick_exp2(float x) { return std::exp2(x); }
 inline float max_or_nan(float a, float b) { return std::isnan(a) || a > b ? a : b; }
 // clang-format on
