@@ -203,7 +203,7 @@ void Balancer::probabilities_from(const View& x, const View& counts, const Mutab
     state_->gpu.launch(queue, cuda::WriteShares{{state_->gpu.tables()}, solution, loads, writer});
     return;
   }
-  for (int i = 0; i < solver.graph().shared_slots(); ++i) {
+  for (int i = 0; i < solver.graph().replicated_slots(); ++i) {
     if (!numerics::is_finite(solution.real(0, i))) {
       fail(kOperation, "x must be a solution, but entry ", i, " is ", solution.real(0, i));
     }

@@ -110,9 +110,9 @@ void dispatch_on_gpu(const Location& where, cuda::Dispatch kernel) {
   queue.stage(kernel.seeds, kernel.uniforms.data == nullptr);
   kernel.faults = balance::dispatch_faults(queue.gpu());
   constexpr int kThreads = 128;
-  queue.launch(
-      kernel, cuda::launch_blocks(queue.properties(), (kernel.ids.size() + kThreads - 1) / kThreads,
-                                  kThreads, 0));
+  queue.launch(kernel,
+               cuda::launch_ctas(queue.properties(), (kernel.ids.size() + kThreads - 1) / kThreads,
+                                 kThreads, 0));
 }
 
 }  // namespace

@@ -20,8 +20,8 @@ void write_rows(sampling::Job& job, const ValuesView& out) {
     sampling::CpuJob cpu(job);
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
       cpu::EditedRow row = cpu.whole_row(worker, {index});
-      write_kept_set(row, job.request.plan(index), job.batch.vocab(), width, writer,
-                     sampling::SoloPlace{index});
+      write_kept_set(row, job.request.filters(index), job.batch.vocab(), width, writer,
+                     sampling::SoloCell{index});
     });
   } else if (job.tasks() > 0) {
     sampling::GpuJob gpu(job, -1);

@@ -14,7 +14,7 @@ void Sampler::sample(const Logits& logits, const SampleOptions& options, const D
     sampling::CpuJob cpu(job);
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
       cpu.with_row(worker, {index}, [&](auto& row, const sampling::RowTask& task) {
-        sample_row(row, task, writer, sampling::SoloPlace{index});
+        sample_row(row, task, writer, sampling::SoloCell{index});
       });
     });
   } else if (job.tasks() > 0) {
@@ -46,7 +46,7 @@ void Sampler::sample_from_probs(const View& probs, const ProbsOptions& options,
         batch.rows(), {.width = batch.vocab()}, [&](const cpu::Worker& worker, int64_t index) {
           const cpu::ProbabilityRow row(worker, batch.slice(index));
           const double uniform = numerics::cdf_uniform(seeds.noise(index), options.nextn);
-          writer.write(sampling::SoloPlace{index}, row.status(),
+          writer.write(sampling::SoloCell{index}, row.status(),
                        row.status() == Status::ok ? row.draw(uniform) : -1);
         });
   } else if (batch.rows() > 0) {
@@ -72,7 +72,7 @@ void Sampler::score(const Logits& logits, const View& tokens, const SampleOption
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
       cpu.with_row(worker, {index}, [&](auto& row, const sampling::RowTask& task) {
         score_row(row, task, sampling::numbers(job.request.scored, index), writer,
-                  sampling::SoloPlace{index});
+                  sampling::SoloCell{index});
       });
     });
   } else if (job.tasks() > 0) {

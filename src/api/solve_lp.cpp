@@ -69,10 +69,10 @@ void solve_on_gpu(const Location& where, cuda::SolveLp kernel) {
   parallel::Arena near;
   parallel::Arena far;
   balance::LpArrays(batch.m(), batch.n(), int64_t{batch.m()} * batch.n(), near, far);
-  const cuda::Launch launch = cuda::launch_blocks(
+  const cuda::Launch launch = cuda::launch_ctas(
       queue.properties(), batch.size, cuda::threads_for(batch.m(), 1), near.bytes(), far.bytes());
-  kernel.near = queue.place(launch, near.bytes());
-  kernel.far = {queue.borrow(far.bytes() * launch.blocks), far.bytes()};
+  kernel.near = queue.space(launch, near.bytes());
+  kernel.far = {queue.borrow(far.bytes() * launch.ctas), far.bytes()};
   queue.launch(kernel, launch);
 }
 

@@ -31,17 +31,17 @@ void verify_on_cpu(sampling::Job& job, const View& draft_probs,
   const sampling::DraftTree& tree = job.request.tree;
   cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
     int32_t* path = worker.scratch.path;
-    tree.walk<parallel::Solo>(index, writer, path, [&](sampling::SoloPlace place, int32_t node) {
-      const sampling::Node at = {index, node, {path, false, place.step}};
+    tree.walk<parallel::Solo>(index, writer, path, [&](sampling::SoloCell cell, int32_t node) {
+      const sampling::Node at = {index, node, {path, false, cell.step}};
       const int32_t draft = probs && node < tree.size() ? tree.token(index, node) : -1;
       if (draft < 0) {
         return cpu.with_row(worker, at, [&](auto& row, const sampling::RowTask& task) {
-          return sample_row(row, task, writer, place);
+          return sample_row(row, task, writer, cell);
         });
       }
       cpu::EditedRow row = cpu.whole_row(worker, at);
       return accept_or_redraw(cpu::Probabilities{worker}, row, job.request.task(at), draft,
-                              probs->slice(index, node), writer, place);
+                              probs->slice(index, node), writer, cell);
     });
   });
 }

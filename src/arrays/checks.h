@@ -24,14 +24,14 @@ inline void require_numbers(const char* operation, const char* name, DType dtype
   }
 }
 
-inline std::string place_of(int gpu) {
+inline std::string memory_of(int gpu) {
   return gpu == kHost ? "in host memory" : text("on GPU ", gpu);
 }
 
 inline void require_at(const char* operation, const char* name, int actual, int gpu) {
   if (actual != gpu) {
-    fail<TypeError>(operation, name, " must be ", place_of(gpu), ", where the call runs, but is ",
-                    place_of(actual));
+    fail<TypeError>(operation, name, " must be ", memory_of(gpu), ", where the call runs, but is ",
+                    memory_of(actual));
   }
 }
 

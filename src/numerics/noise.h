@@ -19,10 +19,10 @@ struct Noise {
 };
 
 // The Philox key is the seed, and the counter is (purpose + index, stream, position).
-enum Purpose : uint32_t {
+enum CounterRange : uint32_t {
   kInverseCdf = 0,
   kBlockDraw = 1U << 28,
-  kSlotDraw = 2U << 28,
+  kTokenDraw = 2U << 28,
   kAcceptTest = 3U << 28,
   kResidualDraw = 4U << 28,
   kReplicaDraw = 5U << 28,
@@ -38,8 +38,8 @@ LOTCAST_HD uint32_t block_counter(uint32_t id) {
 }
 
 // A block has 16 counters, and slot s takes word s / 16 of counter s % 16.
-LOTCAST_HD uint32_t slot_counter(uint32_t id) {
-  return kSlotDraw + id / kBlockSize * 16 + id % 16;
+LOTCAST_HD uint32_t token_counter(uint32_t id) {
+  return kTokenDraw + id / kBlockSize * 16 + id % 16;
 }
 
 // All of a token's random bits.
@@ -50,17 +50,17 @@ struct TokenBits {
 };
 
 // From the words of the token's block counter and of its slot counter.
-LOTCAST_HD TokenBits token_bits(const PhiloxWords& block, const PhiloxWords& slots, uint32_t id) {
+LOTCAST_HD TokenBits token_bits(const PhiloxWords& block, const PhiloxWords& tokens, uint32_t id) {
   const bool odd = (id & kBlockSize) != 0;
-  const Wides low = (id & 16) != 0 ? slots.w1 : slots.w0;
-  const Wides high = (id & 16) != 0 ? slots.w3 : slots.w2;
+  const Wides low = (id & 16) != 0 ? tokens.w1 : tokens.w0;
+  const Wides high = (id & 16) != 0 ? tokens.w3 : tokens.w2;
   return {static_cast<uint32_t>(odd ? block.w2 : block.w0),
           static_cast<uint32_t>(odd ? block.w3 : block.w1),
           static_cast<uint32_t>((id & 32) != 0 ? high : low)};
 }
 
 LOTCAST_HD TokenBits token_bits(const Noise& noise, uint32_t id) {
-  return token_bits(random_words(noise, block_counter(id)), random_words(noise, slot_counter(id)),
+  return token_bits(random_words(noise, block_counter(id)), random_words(noise, token_counter(id)),
                     id);
 }
 

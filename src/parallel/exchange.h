@@ -12,22 +12,22 @@ namespace lotcast::parallel {
 class Exchange {
  public:
   // Makes room for a message of `bytes` from each local part. With no group there are no others.
-  void open(Group* group, int local_parts, size_t bytes) {
+  void open(Group* group, int local_shards, size_t bytes) {
     group_ = group;
     words_ = (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
-    mine_.assign(words_ * local_parts, 0);
+    mine_.assign(words_ * local_shards, 0);
     all_.resize(group != nullptr ? mine_.size() * group->size() : 0);
   }
 
   // Makes sure that later rounds of up to this size allocate nothing.
-  void reserve(Group* group, int local_parts, size_t words) {
-    mine_.reserve(words * local_parts);
-    all_.reserve(group != nullptr ? words * local_parts * group->size() : 0);
+  void reserve(Group* group, int local_shards, size_t words) {
+    mine_.reserve(words * local_shards);
+    all_.reserve(group != nullptr ? words * local_shards * group->size() : 0);
   }
 
   template <class T>
-  T* outgoing(int local_part) {
-    return reinterpret_cast<T*>(mine_.data() + words_ * local_part);
+  T* outgoing(int local_shard) {
+    return reinterpret_cast<T*>(mine_.data() + words_ * local_shard);
   }
 
   // Every rank must have opened the round with one size, so an empty one is skipped by all.

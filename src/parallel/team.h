@@ -42,7 +42,7 @@ LOTCAST_HD void share_out(Size size, const Body& body) {
 
 // The same, as a step of its own: it sees all earlier writes, and all later reads see its own.
 template <class Team, class Size, class Body>
-LOTCAST_HD void step(Size size, const Body& body) {
+LOTCAST_HD void phase(Size size, const Body& body) {
   Team::sync();
   share_out<Team>(size, body);
   Team::sync();

@@ -75,20 +75,20 @@ void Batch::arrange(const char* operation, const std::vector<Logits::Piece>& pie
     return std::pair(a->first_row, a->first_id) < std::pair(b->first_row, b->first_id);
   });
   const auto in_first_band = [](auto* piece) { return piece->first_row == 0; };
-  parts_ = std::max<int>(1, std::count_if(pieces_.begin(), pieces_.end(), in_first_band));
+  shards_ = std::max<int>(1, std::count_if(pieces_.begin(), pieces_.end(), in_first_band));
   int64_t row = 0;
   int64_t id = 0;
-  bool tiles = pieces_.size() % parts_ == 0;
+  bool tiles = pieces_.size() % shards_ == 0;
   for (size_t i = 0; tiles && i < pieces_.size(); ++i) {
     const Logits::Piece& piece = *pieces_[i];
-    const size_t part = i % parts_;
+    const size_t shard = i % shards_;
     Dims expected = shape();
-    expected.values[0] = pieces_[i - part]->view.shape[0];
-    expected.values[expected.count - 1] = pieces_[part]->view.shape.back();
+    expected.values[0] = pieces_[i - shard]->view.shape[0];
+    expected.values[expected.count - 1] = pieces_[shard]->view.shape.back();
     tiles = piece.view.shape == expected && piece.view.dtype == dtype() && piece.first_row == row &&
             piece.first_id == id && expected.back() > 0;
     id += expected.back();
-    if (part + 1 == static_cast<size_t>(parts_)) {
+    if (shard + 1 == static_cast<size_t>(shards_)) {
       tiles = tiles && std::exchange(id, 0) == columns();
       row += batch_axes() == 1 ? expected[0] : 1;
     }

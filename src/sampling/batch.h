@@ -45,26 +45,26 @@ class Batch {
   // The columns of all ranks, padding included.
   int64_t total_columns() const { return total_; }
 
-  // The parts of a row that this process holds.
-  int local_parts() const { return parts_; }
-  int32_t first_id(int part) const {
-    return pieces_.empty() ? offset_ : static_cast<int32_t>(pieces_[part]->first_id);
+  // The shards of a row that this process holds.
+  int local_shards() const { return shards_; }
+  int32_t first_id(int shard) const {
+    return pieces_.empty() ? offset_ : static_cast<int32_t>(pieces_[shard]->first_id);
   }
-  int32_t width(int part) const {
-    return static_cast<int32_t>((pieces_.empty() ? view_ : pieces_[part]->view).shape.back());
+  int32_t width(int shard) const {
+    return static_cast<int32_t>((pieces_.empty() ? view_ : pieces_[shard]->view).shape.back());
   }
 
-  // Calls use(part, the tokens of one piece that exist) for each piece.
+  // Calls use(shard, the tokens of one piece that exist) for each piece.
   template <class Use>
   void for_each_piece(const Use& use) const {
     for (size_t piece = 0; piece < std::max<size_t>(pieces_.size(), 1); ++piece) {
       const View& view = pieces_.empty() ? view_ : pieces_[piece]->view;
-      const int part = static_cast<int>(piece % parts_);
-      const int32_t begin = first_id(part);
-      use(part, cuda::Rows{static_cast<const char*>(view.data), view.dtype, view.strides[0],
-                           view.strides[1], pieces_.empty() ? 0 : pieces_[piece]->first_row,
-                           batch_axes() == 1 ? view.shape[0] : 1, begin,
-                           std::clamp(vocab_, begin, begin + width(part))});
+      const int shard = static_cast<int>(piece % shards_);
+      const int32_t begin = first_id(shard);
+      use(shard, cuda::Rows{static_cast<const char*>(view.data), view.dtype, view.strides[0],
+                            view.strides[1], pieces_.empty() ? 0 : pieces_[piece]->first_row,
+                            batch_axes() == 1 ? view.shape[0] : 1, begin,
+                            std::clamp(vocab_, begin, begin + width(shard))});
     }
   }
 
@@ -85,18 +85,18 @@ class Batch {
     return rows;
   }
 
-  // The part's tokens that exist.
-  cpu::Slice slice(int64_t row, int64_t node = 0, int part = 0) const {
-    size_t piece = part;
-    while (piece + parts_ < pieces_.size() && pieces_[piece + parts_]->first_row <= row) {
-      piece += parts_;
+  // The shard's tokens that exist.
+  cpu::Slice slice(int64_t row, int64_t node = 0, int shard = 0) const {
+    size_t piece = shard;
+    while (piece + shards_ < pieces_.size() && pieces_[piece + shards_]->first_row <= row) {
+      piece += shards_;
     }
     const View& view = pieces_.empty() ? view_ : pieces_[piece]->view;
     row -= pieces_.empty() ? 0 : pieces_[piece]->first_row;
     const int64_t offset = row * view.strides[0] + node * view.strides[1];
-    const int32_t begin = first_id(part);
+    const int32_t begin = first_id(shard);
     return {static_cast<const char*>(view.data) + offset * size_of(view.dtype), view.dtype, begin,
-            std::clamp(vocab_, begin, begin + width(part))};
+            std::clamp(vocab_, begin, begin + width(shard))};
   }
 
  private:
@@ -109,7 +109,7 @@ class Batch {
   int64_t total_ = 0;
   bool sharded_ = false;
   int32_t offset_ = 0;
-  int parts_ = 1;
+  int shards_ = 1;
   std::span<const Logits::Piece*> pieces_;  // Band by band, each in id order.
 };
 

@@ -151,7 +151,7 @@ bool needs_noise(const Request& request) {
     }
     plans = std::max(plans, values->size());
   }
-  while (plans > 0 && request.plan(plans - 1).greedy()) {
+  while (plans > 0 && request.filters(plans - 1).greedy()) {
     --plans;
   }
   return plans > 0;

@@ -115,11 +115,11 @@ LOTCAST_HD Key cut_by_count(Row& row, int k) {
 // The last token that top-p keeps, when its total is the mass from `base` up. The one pass that
 // finds the total also weighs both sides of a guess, which is usually all the bracket needs.
 template <class Row>
-LOTCAST_HD Cut cut_by_mass(Row& row, const Plan& plan, Key base) {
-  const Scale scale = plan.filter_scale(numerics::logit_of(row.best()));
-  const Interval guess = row.guess_cut(scale, base, plan.top_p_share());
+LOTCAST_HD Cut cut_by_mass(Row& row, const Filters& filters, Key base) {
+  const Scale scale = filters.filter_scale(numerics::logit_of(row.best()));
+  const Interval guess = row.guess_cut(scale, base, filters.top_p_share());
   const ThreeSums sums = row.weigh_floors(scale, base, guess);
-  const Mass limit = plan.top_p_limit(sums.from_base.mass);
+  const Mass limit = filters.top_p_limit(sums.from_base.mass);
   // The cut is above the guess, in it, or below it.
   const auto in_part = [&](auto above, auto within, auto below) {
     return sums.from_ceiling.mass >= limit ? above : sums.from_floor.mass >= limit ? within : below;

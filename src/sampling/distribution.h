@@ -37,15 +37,15 @@ struct Distribution {
   }
 };
 
-LOTCAST_HD Scale scale_for(LogprobsMode mode, const Plan& plan, float max) {
-  return mode == LogprobsMode::raw ? numerics::make_scale(max, 1.0F) : plan.draw_scale(max);
+LOTCAST_HD Scale scale_for(LogprobsMode mode, const Filters& filters, float max) {
+  return mode == LogprobsMode::raw ? numerics::make_scale(max, 1.0F) : filters.draw_scale(max);
 }
 
 // In raw mode `row` must be the unedited one. In processed mode `sieve` must be settled.
 template <class Row>
-LOTCAST_HD Distribution distribution(Row& row, LogprobsMode mode, const Plan& plan,
+LOTCAST_HD Distribution distribution(Row& row, LogprobsMode mode, const Filters& filters,
                                      const Sieve& sieve) {
-  const Scale scale = scale_for(mode, plan, numerics::logit_of(row.best()));
+  const Scale scale = scale_for(mode, filters, numerics::logit_of(row.best()));
   const bool processed = mode == LogprobsMode::processed;
   const Key floor = processed ? sieve.floor : numerics::kEveryToken;
   const Mass mass = processed && sieve.known_mass != 0 ? sieve.known_mass : row.mass(scale, floor);

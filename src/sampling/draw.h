@@ -10,16 +10,17 @@ namespace lotcast::sampling {
 // run again among those before it. This walks the "front", the tokens that no other beats in both
 // rank and score, and takes about 1 + ln(1 / kept mass) steps. No cut is ever located.
 template <class Row>
-LOTCAST_HD Key draw(Row& row, const Plan& plan, const Sieve& sieve, const numerics::Noise& noise) {
+LOTCAST_HD Key draw(Row& row, const Filters& filters, const Sieve& sieve,
+                    const numerics::Noise& noise) {
   const Key best = row.best();
   if (sieve.floor == best) {
     return best;
   }
-  const Scale scale = plan.draw_scale(numerics::logit_of(best));
+  const Scale scale = filters.draw_scale(numerics::logit_of(best));
   if (sieve.list.size != 0) {
     return row.race(scale, noise, sieve.list);
   }
-  TopPJudge<Row> top_p(row, plan, sieve.top_p_base);
+  NucleusTest<Row> top_p(row, filters, sieve.top_p_base);
   Key winner = row.race(scale, noise, sieve.floor);
   while (winner != best && ((sieve.open_k != 0 && row.count(winner + 1) >= sieve.open_k) ||
                             (sieve.open_p && !top_p.keeps(winner)))) {

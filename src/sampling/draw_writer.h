@@ -9,7 +9,7 @@ namespace lotcast::sampling {
 
 // Where a token goes: its row, and for verify its place in that row. The team writes it.
 template <class Team>
-struct Place {
+struct Cell {
   int64_t row;
   int64_t step = 0;
 };
@@ -47,72 +47,72 @@ class DrawWriter {
 
   // Writes a token with no logprobs, which `report` may then add.
   template <class Team>
-  LOTCAST_HD void write(Place<Team> place, Status status, int32_t token) const {
+  LOTCAST_HD void write(Cell<Team> cell, Status status, int32_t token) const {
     if (Team::index() == 0) {
-      status_(place.row) = status;
+      status_(cell.row) = status;
     }
-    fill(place, status == Status::ok ? token : bad_token_);
+    fill(cell, status == Status::ok ? token : bad_token_);
   }
 
   template <class Team>
-  LOTCAST_HD void pad(Place<Team> place) const {
-    fill(place, -1);
+  LOTCAST_HD void pad(Cell<Team> cell) const {
+    fill(cell, -1);
     if (Team::index() == 0) {
-      nodes_(place.row, place.step) = -1;
+      nodes_(cell.row, cell.step) = -1;
     }
   }
 
   // The step is also the number of drafts accepted so far.
   template <class Team>
-  LOTCAST_HD void reach(Place<Team> place, int32_t node) const {
+  LOTCAST_HD void reach(Cell<Team> cell, int32_t node) const {
     if (Team::index() == 0) {
-      accepted_(place.row) = static_cast<int32_t>(place.step);
-      nodes_(place.row, place.step) = node;
+      accepted_(cell.row) = static_cast<int32_t>(cell.step);
+      nodes_(cell.row, cell.step) = node;
     }
   }
 
   // `row` is the one that the distribution was taken from.
   template <class Team, class Row>
-  LOTCAST_HD void report(Place<Team> place, Row& row, const Distribution& distribution,
-                         int32_t token, int top_n) const {
+  LOTCAST_HD void report(Cell<Team> cell, Row& row, const Distribution& distribution, int32_t token,
+                         int top_n) const {
     const numerics::Key key = numerics::key_of(row.logit(token), token);
     const List top = row.ranked(top_n);
     parallel::share_out<Team>(top.size, [&](int i) {
-      top_at(top_tokens_, place, i) = static_cast<int32_t>(numerics::id_of(top.keys[i]));
-      top_at(top_logprobs_, place, i) = distribution.logprob(top.keys[i]);
+      top_at(top_tokens_, cell, i) = static_cast<int32_t>(numerics::id_of(top.keys[i]));
+      top_at(top_logprobs_, cell, i) = distribution.logprob(top.keys[i]);
     });
     int before = reaching(top, key + 1).size;
     if (before == top.size && key != row.best()) {
       before = row.count(key + 1);
     }
     if (Team::index() == 0) {
-      logprobs_(place.row, place.step) = distribution.logprob(key);
-      ranks_(place.row, place.step) = before + 1;
+      logprobs_(cell.row, cell.step) = distribution.logprob(key);
+      ranks_(cell.row, cell.step) = before + 1;
     }
   }
 
  private:
   template <class T, class Team>
-  LOTCAST_HD T& top_at(const arrays::Output<T>& top, Place<Team> place, int64_t i) const {
-    return shape_.drafts ? top(place.row, place.step, i) : top(place.row, i);
+  LOTCAST_HD T& top_at(const arrays::Output<T>& top, Cell<Team> cell, int64_t i) const {
+    return shape_.drafts ? top(cell.row, cell.step, i) : top(cell.row, i);
   }
 
   // Each entry goes to the worker that `report` gives it to, so the two need no barrier.
   template <class Team>
-  LOTCAST_HD void fill(Place<Team> place, int32_t token) const {
+  LOTCAST_HD void fill(Cell<Team> cell, int32_t token) const {
     if (Team::index() == 0) {
-      tokens_(place.row, place.step) = token;
+      tokens_(cell.row, cell.step) = token;
     }
     if (!shape_.logprobs) {
       return;
     }
     if (Team::index() == 0) {
-      logprobs_(place.row, place.step) = numerics::kNotANumber;
-      ranks_(place.row, place.step) = 0;
+      logprobs_(cell.row, cell.step) = numerics::kNotANumber;
+      ranks_(cell.row, cell.step) = 0;
     }
     parallel::share_out<Team>(shape_.top.back(), [&](int64_t i) {
-      top_at(top_tokens_, place, i) = -1;
-      top_at(top_logprobs_, place, i) = -numerics::kInfinity;
+      top_at(top_tokens_, cell, i) = -1;
+      top_at(top_logprobs_, cell, i) = -numerics::kInfinity;
     });
   }
 

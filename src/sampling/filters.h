@@ -7,7 +7,7 @@
 
 namespace lotcast::sampling {
 
-struct Plan {
+struct Filters {
   float temperature = 1.0F;
   int32_t top_k = 0;  // 0 is off.
   float top_p = 1.0F;

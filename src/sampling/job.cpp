@@ -72,7 +72,7 @@ void Job::set_total_columns(int64_t total) {
   check_top_k(operation(), request, batch.rows(), gpu());
 }
 
-PartHeader Job::header(int local_part) const {
+ShardHeader Job::header(int local_shard) const {
   const SamplerConfig& config = call.config();
   arrays::Digest digest;
   digest
@@ -82,7 +82,7 @@ PartHeader Job::header(int local_part) const {
       .add(options.filter_order, options.seed.present(), request.purpose.whole_rows)
       .add(options.valid_vocab_size.value_or(config.valid_vocab_size.value_or(0)))
       .add(config.vocab_size, config.max_top_k.value_or(0), config.max_batch_size);
-  return {digest.value(), 0, batch.first_id(local_part), batch.width(local_part), 0, 0};
+  return {digest.value(), 0, batch.first_id(local_shard), batch.width(local_shard), 0, 0};
 }
 
 ScratchNeeds Job::scratch_needs(int64_t width) const {

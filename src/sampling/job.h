@@ -23,7 +23,7 @@ inline arrays::Outputs outputs_of(const char* operation, const ValuesView& out) 
 }
 
 class Job {
-  // Takes part in the first round, with a refusal, unless it is disarmed.
+  // Takes shard in the first round, with a refusal, unless it is disarmed.
   struct Refusal {
     Group* group;
     const Dims& shape;
@@ -55,7 +55,7 @@ class Job {
     return batch.sharded() && options.group == nullptr && !call.config().buffer.empty();
   }
 
-  PartHeader header(int local_part) const;
+  ShardHeader header(int local_shard) const;
   ScratchNeeds scratch_needs(int64_t width) const;
 
   const SampleOptions& options;

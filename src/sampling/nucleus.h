@@ -7,13 +7,13 @@
 namespace lotcast::sampling {
 
 template <class Row>
-class TopPJudge {
+class NucleusTest {
  public:
   // The total is the mass from `base` up.
-  LOTCAST_HD TopPJudge(Row& row, const Plan& plan, Key base)
+  LOTCAST_HD NucleusTest(Row& row, const Filters& filters, Key base)
       : row_(row),
-        plan_(plan),
-        scale_(plan.filter_scale(numerics::logit_of(row.best()))),
+        filters_(filters),
+        scale_(filters.filter_scale(numerics::logit_of(row.best()))),
         base_(base) {}
 
   LOTCAST_HD bool keeps(Key token) {
@@ -25,7 +25,7 @@ class TopPJudge {
       }
     }
     if (limit_ == 0) {
-      limit_ = plan_.top_p_limit(row_.mass(scale_, base_));
+      limit_ = filters_.top_p_limit(row_.mass(scale_, base_));
     }
     return row_.mass(scale_, token + 1) < limit_;
   }
@@ -49,10 +49,10 @@ class TopPJudge {
       const double total_high = sum.opened + numerics::kBlockSize * sum.unopened;
       total_low_ = numerics::larger(total_low_, at_least(sum.opened + sum.unopened));
       total_high_ = numerics::smaller(total_high_, at_most(total_high));
-      if (at_most(sum.before) < plan_.top_p_share() * total_low_) {
+      if (at_most(sum.before) < filters_.top_p_share() * total_low_) {
         return Verdict::kept;
       }
-      if (at_least(sum.before) > plan_.top_p_share() * total_high_) {
+      if (at_least(sum.before) > filters_.top_p_share() * total_high_) {
         return Verdict::dropped;
       }
       if (band > kBands || sum.unopened == 0) {
@@ -70,7 +70,7 @@ class TopPJudge {
   static constexpr int kBands = 5;
 
   Row& row_;
-  const Plan& plan_;
+  const Filters& filters_;
   Scale scale_;
   Key base_;
   double total_low_ = 0;

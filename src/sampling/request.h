@@ -21,7 +21,7 @@ LOTCAST_HD Numbers list_at(const View& lists, const Node& at) {
 
 // Everything that a row's result depends on, other than its logits and their edits.
 struct RowTask {
-  Plan plan;
+  Filters filters;
   numerics::Noise noise;
   LogprobsMode mode;
   int top_n;  // -1 for no logprobs.
@@ -122,7 +122,7 @@ struct Request {
 
   LOTCAST_HD int64_t index(const Node& at) const { return at.row * nodes + at.node; }
 
-  LOTCAST_HD Plan plan(int64_t row) const {
+  LOTCAST_HD Filters filters(int64_t row) const {
     const int64_t k = arrays::integer_at(top_k, row, 0);
     return {arrays::real_at(temperature, row, 1), k > 0 && k < vocab ? static_cast<int32_t>(k) : 0,
             arrays::real_at(top_p, row, 1), arrays::real_at(min_p, row, 0), order};
@@ -131,7 +131,7 @@ struct Request {
   LOTCAST_HD RowTask task(const Node& at) const {
     const auto top_n =
         purpose.scores ? 0 : static_cast<int>(arrays::integer_at(logprobs, at.row, -1));
-    return {plan(at.row), seeds.noise(at.row, at.path.size), mode, top_n};
+    return {filters(at.row), seeds.noise(at.row, at.path.size), mode, top_n};
   }
 
   LOTCAST_HD Edits edits(const Node& at) const {

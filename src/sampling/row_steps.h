@@ -8,11 +8,11 @@ namespace lotcast::sampling {
 
 template <class Row, class Team>
 LOTCAST_HD void write_token(Row& row, const RowTask& task, const Sieve& sieve, int32_t token,
-                            const DrawWriter& out, Place<Team> place) {
-  out.write(place, Status::ok, token);
+                            const DrawWriter& out, Cell<Team> cell) {
+  out.write(cell, Status::ok, token);
   if (task.top_n >= 0) {
     auto&& reported = row.reported(task.mode);
-    out.report(place, reported, distribution(reported, task.mode, task.plan, sieve), token,
+    out.report(cell, reported, distribution(reported, task.mode, task.filters, sieve), token,
                task.top_n);
   }
 }
@@ -20,15 +20,16 @@ LOTCAST_HD void write_token(Row& row, const RowTask& task, const Sieve& sieve, i
 // Returns the token, or -1 for a bad row.
 template <class Row, class Team>
 LOTCAST_HD int32_t sample_row(Row& row, const RowTask& task, const DrawWriter& out,
-                              Place<Team> place) {
+                              Cell<Team> cell) {
   if (row.status() != Status::ok) {
-    out.write(place, row.status(), -1);
+    out.write(cell, row.status(), -1);
     return -1;
   }
   const Sieve sieve =
-      task.needs_kept_set() ? settled_sieve(row, task.plan) : make_sieve(row, task.plan);
-  const auto token = static_cast<int32_t>(numerics::id_of(draw(row, task.plan, sieve, task.noise)));
-  write_token(row, task, sieve, token, out, place);
+      task.needs_kept_set() ? settled_sieve(row, task.filters) : make_sieve(row, task.filters);
+  const auto token =
+      static_cast<int32_t>(numerics::id_of(draw(row, task.filters, sieve, task.noise)));
+  write_token(row, task, sieve, token, out, cell);
   return token;
 }
 
@@ -48,12 +49,12 @@ struct ValuesWriter {
 
   // Returns whether the row is good. A bad one has all `width` values set to `bad`.
   template <class Team>
-  LOTCAST_HD bool begin(Place<Team> place, Status status, int64_t width, T bad) const {
+  LOTCAST_HD bool begin(Cell<Team> cell, Status status, int64_t width, T bad) const {
     if (Team::index() == 0 && statuses.present()) {
-      statuses(place.row) = status;
+      statuses(cell.row) = status;
     }
     if (status != Status::ok) {
-      parallel::share_out<Team>(width, [&](int64_t i) { values(place.row, i) = bad; });
+      parallel::share_out<Team>(width, [&](int64_t i) { values(cell.row, i) = bad; });
     }
     return status == Status::ok;
   }
@@ -62,15 +63,15 @@ struct ValuesWriter {
 // In raw mode the row must have no edits.
 template <class Row, class Team>
 LOTCAST_HD void score_row(Row& row, const RowTask& task, const Numbers& tokens,
-                          const ValuesWriter<float>& out, Place<Team> place) {
-  if (!out.begin(place, row.status(), tokens.size, numerics::kNotANumber)) {
+                          const ValuesWriter<float>& out, Cell<Team> cell) {
+  if (!out.begin(cell, row.status(), tokens.size, numerics::kNotANumber)) {
     return;
   }
-  const auto sieve = task.needs_kept_set() ? settled_sieve(row, task.plan) : Sieve{};
-  const Distribution distribution = sampling::distribution(row, task.mode, task.plan, sieve);
+  const auto sieve = task.needs_kept_set() ? settled_sieve(row, task.filters) : Sieve{};
+  const Distribution distribution = sampling::distribution(row, task.mode, task.filters, sieve);
   parallel::share_out<Team>(tokens.size, [&](int64_t i) {
     const int32_t id = tokens.id(i);
-    out.values(place.row, i) =
+    out.values(cell.row, i) =
         id < 0 ? -numerics::kInfinity
                : distribution.logprob(numerics::key_of(row.scored_logit(i, id), id));
   });
@@ -84,20 +85,20 @@ LOTCAST_HD int64_t values_for(int64_t tokens) {
 
 // Writes `width` values, of which those past the `vocab` tokens that exist are 0.
 template <class T, class Row, class Team>
-LOTCAST_HD void write_kept_set(Row& row, const Plan& plan, int32_t vocab, int64_t width,
-                               const ValuesWriter<T>& out, Place<Team> place) {
+LOTCAST_HD void write_kept_set(Row& row, const Filters& filters, int32_t vocab, int64_t width,
+                               const ValuesWriter<T>& out, Cell<Team> cell) {
   constexpr bool kMask = !std::is_same_v<T, float>;
   Team::sync();  // All have read the row and its mask, which the result may replace.
   // For integers that is 0, the empty mask.
-  if (!out.begin(place, row.status(), width, std::numeric_limits<T>::quiet_NaN())) {
+  if (!out.begin(cell, row.status(), width, std::numeric_limits<T>::quiet_NaN())) {
     return;
   }
-  T* to = &out.values(place.row);
-  const Sieve sieve = settled_sieve(row, plan);
+  T* to = &out.values(cell.row);
+  const Sieve sieve = settled_sieve(row, filters);
   if constexpr (kMask) {
     row.write_kept(sieve.floor, reinterpret_cast<uint32_t*>(to));
   } else {
-    row.write_distribution(plan, sieve, to);
+    row.write_distribution(filters, sieve, to);
   }
   const int64_t filled = values_for<T>(vocab);
   parallel::share_out<Team>(width - filled, [&](int64_t i) { to[filled + i] = 0; });

@@ -10,7 +10,7 @@ struct ScratchNeeds {
   int64_t patches = 0;  // The most bias and history entries in a row.
   int64_t ranked = 0;   // The most top logprobs in a row.
   int64_t drafts = 0;
-  int64_t parts = 0;  // Of a sharded row.
+  int64_t shards = 0;  // Of a sharded row.
   bool masks = false;
   bool cuts = false;
   bool residual = false;  // Rejection sampling needs a whole row of probabilities.

@@ -33,15 +33,15 @@ LOTCAST_HD List reaching(List list, Key floor) {
 
 // Top-p over a list that holds all of its total. Tokens are dropped from the end, a team at a time.
 template <class Team>
-LOTCAST_HD Key top_p_floor(const Plan& plan, List list) {
-  const Scale scale = plan.filter_scale(numerics::logit_of(list.keys[0]));
-  const auto mass_at = [&](int place) {
-    return place >= 0 ? numerics::mass_of(scale, numerics::logit_of(list.keys[place])) : 0;
+LOTCAST_HD Key top_p_floor(const Filters& filters, List list) {
+  const Scale scale = filters.filter_scale(numerics::logit_of(list.keys[0]));
+  const auto mass_at = [&](int index) {
+    return index >= 0 ? numerics::mass_of(scale, numerics::logit_of(list.keys[index])) : 0;
   };
   Mass left = 0;
-  parallel::share_out<Team>(list.size, [&](int place) { left += mass_at(place); });
+  parallel::share_out<Team>(list.size, [&](int index) { left += mass_at(index); });
   left = Team::sum(left);
-  const Mass limit = plan.top_p_limit(left);
+  const Mass limit = filters.top_p_limit(left);
   for (int last = list.size - 1;; last -= Team::count()) {
     const Mass mine = mass_at(last - Team::index());
     const int dropped = Team::sum(left - Team::running_sum(mine) >= limit ? 1 : 0);
@@ -53,44 +53,44 @@ LOTCAST_HD Key top_p_floor(const Plan& plan, List list) {
 }
 
 // Whether a plan's kept set comes from a list of the first k tokens.
-LOTCAST_HD bool lists(const Plan& plan, int list_limit) {
-  return plan.top_k != 0 && plan.top_k <= list_limit;
+LOTCAST_HD bool lists(const Filters& filters, int list_limit) {
+  return filters.top_k != 0 && filters.top_k <= list_limit;
 }
 
 // Whether top-p's total depends on a top-k that is too long to list.
-LOTCAST_HD bool total_needs_cut(const Plan& plan, int list_limit) {
-  return !plan.greedy() && plan.top_k > list_limit && plan.top_p < 1.0F &&
-         plan.top_p_follows_top_k();
+LOTCAST_HD bool total_needs_cut(const Filters& filters, int list_limit) {
+  return !filters.greedy() && filters.top_k > list_limit && filters.top_p < 1.0F &&
+         filters.top_p_follows_top_k();
 }
 
 template <class Row>
-LOTCAST_HD Sieve make_sieve(Row& row, const Plan& plan) {
+LOTCAST_HD Sieve make_sieve(Row& row, const Filters& filters) {
   Sieve sieve;
-  if (plan.greedy()) {
+  if (filters.greedy()) {
     sieve.floor = row.best();
     return sieve;
   }
   Key top_k_floor = numerics::kEveryToken;
   List list;
-  if (lists(plan, Row::kListLimit)) {
-    list = row.top(plan.top_k);
+  if (lists(filters, Row::kListLimit)) {
+    list = row.top(filters.top_k);
     top_k_floor = list.keys[list.size - 1];
-  } else if (total_needs_cut(plan, Row::kListLimit)) {
+  } else if (total_needs_cut(filters, Row::kListLimit)) {
     if constexpr (Row::kFindsCuts) {
-      top_k_floor = row.first_floor(plan.top_k);
+      top_k_floor = row.first_floor(filters.top_k);
     }
   } else {
-    sieve.open_k = plan.top_k;
+    sieve.open_k = filters.top_k;
   }
-  const Key min_p_floor = plan.min_p_floor(numerics::logit_of(row.best()));
+  const Key min_p_floor = filters.min_p_floor(numerics::logit_of(row.best()));
   sieve.floor = numerics::larger(top_k_floor, min_p_floor);
-  sieve.open_p = plan.top_p < 1.0F;
+  sieve.open_p = filters.top_p < 1.0F;
   sieve.top_p_base =
-      numerics::larger(plan.top_p_follows_top_k() ? top_k_floor : numerics::kEveryToken,
-                       plan.top_p_follows_min_p() ? min_p_floor : numerics::kEveryToken);
-  if (list.size != 0 && sieve.open_p && plan.top_p_follows_top_k()) {
-    sieve.floor = numerics::larger(
-        sieve.floor, top_p_floor<typename Row::ListTeam>(plan, reaching(list, sieve.top_p_base)));
+      numerics::larger(filters.top_p_follows_top_k() ? top_k_floor : numerics::kEveryToken,
+                       filters.top_p_follows_min_p() ? min_p_floor : numerics::kEveryToken);
+  if (list.size != 0 && sieve.open_p && filters.top_p_follows_top_k()) {
+    sieve.floor = numerics::larger(sieve.floor, top_p_floor<typename Row::ListTeam>(
+                                                    filters, reaching(list, sieve.top_p_base)));
     sieve.open_p = false;
   }
   if (list.size != 0 && !sieve.open_p) {
@@ -101,16 +101,16 @@ LOTCAST_HD Sieve make_sieve(Row& row, const Plan& plan) {
 
 // The sieve whose floor alone decides, for callers that need the whole kept set.
 template <class Row>
-LOTCAST_HD Sieve settled_sieve(Row& row, const Plan& plan) {
-  Sieve sieve = make_sieve(row, plan);
+LOTCAST_HD Sieve settled_sieve(Row& row, const Filters& filters) {
+  Sieve sieve = make_sieve(row, filters);
   if constexpr (Row::kFindsCuts) {
     if (sieve.open_k != 0) {
       sieve.floor = numerics::larger(sieve.floor, row.first_floor(sieve.open_k));
       sieve.open_k = 0;
     }
     if (sieve.open_p) {
-      const Cut cut = cut_by_mass(row, plan, sieve.top_p_base);
-      sieve.known_mass = cut.token >= sieve.floor && plan.filters_judge_draw() ? cut.amount : 0;
+      const Cut cut = cut_by_mass(row, filters, sieve.top_p_base);
+      sieve.known_mass = cut.token >= sieve.floor && filters.filters_judge_draw() ? cut.amount : 0;
       sieve.floor = numerics::larger(sieve.floor, cut.token);
       sieve.open_p = false;
     }

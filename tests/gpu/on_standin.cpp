@@ -35,7 +35,7 @@ TEST(StandinDeathTest, StopsAKernelThatBreaksARule) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_DEATH(run([](const void*) { thread_index() < 31 ? sync_warp() : void(); }),
                "went elsewhere");
-  EXPECT_DEATH(run([](const void*) { sync_block(thread_index() % 2); }), "another line");
+  EXPECT_DEATH(run([](const void*) { sync_cta(thread_index() % 2); }), "another line");
   EXPECT_DEATH(run([](const void*) { load_vector(shared_memory() + 4); }), "not aligned");
   EXPECT_DEATH(run([](const void*) { shared_memory()[kHeaderBytes] = {}; }), "");
   const std::vector<float> row(4);

@@ -39,7 +39,7 @@ struct Cluster {
   std::deque<Pages> shared;
   std::vector<Thread> threads;
   std::vector<Warp> warps;
-  std::vector<Barrier> blocks;
+  std::vector<Barrier> ctas;
   Barrier all;
   std::vector<Thread*> ready;
 };
@@ -62,7 +62,7 @@ void run_cluster(const cuda::Launch& launch, int first_block, Body body, const v
   resident = &cluster;
   cluster.threads.resize(launch.cluster * launch.threads);
   cluster.warps.resize(cluster.threads.size() / 32);
-  cluster.blocks.resize(launch.cluster);
+  cluster.ctas.resize(launch.cluster);
   for (int rank = 0; rank < launch.cluster; ++rank) {
     cluster.shared.emplace_back(launch.shared_bytes);
   }
@@ -101,7 +101,7 @@ void run_cluster(const cuda::Launch& launch, int first_block, Body body, const v
 }  // namespace
 
 void run_grid(const cuda::Launch& launch, Body body, const void* arguments) {
-  std::vector<int> clusters(launch.blocks / launch.cluster);
+  std::vector<int> clusters(launch.ctas / launch.cluster);
   std::iota(clusters.begin(), clusters.end(), 0);
   std::shuffle(clusters.begin(), clusters.end(), order);
   for (const int index : clusters) {
@@ -113,10 +113,10 @@ bool meet(Scope scope, int line, bool flag) {
   Thread& me = current();
   const int size = scope == Scope::warp
                        ? 32
-                       : me.launch->threads * (scope == Scope::block ? 1 : me.launch->cluster);
-  Barrier& barrier = scope == Scope::warp    ? resident->warps[me.member / 32].barrier
-                     : scope == Scope::block ? resident->blocks[me.member / size]
-                                             : resident->all;
+                       : me.launch->threads * (scope == Scope::cta ? 1 : me.launch->cluster);
+  Barrier& barrier = scope == Scope::warp  ? resident->warps[me.member / 32].barrier
+                     : scope == Scope::cta ? resident->ctas[me.member / size]
+                                           : resident->all;
   require(barrier.waiting.empty() || barrier.line == line, "it meets threads from another line");
   barrier.line = line;
   barrier.flag = barrier.flag || flag;
@@ -151,16 +151,16 @@ void give_way() {
   }
 }
 
-void* in_block(void* mine, int rank) {
+void* in_cta(void* mine, int rank) {
   const size_t offset = static_cast<std::byte*>(mine) - self().shared;
   require(offset < self().launch->shared_bytes, "a pointer is not into shared memory");
-  require(rank >= 0 && rank < self().launch->cluster, "a block is not in the cluster");
+  require(rank >= 0 && rank < self().launch->cluster, "a CTA is not in the cluster");
   return resident->shared[rank].data() + offset;
 }
 
 void stop(const char* broken) {
   if (running != nullptr) {
-    std::fprintf(stderr, "block %d, thread %d: ", self().block, self().thread);
+    std::fprintf(stderr, "CTA %d, thread %d: ", self().cta, self().thread);
   }
   std::fprintf(stderr, "%s\n", broken);
   std::abort();

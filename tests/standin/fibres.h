@@ -16,7 +16,7 @@ void run_grid(const cuda::Launch& launch, Body body, const void* arguments);
 
 struct Identity {
   const cuda::Launch* launch;
-  int block;
+  int cta;
   int thread;
   std::byte* shared;
 };
@@ -27,7 +27,7 @@ inline const Identity& self() {
   return *running;
 }
 
-enum class Scope { warp, block, cluster };
+enum class Scope { warp, cta, cluster };
 
 // Waits for every thread of the scope, which must all come from the same line. Returns whether
 // any of them set `flag`.
@@ -42,7 +42,7 @@ const Offer* exchange(const void* mine, size_t bytes, int line);
 
 // Sometimes lets other threads run first.
 void give_way();
-void* in_block(void* mine, int rank);
+void* in_cta(void* mine, int rank);
 
 [[noreturn]] void stop(const char* broken);
 

@@ -66,7 +66,7 @@ class StandinGpu final : public cuda::Gpu {
   }
 
   void launch(const cuda::Kernel& kernel, const cuda::Launch& launch, void* stream) override {
-    require(launch.blocks > 0 && launch.blocks % launch.cluster == 0 && launch.threads % 32 == 0 &&
+    require(launch.ctas > 0 && launch.ctas % launch.cluster == 0 && launch.threads % 32 == 0 &&
                 launch.threads <= cuda::kMostThreads &&
                 (launch.cluster == 1 || properties.clusters) &&
                 launch.shared_bytes <= static_cast<size_t>(properties.shared_bytes),

@@ -8,7 +8,7 @@
 
 namespace lotcast::sampling {
 
-using SoloPlace = Place<parallel::Solo>;
+using SoloCell = Cell<parallel::Solo>;
 
 class CpuJob {
  public:
@@ -58,13 +58,13 @@ class CpuJob {
       return batch.slice(at.row, at.node);
     }
     if (exchanges_) {
-      return {shards_.whole_rows.data() + shards_.merged[request_.index(at)].place, batch.dtype(),
+      return {shards_.whole_rows.data() + shards_.merged[request_.index(at)].offset, batch.dtype(),
               0, batch.vocab()};
     }
     auto* joined = reinterpret_cast<std::byte*>(worker.scratch.joined);
     const int64_t size = size_of(batch.dtype());
-    for (int part = 0; part < batch.local_parts(); ++part) {
-      if (const cpu::Slice slice = batch.slice(at.row, at.node, part); slice.begin < slice.end) {
+    for (int shard = 0; shard < batch.local_shards(); ++shard) {
+      if (const cpu::Slice slice = batch.slice(at.row, at.node, shard); slice.begin < slice.end) {
         std::copy_n(static_cast<const std::byte*>(slice.data), (slice.end - slice.begin) * size,
                     joined + slice.begin * size);
       }

@@ -9,11 +9,11 @@ namespace lotcast::cpu {
 // Merges two lists in rank order into the first, keeping at most `limit`. Returns the new size.
 inline int merge_into(Key* into, int size, sampling::List from, int limit) {
   const int merged = numerics::smaller(size + from.size, limit);
-  for (int place = size + from.size - 1; from.size > 0; --place) {
+  for (int index = size + from.size - 1; from.size > 0; --index) {
     const bool mine = size > 0 && into[size - 1] < from.keys[from.size - 1];
     const Key last = mine ? into[--size] : from.keys[--from.size];
-    if (place < limit) {
-      into[place] = last;
+    if (index < limit) {
+      into[index] = last;
     }
   }
   return merged;
@@ -46,21 +46,22 @@ struct Merger {
   }
 
   template <class Lists>
-  sampling::List merge(int parts, const Lists& list_of, int limit, Key* into) const {
+  sampling::List merge(int shards, const Lists& list_of, int limit, Key* into) const {
     int size = 0;
-    for (int part = 0; part < parts; ++part) {
-      size = merge_into(into, size, list_of(part), limit);
+    for (int shard = 0; shard < shards; ++shard) {
+      size = merge_into(into, size, list_of(shard), limit);
     }
     return {into, size};
   }
 
   template <class Lists, class Enter>
-  sampling::List front(int parts, const Lists& list_of, Key floor, const Enter& enter, bool whole,
+  sampling::List front(int shards, const Lists& list_of, Key floor, const Enter& enter, bool whole,
                        Key* into) const {
     Key keys[2 * sampling::kSummaryLimit];
     int size = 0;
-    for (int part = 0; part < parts; ++part) {
-      size = keep_front(keys, merge_into(keys, size, list_of(part), std::size(keys)), floor, enter);
+    for (int shard = 0; shard < shards; ++shard) {
+      size =
+          keep_front(keys, merge_into(keys, size, list_of(shard), std::size(keys)), floor, enter);
       if (size > sampling::kSummaryLimit) {
         return {};
       }

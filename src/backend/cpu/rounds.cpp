@@ -19,8 +19,8 @@ bool Rounds::run() {
   state_.candidates.resize(tasks_);
   for_each_node(batch_.vocab(), true, [&](const cpu::Worker& worker, const Node& at) {
     const int64_t index = request_.index(at);
-    state_.merged[index] = sampling::merge_parts(cpu::Merger{worker}, state_.messages, request_, at,
-                                                 state_.candidates[index]);
+    state_.merged[index] = sampling::merge_shards(cpu::Merger{worker}, state_.messages, request_,
+                                                  at, state_.candidates[index]);
   });
   send_answers();
   return send_whole_rows();
@@ -29,23 +29,23 @@ bool Rounds::run() {
 void Rounds::send_answers() {
   size_t words = 0;
   for (Merged& merged : state_.merged) {
-    merged.place = std::exchange(words, words + merged.words);
+    merged.offset = std::exchange(words, words + merged.words);
   }
   // How many words there are depends on the logits, so there is room for the most that these
   // options could need.
   const bool open_p = arrays::may_have(request_.top_p, [](float p) { return p < 1; });
   const bool open_k = may_pass_list(request_, sampling::kSummaryLimit);
   state_.answers.reserve(
-      group_, batch_.local_parts(),
+      group_, batch_.local_shards(),
       tasks_ * sampling::most_words(open_p, open_k, request_.purpose.scores ? 0 : job_.top_n,
                                     request_.scored.columns));
-  state_.answers.open(group_, batch_.local_parts(), words * sizeof(uint64_t));
+  state_.answers.open(group_, batch_.local_shards(), words * sizeof(uint64_t));
   if (words == 0) {
     return;
   }
   for_each_node(batch_.columns(), false, [&](const cpu::Worker& worker, const Node& at) {
-    for (int part = 0; part < batch_.local_parts(); ++part) {
-      answer(worker, at, part);
+    for (int shard = 0; shard < batch_.local_shards(); ++shard) {
+      answer(worker, at, shard);
     }
   });
   state_.answers.run();
@@ -53,15 +53,15 @@ void Rounds::send_answers() {
   state_.messages.answer_words = words;
 }
 
-void Rounds::answer(const cpu::Worker& worker, const Node& at, int local_part) {
+void Rounds::answer(const cpu::Worker& worker, const Node& at, int local_shard) {
   const Merged& merged = state_.merged[request_.index(at)];
-  const cpu::Slice slice = batch_.slice(at.row, at.node, local_part);
+  const cpu::Slice slice = batch_.slice(at.row, at.node, local_shard);
   if (merged.words > 0 && slice.begin < slice.end) {
     cpu::EditedRow edited(worker, slice, request_.edits(at));
     const sampling::MergedRow row(cpu::Merger{worker}, state_.messages, merged, request_, at,
                                   request_.purpose.scores);
-    sampling::answer_part<parallel::Solo>(
-        edited, slice, row, state_.answers.outgoing<uint64_t>(local_part) + merged.place);
+    sampling::answer_shard<parallel::Solo>(
+        edited, slice, row, state_.answers.outgoing<uint64_t>(local_shard) + merged.offset);
   }
 }
 
@@ -69,14 +69,14 @@ bool Rounds::send_whole_rows() {
   const auto size = static_cast<size_t>(size_of(batch_.dtype()));
   size_t rows = 0;
   for (Merged& merged : state_.merged) {
-    merged.place = merged.whole ? rows++ * batch_.vocab() * size : merged.place;
+    merged.offset = merged.whole ? rows++ * batch_.vocab() * size : merged.offset;
   }
-  const auto existing = [&](const PartHeader& part) {
-    return std::clamp(batch_.vocab() - part.begin, 0, part.columns) * size;
+  const auto existing = [&](const ShardHeader& shard) {
+    return std::clamp(batch_.vocab() - shard.begin, 0, shard.columns) * size;
   };
   size_t widest = 0;
-  for (int part = 0; part < state_.messages.parts; ++part) {
-    widest = std::max(widest, existing(state_.messages.header(part)));
+  for (int shard = 0; shard < state_.messages.shards; ++shard) {
+    widest = std::max(widest, existing(state_.messages.header(shard)));
   }
   // A bad row is not gathered, but may be at the next step, which must find the room there.
   const auto is_bad = [](const Merged& merged) {
@@ -85,7 +85,7 @@ bool Rounds::send_whole_rows() {
   const bool gathers =
       job_.scratch_needs(0).cuts || may_pass_list(request_, sampling::kSummaryLimit);
   const size_t most = rows + (gathers ? std::ranges::count_if(state_.merged, is_bad) : 0);
-  state_.slices.reserve(group_, batch_.local_parts(), (most * widest + 7) / 8);
+  state_.slices.reserve(group_, batch_.local_shards(), (most * widest + 7) / 8);
   state_.whole_rows.reserve(most * batch_.vocab() * size);
   if (rows == 0) {
     return false;
@@ -98,21 +98,21 @@ bool Rounds::send_whole_rows() {
       }
     }
   };
-  state_.slices.open(group_, batch_.local_parts(), rows * widest);
-  for_each_whole([&](int64_t task, size_t place) {
-    for (int part = 0; part < batch_.local_parts(); ++part) {
-      const cpu::Slice slice = batch_.slice(task / batch_.nodes(), task % batch_.nodes(), part);
+  state_.slices.open(group_, batch_.local_shards(), rows * widest);
+  for_each_whole([&](int64_t task, size_t offset) {
+    for (int shard = 0; shard < batch_.local_shards(); ++shard) {
+      const cpu::Slice slice = batch_.slice(task / batch_.nodes(), task % batch_.nodes(), shard);
       std::copy_n(static_cast<const std::byte*>(slice.data), (slice.end - slice.begin) * size,
-                  state_.slices.outgoing<std::byte>(part) + place);
+                  state_.slices.outgoing<std::byte>(shard) + offset);
     }
   });
   state_.slices.run();
   state_.whole_rows.resize(rows * batch_.vocab() * size);
-  for_each_whole([&](int64_t task, size_t place) {
-    for (int part = 0; part < state_.messages.parts; ++part) {
-      const PartHeader& from = state_.messages.header(part);
-      std::copy_n(state_.slices.incoming<std::byte>(part) + place, existing(from),
-                  state_.whole_rows.data() + state_.merged[task].place +
+  for_each_whole([&](int64_t task, size_t offset) {
+    for (int shard = 0; shard < state_.messages.shards; ++shard) {
+      const ShardHeader& from = state_.messages.header(shard);
+      std::copy_n(state_.slices.incoming<std::byte>(shard) + offset, existing(from),
+                  state_.whole_rows.data() + state_.merged[task].offset +
                       std::min(from.begin, batch_.vocab()) * size);
     }
   });

@@ -1,7 +1,7 @@
 // The exchanges that settle sharded rows on the host. Every rank reaches the same decisions from
 // the same messages, so each knows the size of the next round, and whether there is one.
 //
-//   1. Each part sends a summary of fixed size: its top k, or else its front.
+//   1. Each shard sends a summary of fixed size: its top k, or else its front.
 //   2. If a row needs them: integer masses and counts before each remaining candidate.
 //   3. If a row needs its exact cut: its logits.
 #pragma once
@@ -42,12 +42,12 @@ class Rounds {
 
   // first_round.cpp
   void send_summaries();
-  void summarise(const cpu::Worker& worker, const Node& at, int local_part);
+  void summarise(const cpu::Worker& worker, const Node& at, int local_shard);
   void check_agreement();
 
   // rounds.cpp
   void send_answers();
-  void answer(const cpu::Worker& worker, const Node& at, int local_part);
+  void answer(const cpu::Worker& worker, const Node& at, int local_shard);
   bool send_whole_rows();
 
   Job& job_;

@@ -48,11 +48,11 @@ void sort_by_logit(Key* keys, int size, Key* spare) {
     if ((differing >> shift & 0xFF) == 0) {
       continue;
     }
-    std::array<int, 256> places{};
+    std::array<int, 256> indices{};
     const auto digit = [shift](Key key) { return ~key >> shift & 0xFF; };
-    std::for_each(from, from + size, [&](Key key) { ++places[digit(key)]; });
-    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0);
-    std::for_each(from, from + size, [&](Key key) { spare[places[digit(key)]++] = key; });
+    std::for_each(from, from + size, [&](Key key) { ++indices[digit(key)]; });
+    std::exclusive_scan(indices.begin(), indices.end(), indices.begin(), 0);
+    std::for_each(from, from + size, [&](Key key) { spare[indices[digit(key)]++] = key; });
     std::swap(from, spare);
   }
   if (from != keys) {
@@ -145,12 +145,13 @@ Mass Row::mass(const Scale& scale, Key floor) const {
       [&](BlockRange range) { return kernels_.whole_mass(view_, scale, range); }, std::plus<>());
 }
 
-void Row::write_distribution(const sampling::Plan& plan, const sampling::Sieve& sieve, float* out) {
+void Row::write_distribution(const sampling::Filters& filters, const sampling::Sieve& sieve,
+                             float* out) {
   if (sieve.floor == numerics::kEveryToken) {
-    kernels_.write_whole_distribution(view_, plan.draw_scale(numerics::logit_of(best_)), out);
+    kernels_.write_whole_distribution(view_, filters.draw_scale(numerics::logit_of(best_)), out);
     return;
   }
-  const auto kept = sampling::distribution(*this, LogprobsMode::processed, plan, sieve);
+  const auto kept = sampling::distribution(*this, LogprobsMode::processed, filters, sieve);
   write_probabilities(kept.scale, kept.floor, kept.share(), out);
 }
 

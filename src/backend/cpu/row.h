@@ -21,7 +21,7 @@ class Row {
   Status status() const { return status_; }
   Key best() const { return best_; }
   float logit(int32_t id) const { return view_.logit(id); }
-  float scored_logit(int64_t /*place*/, int32_t id) const { return logit(id); }
+  float scored_logit(int64_t /*index*/, int32_t id) const { return logit(id); }
 
   // A list is valid until the next one is made with the same scratch.
   sampling::List top(int k) const;
@@ -63,7 +63,8 @@ class Row {
   void write_probabilities(const Scale& scale, Key floor, float share, float* out) const {
     kernels_.write_probabilities(view_, scale, floor, share, out);
   }
-  void write_distribution(const sampling::Plan& plan, const sampling::Sieve& sieve, float* out);
+  void write_distribution(const sampling::Filters& filters, const sampling::Sieve& sieve,
+                          float* out);
   void write_kept(Key floor, uint32_t* out) const { kernels_.write_kept(view_, floor, out); }
 
  private:

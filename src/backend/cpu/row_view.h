@@ -30,7 +30,7 @@ struct Patches {
   uint32_t* seen = nullptr;  // Twice the count after the prompt, plus 1 if in the history at all.
 };
 
-inline uint64_t slot_bit(int32_t id) {
+inline uint64_t token_bit(int32_t id) {
   return uint64_t{1} << (static_cast<uint32_t>(id) % kBlockSize);
 }
 
@@ -55,16 +55,16 @@ struct RowView {
   }
 
   [[gnu::always_inline]] uint32_t patch_of(int32_t id) const {
-    const uint64_t earlier = patches.bits[block_of(id)] & (slot_bit(id) - 1);
+    const uint64_t earlier = patches.bits[block_of(id)] & (token_bit(id) - 1);
     return patches.first[block_of(id)] + static_cast<uint32_t>(__builtin_popcountll(earlier));
   }
 
   float logit(int32_t id) const {
-    if (shown == nullptr || (shown[block_of(id)] & slot_bit(id)) != 0) {
+    if (shown == nullptr || (shown[block_of(id)] & token_bit(id)) != 0) {
       return slice.at(id);
     }
     const bool patched =
-        patches.bits != nullptr && (patches.bits[block_of(id)] & slot_bit(id)) != 0;
+        patches.bits != nullptr && (patches.bits[block_of(id)] & token_bit(id)) != 0;
     return patched ? patches.values[patch_of(id)] : -numerics::kInfinity;
   }
 };

@@ -48,7 +48,7 @@ struct Tables {
   }
 };
 
-// One block's working arrays for a placement.
+// One CTA's working arrays for a placement.
 struct BalanceScratch {
   int32_t *tables, *queue;
   int64_t *counts, *active, *mine, *before, *quotas, *loads;
@@ -109,7 +109,7 @@ struct IdArray {
 
 struct BalanceWork {
   Tables tables;
-  ScratchPlace place{};
+  ScratchSpace space{};
 };
 
 struct Solve : BalanceWork {
@@ -154,7 +154,7 @@ struct Dispatch {
 
 struct SolveLp {
   balance::LpBatch batch;
-  ScratchPlace near{}, far{};
+  ScratchSpace near{}, far{};
 };
 
 }  // namespace lotcast::cuda

@@ -32,15 +32,15 @@ GpuJob::GpuJob(Job& job, int64_t top_width)
   if (!job.batch.sharded()) {
     return;
   }
-  const Filters filters = find_filters();
+  const Open open = find_filters();
   const int64_t top_n = request.purpose.scores ? 0 : job.top_n;
-  request.purpose.whole_rows = request.purpose.whole_rows || filters.needs_cut;
+  request.purpose.whole_rows = request.purpose.whole_rows || open.needs_cut;
   merged_ = !request.purpose.whole_rows;
   send_summaries();
   if (merged_) {
     const bool draws = request.purpose.draws;
     work_.messages.answer_words =
-        job.tasks() * sampling::most_words(draws && filters.open_p, draws && filters.long_k, top_n,
+        job.tasks() * sampling::most_words(draws && open.open_p, draws && open.long_k, top_n,
                                            request.scored.columns);
   }
   const int64_t widest = merged_ || group_ == nullptr ? kMaxVocabSize : learn_widest_slice();
@@ -48,9 +48,9 @@ GpuJob::GpuJob(Job& job, int64_t top_width)
   merged_ ? send_answers() : gather_rows(widest);
 }
 
-GpuJob::Filters GpuJob::find_filters() const {
+GpuJob::Open GpuJob::find_filters() const {
   const sampling::Request& request = job_.request;
-  const bool follows_k = sampling::Plan{.order = request.order}.top_p_follows_top_k();
+  const bool follows_k = sampling::Filters{.order = request.order}.top_p_follows_top_k();
   const bool top_p = arrays::may_have(request.top_p, [](float p) { return p < 1; });
   const bool long_k = may_pass_list(request, sampling::kSummaryLimit);
   const bool no_k = !request.top_k.present() || arrays::may_have(request.top_k, [&](float k) {
@@ -84,17 +84,17 @@ cuda::RowWork GpuJob::on_piece(const cuda::Rows& piece) const {
 void GpuJob::send_summaries() {
   const Batch& batch = job_.batch;
   const size_t bytes = sampling::summary_bytes(job_.tasks());
-  std::byte* mine = queue_.borrow(bytes * batch.local_parts());
-  batch.for_each_piece([&](int part, const cuda::Rows& piece) {
-    auto* message = reinterpret_cast<sampling::PartHeader*>(mine + bytes * part);
+  std::byte* mine = queue_.borrow(bytes * batch.local_shards());
+  batch.for_each_piece([&](int shard, const cuda::Rows& piece) {
+    auto* message = reinterpret_cast<sampling::ShardHeader*>(mine + bytes * shard);
     launch_rows(queue_,
-                cuda::Summarise{on_piece(piece), job_.header(part), message, group_ != nullptr},
+                cuda::Summarise{on_piece(piece), job_.header(shard), message, group_ != nullptr},
                 piece.count * batch.nodes(), false);
   });
-  work_.messages = {group_ != nullptr ? group_->size() : batch.local_parts(), exchange(mine, bytes),
-                    job_.tasks()};
+  work_.messages = {group_ != nullptr ? group_->size() : batch.local_shards(),
+                    exchange(mine, bytes), job_.tasks()};
   const std::byte* first_entropy =
-      work_.messages.summaries + offsetof(sampling::PartHeader, entropy);
+      work_.messages.summaries + offsetof(sampling::ShardHeader, entropy);
   work_.request.seeds.entropy = View(first_entropy, DType::uint64, Dims()).at(queue_.location());
 }
 
@@ -104,16 +104,16 @@ void GpuJob::merge(int64_t widest) {
   const int64_t least = known != 0 ? known : job_.options.valid_vocab_size.value_or(1);
   cuda::Merge kernel = {work_, queue_.borrow<sampling::Candidates>(job_.tasks()), least,
                         known != 0 ? known : kMaxVocabSize, widest};
-  kernel.needs = {.parts = work_.messages.parts};
+  kernel.needs = {.shards = work_.messages.shards};
   launch_rows(queue_, kernel, job_.tasks(), false);
 }
 
 void GpuJob::send_answers() {
   const Batch& batch = job_.batch;
   if (const size_t words = work_.messages.answer_words; words > 0) {
-    auto* mine = queue_.borrow<uint64_t>(words * batch.local_parts());
-    batch.for_each_piece([&](int part, const cuda::Rows& piece) {
-      launch_rows(queue_, cuda::Answer{on_piece(piece), mine + words * part},
+    auto* mine = queue_.borrow<uint64_t>(words * batch.local_shards());
+    batch.for_each_piece([&](int shard, const cuda::Rows& piece) {
+      launch_rows(queue_, cuda::Answer{on_piece(piece), mine + words * shard},
                   piece.count * batch.nodes(), false);
     });
     work_.messages.answers = reinterpret_cast<const uint64_t*>(
@@ -136,7 +136,7 @@ int64_t GpuJob::learn_widest_slice() {
     fail(operation, "these options gather whole rows, which a captured graph can do only ",
          "through a Sampler that has made such a call before");
   }
-  std::vector<sampling::PartHeader> headers(ranks);
+  std::vector<sampling::ShardHeader> headers(ranks);
   int64_t widest = 0;
   for (int rank = 0; rank < ranks; ++rank) {
     queue_.gpu().copy(&headers[rank], &work_.messages.header(rank), sizeof headers[rank],

@@ -14,7 +14,7 @@ void launch_rows(cuda::Queue& queue, Kernel kernel, int64_t rows, bool may_clust
   const size_t bytes = cuda::Scratch(kernel.needs, nullptr).bytes;
   const cuda::Launch launch =
       cuda::launch_rows(queue.properties(), rows, kernel.needs.width, bytes, may_cluster);
-  kernel.place = queue.place(launch, bytes);
+  kernel.space = queue.space(launch, bytes);
   queue.launch(kernel, launch);
 }
 
@@ -25,7 +25,7 @@ class GpuJob {
   GpuJob(Job& job, int64_t top_width);
 
   const cuda::RowWork& work() const { return work_; }
-  // Whether the rows exist only as their parts' messages.
+  // Whether the rows exist only as their shards' messages.
   bool is_merged() const { return merged_; }
 
   template <class Kernel>
@@ -34,19 +34,19 @@ class GpuJob {
   }
 
  private:
-  struct Filters {
+  struct Open {
     bool long_k;     // Some row may have a top-k too long for a summary,
     bool open_p;     // or a top-p that needs the second round,
     bool needs_cut;  // or filters that need its logits in one place.
   };
 
-  Filters find_filters() const;
+  Open find_filters() const;
   void send_summaries();
   void merge(int64_t widest);
   void send_answers();
   void gather_rows(int64_t widest);
   int64_t learn_widest_slice();
-  // Every part's message. With no group, those are the local ones.
+  // Every shard's message. With no group, those are the local ones.
   const std::byte* exchange(const std::byte* mine, size_t bytes);
   cuda::RowWork on_piece(const cuda::Rows& piece) const;
 

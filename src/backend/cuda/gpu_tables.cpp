@@ -22,10 +22,10 @@ std::vector<int32_t> words_of(const Solver& solver) {
   put(solver.rank_of, to.rank_of);
   put(solver.expert_first, to.expert_first);
   put(solver.expert_slots, to.expert_slots);
-  put(solver.shared, to.shared);
+  put(solver.replicated, to.replicated);
   put(solver.rank_first, to.rank_first);
   put(solver.rank_slots, to.rank_slots);
-  words[0] = static_cast<int32_t>(solver.shared.size());
+  words[0] = static_cast<int32_t>(solver.replicated.size());
   words[1] = solver.max_copies;
   return words;
 }

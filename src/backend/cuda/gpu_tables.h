@@ -21,13 +21,13 @@ class GpuTables {
   void update(const Solver& solver);
   void check();
 
-  // Launches one block, which reads so many ids, or none.
+  // Launches one CTA, which reads so many ids, or none.
   template <class Kernel>
   void launch(cuda::Queue& queue, Kernel kernel, std::optional<int64_t> ids = {}) const {
     const int threads = cuda::threads_for(ids.value_or(0) / 8 + tables_.slots, 2);
     const size_t bytes = cuda::BalanceScratch(tables_, ids ? threads / 32 : 0, nullptr).bytes;
-    const cuda::Launch launch = cuda::launch_blocks(queue.properties(), 1, threads, bytes);
-    kernel.place = queue.place(launch, bytes);
+    const cuda::Launch launch = cuda::launch_ctas(queue.properties(), 1, threads, bytes);
+    kernel.space = queue.space(launch, bytes);
     queue.launch(kernel, launch);
   }
 

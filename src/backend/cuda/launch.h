@@ -1,4 +1,4 @@
-// How a kernel is launched, and where its blocks keep their working arrays.
+// How a kernel is launched, and where its CTAs keep their working arrays.
 #pragma once
 
 #include <cstddef>
@@ -12,14 +12,14 @@ inline constexpr int kLargestCluster = 8;
 inline constexpr size_t kHeaderBytes = 2048;
 
 struct Launch {
-  int blocks = 1;
+  int ctas = 1;
   int threads = 32;  // A power of two.
   int cluster = 1;
   size_t shared_bytes = kHeaderBytes;
 };
 
-// A block's scratch is in shared memory if it fits, and otherwise in the device's workspace.
-struct ScratchPlace {
+// A CTA's scratch is in shared memory if it fits, and otherwise in the device's workspace.
+struct ScratchSpace {
   std::byte* workspace = nullptr;
   size_t bytes = 0;
 };

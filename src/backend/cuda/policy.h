@@ -13,9 +13,9 @@ inline bool fits_shared_memory(const GpuProperties& gpu, size_t scratch_bytes) {
   return kHeaderBytes + scratch_bytes <= static_cast<size_t>(gpu.shared_bytes);
 }
 
-// A block for each job. Blocks that each need workspace take several jobs, to bound its size.
-inline Launch launch_blocks(const GpuProperties& gpu, int64_t jobs, int threads,
-                            size_t scratch_bytes, size_t workspace_bytes = 0) {
+// A CTA for each job. CTAs that each need workspace take several jobs, to bound its size.
+inline Launch launch_ctas(const GpuProperties& gpu, int64_t jobs, int threads, size_t scratch_bytes,
+                          size_t workspace_bytes = 0) {
   constexpr size_t kWorkspaceBudget = size_t{256} << 20;
   const bool fits = fits_shared_memory(gpu, scratch_bytes);
   workspace_bytes += fits ? 0 : scratch_bytes;
@@ -34,16 +34,16 @@ inline int threads_for(int64_t items, int64_t per_thread, int most = kMostThread
 
 inline Launch launch_rows(const GpuProperties& gpu, int64_t rows, int64_t width,
                           size_t scratch_bytes, bool may_cluster) {
-  // Two smaller blocks fit on a multiprocessor, and one reads while the other decides.
+  // Two smaller CTAs fit on a multiprocessor, and one reads while the other decides.
   const int most_threads = rows > gpu.multiprocessors ? kMostThreads / 2 : kMostThreads;
-  Launch launch = launch_blocks(gpu, rows, threads_for(width, 64, most_threads), scratch_bytes);
+  Launch launch = launch_ctas(gpu, rows, threads_for(width, 64, most_threads), scratch_bytes);
   // One multiprocessor cannot draw the memory's whole bandwidth, so few rows get several each.
-  constexpr int64_t kLeastPerBlock = 8192;
+  constexpr int64_t kLeastPerCta = 8192;
   const bool clusters = may_cluster && gpu.clusters && fits_shared_memory(gpu, scratch_bytes);
-  while (clusters && launch.cluster < kLargestCluster && 2 * launch.blocks <= gpu.multiprocessors &&
-         width >= 2 * launch.cluster * kLeastPerBlock) {
+  while (clusters && launch.cluster < kLargestCluster && 2 * launch.ctas <= gpu.multiprocessors &&
+         width >= 2 * launch.cluster * kLeastPerCta) {
     launch.cluster *= 2;
-    launch.blocks *= 2;
+    launch.ctas *= 2;
   }
   return launch;
 }

@@ -28,9 +28,9 @@ class Queue {
         borrowed_.emplace_back(gpu_.borrow(std::max<size_t>(count * sizeof(T), 1), stream_)));
   }
 
-  // Where the blocks of this launch keep so many bytes each.
-  ScratchPlace place(const Launch& launch, size_t bytes) {
-    return {launch.shared_bytes == kHeaderBytes + bytes ? nullptr : borrow(bytes * launch.blocks),
+  // Where the CTAs of this launch keep so many bytes each.
+  ScratchSpace space(const Launch& launch, size_t bytes) {
+    return {launch.shared_bytes == kHeaderBytes + bytes ? nullptr : borrow(bytes * launch.ctas),
             bytes};
   }
 

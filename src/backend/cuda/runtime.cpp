@@ -120,12 +120,9 @@ class RuntimeGpu final : public Gpu {
     cudaLaunchAttribute cluster{};
     cluster.id = cudaLaunchAttributeClusterDimension;
     cluster.val.clusterDim = {static_cast<unsigned>(launch.cluster), 1, 1};
-    const cudaLaunchConfig_t config = {dim3(launch.blocks),
-                                       dim3(launch.threads),
-                                       launch.shared_bytes,
-                                       stream_of(stream),
-                                       &cluster,
-                                       launch.cluster > 1 ? 1U : 0U};
+    const cudaLaunchConfig_t config = {
+        dim3(launch.ctas), dim3(launch.threads),        launch.shared_bytes, stream_of(stream),
+        &cluster,          launch.cluster > 1 ? 1U : 0U};
     require(cudaLaunchKernelExC(&config, function, &arguments), "launch a kernel");
   }
 

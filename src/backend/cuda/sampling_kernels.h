@@ -30,7 +30,7 @@ struct RowWork {
   sampling::Request request;
   Rows logits{};
   sampling::ScratchNeeds needs{};
-  ScratchPlace place{};
+  ScratchSpace space{};
   int64_t top_width = -1;  // The most top tokens that a row may ask for.
   bool unchecked = false;  // Some values are in device memory, where the host has not seen them.
   // For sharded rows, once the parts have exchanged them.
@@ -62,13 +62,13 @@ struct SampleFromProbs {
   bool nextn;
   sampling::DrawWriter out;
   sampling::ScratchNeeds needs{};
-  ScratchPlace place{};
+  ScratchSpace space{};
 };
 
 // The rounds of a sharded call. The first and third are launched for each local piece.
 struct Summarise : RowWork {
-  sampling::PartHeader header;  // All but its entropy.
-  sampling::PartHeader* message;
+  sampling::ShardHeader header;  // All but its entropy.
+  sampling::ShardHeader* message;
   bool digests;
 };
 struct Merge : RowWork {
@@ -91,7 +91,7 @@ struct ScoreMerged : RowWork {
 struct CopySlices {
   Rows from;
   int64_t nodes;
-  const sampling::PartHeader* part;  // If not null, it says where the slices begin and end.
+  const sampling::ShardHeader* part;  // If not null, it says where the slices begin and end.
   std::byte* to;
   int64_t to_stride;
   int32_t to_begin;

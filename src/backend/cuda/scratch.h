@@ -42,7 +42,7 @@ struct Scratch {
     const int64_t most_patches =
         patches ? numerics::smaller(needs.patches + needs.drafts, needs.width) : 0;
     key_capacity = static_cast<int>(
-        std::max({int64_t{kSortLimit}, needs.ranked, needs.parts * sampling::kSummaryLimit}));
+        std::max({int64_t{kSortLimit}, needs.ranked, needs.shards * sampling::kSummaryLimit}));
     arena.take(maxima, blocks);
     arena.take(raw_maxima, edits ? blocks : 0);
     arena.take(bounds, blocks);

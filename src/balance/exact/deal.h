@@ -33,10 +33,10 @@ struct Sources {
 // This source has `wanted` tokens, and those ahead of it have `before`. Uses up the quotas.
 LOTCAST_HD void deal(const Graph& graph, const Sources& sources, int expert, int64_t wanted,
                      int64_t before, int64_t* quotas, Hand* hands) {
-  int32_t place = first_hand(graph, expert);
+  int32_t index = first_hand(graph, expert);
   const auto hand = [&](int32_t slot, int64_t amount) {
-    hands[place] = {amount, slot, place + 1};
-    place += amount > 0 ? 1 : 0;
+    hands[index] = {amount, slot, index + 1};
+    index += amount > 0 ? 1 : 0;
     wanted -= amount;
   };
   int64_t own = 0;

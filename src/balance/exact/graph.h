@@ -7,12 +7,12 @@ namespace lotcast::balance {
 
 // `first` arrays have one more entry than there are experts or ranks.
 struct Graph {
-  int experts, slots, ranks, shared_count;
+  int experts, slots, ranks, replicated_count;
   const int32_t* expert_of;     // Per slot.
   const int32_t* rank_of;       // Per slot.
   const int32_t* expert_first;  // Into expert_slots.
   const int32_t* expert_slots;
-  const int32_t* shared;      // The experts that have several slots, in order.
+  const int32_t* replicated;  // The experts that have several slots, in order.
   const int32_t* rank_first;  // Into rank_slots.
   const int32_t* rank_slots;  // The slots of shared experts.
 
@@ -22,7 +22,7 @@ struct Graph {
   LOTCAST_HD int32_t slot_of(int expert, int copy) const {
     return expert_slots[expert_first[expert] + copy];
   }
-  LOTCAST_HD int shared_slots() const { return rank_first[ranks]; }
+  LOTCAST_HD int replicated_slots() const { return rank_first[ranks]; }
 };
 
 inline constexpr int64_t kMaxSlots = int64_t{1} << 16;
@@ -41,7 +41,7 @@ LOTCAST_HD bool is_count(double count) {
 }
 
 // The index of a value in a sorted array that holds it.
-LOTCAST_HD int place_in(const int32_t* sorted, int size, int32_t value) {
+LOTCAST_HD int index_in(const int32_t* sorted, int size, int32_t value) {
   int low = 0;
   for (; size > 1; size -= size / 2) {
     low += sorted[low + size / 2] <= value ? size / 2 : 0;

@@ -31,11 +31,11 @@ struct MinPeak {
   // peak.
   template <class Team>
   LOTCAST_HD int64_t solve(const int64_t* counts) {
-    parallel::step<Team>(graph.ranks, [&](int rank) { place_unshared(rank, counts); });
+    parallel::phase<Team>(graph.ranks, [&](int rank) { assign_unreplicated(rank, counts); });
     if (Team::index() == 0) {
       set_target(counts);
-      for (int i = 0; i < graph.shared_count; ++i) {
-        fill(graph.shared[i], counts[graph.shared[i]]);
+      for (int i = 0; i < graph.replicated_count; ++i) {
+        fill(graph.replicated[i], counts[graph.replicated[i]]);
       }
       for (int rank = 0; rank < graph.ranks; ++rank) {
         while (loads[rank] > target) {
@@ -51,16 +51,16 @@ struct MinPeak {
   template <class Team>
   LOTCAST_HD int64_t solve(Objective objective, const int64_t* counts, int64_t* active) {
     const bool whole = objective == Objective::experts;
-    parallel::step<Team>(whole ? graph.experts : 0,
-                         [&](int expert) { active[expert] = counts[expert] > 0 ? 1 : 0; });
+    parallel::phase<Team>(whole ? graph.experts : 0,
+                          [&](int expert) { active[expert] = counts[expert] > 0 ? 1 : 0; });
     const int64_t peak = solve<Team>(whole ? active : counts);
-    parallel::step<Team>(whole ? graph.slots : 0,
-                         [&](int slot) { quotas[slot] *= counts[graph.expert_of[slot]]; });
+    parallel::phase<Team>(whole ? graph.slots : 0,
+                          [&](int slot) { quotas[slot] *= counts[graph.expert_of[slot]]; });
     return peak;
   }
 
  private:
-  LOTCAST_HD void place_unshared(int rank, const int64_t* counts) {
+  LOTCAST_HD void assign_unreplicated(int rank, const int64_t* counts) {
     const int per_rank = graph.slots / graph.ranks;
     int64_t load = 0;
     for (int slot = rank * per_rank; slot < (rank + 1) * per_rank; ++slot) {
@@ -76,8 +76,8 @@ struct MinPeak {
   LOTCAST_HD void set_target(const int64_t* counts) {
     int64_t total = 0;
     int fullest = 0;
-    for (int i = 0; i < graph.shared_count; ++i) {
-      total += counts[graph.shared[i]];
+    for (int i = 0; i < graph.replicated_count; ++i) {
+      total += counts[graph.replicated[i]];
     }
     for (int rank = 0; rank < graph.ranks; ++rank) {
       total += loads[rank];

@@ -13,7 +13,7 @@ namespace lotcast::balance {
 struct Solver {
   int experts, slots, ranks;
   int max_copies = 0;
-  std::vector<int32_t> expert_of, rank_of, expert_first, expert_slots, shared, rank_first,
+  std::vector<int32_t> expert_of, rank_of, expert_first, expert_slots, replicated, rank_first,
       rank_slots, queue;
   std::vector<int64_t> quotas, loads;
   std::vector<MinPeak::Step> steps;
@@ -48,7 +48,7 @@ struct Solver {
     }
     for (int expert = 0; expert < experts; ++expert) {
       if (slots_of(expert).size() > 1) {
-        shared.push_back(expert);
+        replicated.push_back(expert);
       }
     }
   }
@@ -62,12 +62,12 @@ struct Solver {
     return {experts,
             slots,
             ranks,
-            static_cast<int>(shared.size()),
+            static_cast<int>(replicated.size()),
             expert_of.data(),
             rank_of.data(),
             expert_first.data(),
             expert_slots.data(),
-            shared.data(),
+            replicated.data(),
             rank_first.data(),
             rank_slots.data()};
   }

@@ -27,9 +27,9 @@ struct ShareWriter {
     } else {
       parallel::share_out<Team>(size, [&](int64_t i) { shares(i / width, i % width) = 0; });
     }
-    parallel::step<Team>(graph.experts, [&](int expert) { shares(expert) = 1; });
-    parallel::share_out<Team>(graph.shared_count, [&](int i) {
-      const int expert = graph.shared[i];
+    parallel::phase<Team>(graph.experts, [&](int expert) { shares(expert) = 1; });
+    parallel::share_out<Team>(graph.replicated_count, [&](int i) {
+      const int expert = graph.replicated[i];
       const int copies = graph.copies(expert);
       double total = 0;
       for (int copy = 0; copy < copies; ++copy) {
@@ -47,7 +47,7 @@ struct ShareWriter {
   LOTCAST_HD void write(const Graph& graph, const arrays::Matrix& x,
                         const arrays::Matrix& loads) const {
     write<Team>(graph, [&](int32_t slot) {
-      const double y = x.real(0, place_in(graph.rank_slots, graph.shared_slots(), slot));
+      const double y = x.real(0, index_in(graph.rank_slots, graph.replicated_slots(), slot));
       return loads.real(0, graph.expert_of[slot]) > 0 ? numerics::larger(y, 0.0) : 0;
     });
   }

@@ -60,7 +60,7 @@ LOTCAST_HD void drop_noise(double* vector, const Lines& lines, const Lines& acro
                            const Broken& broken) {
   while (true) {
     parallel::checkpoint<Team>(lines.first[lines.count]);
-    parallel::step<Team>(lines.count, [&](int line) {
+    parallel::phase<Team>(lines.count, [&](int line) {
       const Lines::Sum sum = lines.times(line, vector);
       excess[line] = broken(line, sum) ? sum.value : 0;
     });
@@ -75,10 +75,10 @@ LOTCAST_HD void drop_noise(double* vector, const Lines& lines, const Lines& acro
     }
     // Dropping entries cannot mend a matrix whose scaling overflowed. NaN proves nothing.
     if (!finite) {
-      parallel::step<Team>(across.count, [&](int i) { vector[i] = numerics::kNotANumber; });
+      parallel::phase<Team>(across.count, [&](int i) { vector[i] = numerics::kNotANumber; });
       return;
     }
-    parallel::step<Team>(across.count, [&](int i) {
+    parallel::phase<Team>(across.count, [&](int i) {
       for (int32_t at = across.first[i]; at < across.first[i + 1]; ++at) {
         const SparseMatrix::Entry entry = across.entries[at];
         const double over = excess[entry.other];

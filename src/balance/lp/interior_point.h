@@ -76,9 +76,9 @@ class InteriorPoint : LpArrays {
 
   // clang-format off
   template <class Body>
-  LOTCAST_HD void each_row(const Body& body) const { parallel::step<Team>(a_.m, body); }
+  LOTCAST_HD void each_row(const Body& body) const { parallel::phase<Team>(a_.m, body); }
   template <class Body>
-  LOTCAST_HD void each_column(const Body& body) const { parallel::step<Team>(a_.n, body); }
+  LOTCAST_HD void each_column(const Body& body) const { parallel::phase<Team>(a_.n, body); }
   // clang-format on
 
   // Four sums at once, since each addition must wait for the last.

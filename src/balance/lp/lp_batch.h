@@ -56,7 +56,7 @@ struct LpBatch {
       found = run == 1 && found == LpStatus::optimal ? LpStatus::unbounded : found;
     }
     const bool solved = found == LpStatus::optimal;
-    parallel::step<Team>(
+    parallel::phase<Team>(
         n(), [&](int j) { x(index, j) = solved ? method.solution(j) : numerics::kNotANumber; });
     parallel::share_out<Team>(1, [&](int) {
       double cost = 0;

@@ -55,7 +55,7 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
   LOTCAST_HD void factor(const double* d, double least_pivot) const {
     const SparseMatrix& a = *this;
     clear(factors.lower, factors.stride * a.m);
-    parallel::step<Team>(a.m, [&](int i) {
+    parallel::phase<Team>(a.m, [&](int i) {
       double* to = factors.lower + i * factors.stride;
       parallel::checkpoint<Team>(int64_t{a.m} * (a.row_first[i + 1] - a.row_first[i]));
       for (int32_t at = a.row_first[i]; at < a.row_first[i + 1]; ++at) {
@@ -80,7 +80,7 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
   // In `rows`.
   LOTCAST_HD void solve() const {
     forward(rows, dense_count_);
-    parallel::step<Team>(this->m, [&](int i) { rows[i] *= factors.inverse[i]; });
+    parallel::phase<Team>(this->m, [&](int i) { rows[i] *= factors.inverse[i]; });
     for (int dense = dense_count_ - 1; dense >= 0; --dense) {
       sweep(rows, beta + dense * factors.stride, p + dense * factors.stride, this->m - 1, -1);
     }
@@ -93,13 +93,13 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
   }
 
   LOTCAST_HD static void clear(double* values, int64_t size) {
-    parallel::step<Team>(size, [values](int64_t i) { values[i] = 0; });
+    parallel::phase<Team>(size, [values](int64_t i) { values[i] = 0; });
   }
 
   // Solves with one M, or with its transpose.
   LOTCAST_HD void sweep(double* y, const double* left, const double* right, int first,
                         int direction) const {
-    parallel::step<Team>(1, [&, m = this->m](int) {
+    parallel::phase<Team>(1, [&, m = this->m](int) {
       double sum = 0;
       for (int i = first; i >= 0 && i < m; i += direction) {
         y[i] -= left[i] * sum;
@@ -115,23 +115,23 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
     }
   }
 
-  LOTCAST_HD void add_column(int j, int place, double weight, double least_pivot) const {
-    double* column = p + place * factors.stride;
+  LOTCAST_HD void add_column(int j, int index, double weight, double least_pivot) const {
+    double* column = p + index * factors.stride;
     const int32_t first = this->column_first[j];
     clear(column, factors.stride);
-    parallel::step<Team>(this->column_first[j + 1] - first, [&](int32_t k) {
+    parallel::phase<Team>(this->column_first[j + 1] - first, [&](int32_t k) {
       const SparseMatrix::Entry entry = this->by_column[first + k];
       column[entry.other] = entry.value;
       diagonal[entry.other] += weight * entry.value * entry.value;
     });
-    forward(column, place);
-    parallel::step<Team>(1, [&](int) {
+    forward(column, index);
+    parallel::phase<Team>(1, [&](int) {
       for (int i = 0; i < this->m; ++i) {
         const double before = factors.inverse[i] > 0 ? 1 / factors.inverse[i] : 0;
         const double pivot = before + weight * column[i] * column[i];
         const double inverse = factors.inverse[i] =
             pivot > least_pivot * diagonal[i] ? 1 / pivot : 0;
-        beta[place * factors.stride + i] = weight * column[i] * inverse;
+        beta[index * factors.stride + i] = weight * column[i] * inverse;
         weight *= inverse > 0 ? before * inverse : 1;
       }
     });

@@ -9,11 +9,11 @@
 namespace lotcast::balance {
 
 LOTCAST_HD int program_rows(const Graph& graph) {
-  return graph.shared_count + graph.ranks;
+  return graph.replicated_count + graph.ranks;
 }
 
 LOTCAST_HD int program_columns(const Graph& graph) {
-  return graph.shared_slots() + graph.ranks + 2;
+  return graph.replicated_slots() + graph.ranks + 2;
 }
 
 LOTCAST_HD double total_load(const arrays::Matrix& loads) {
@@ -39,19 +39,19 @@ struct ProgramWriter {
   LOTCAST_HD void write(const Graph& graph, const arrays::Matrix& loads) const {
     const double total = total_load(loads);
     const int per_rank = graph.slots / graph.ranks;
-    const int shared = graph.shared_count;
+    const int replicated = graph.replicated_count;
     for (int row = 0; row < m; ++row) {
       parallel::share_out<Team>(n, [&](int column) { a(row, column) = 0; });
     }
-    parallel::step<Team>(graph.shared_slots(), [&](int column) {
+    parallel::phase<Team>(graph.replicated_slots(), [&](int column) {
       const int32_t slot = graph.rank_slots[column];
-      a(place_in(graph.shared, shared, graph.expert_of[slot]), column) = 1;
-      a(shared + graph.rank_of[slot], column) = 1;
+      a(index_in(graph.replicated, replicated, graph.expert_of[slot]), column) = 1;
+      a(replicated + graph.rank_of[slot], column) = 1;
     });
     // The last column is b less the sum of the others, which makes all ones a feasible point.
-    parallel::share_out<Team>(shared, [&](int row) {
-      b(row) = loads.real(0, graph.shared[row]) / total;
-      a(row, n - 1) = b(row) - graph.copies(graph.shared[row]);
+    parallel::share_out<Team>(replicated, [&](int row) {
+      b(row) = loads.real(0, graph.replicated[row]) / total;
+      a(row, n - 1) = b(row) - graph.copies(graph.replicated[row]);
     });
     parallel::share_out<Team>(graph.ranks, [&](int rank) {
       double own = 0;
@@ -60,10 +60,10 @@ struct ProgramWriter {
                    ? loads.real(0, graph.expert_of[slot]) / total
                    : 0;
       }
-      b(shared + rank) = own;
-      a(shared + rank, graph.shared_slots() + rank) = 1;
-      a(shared + rank, n - 2) = -1;
-      a(shared + rank, n - 1) = own - (graph.rank_first[rank + 1] - graph.rank_first[rank]);
+      b(replicated + rank) = own;
+      a(replicated + rank, graph.replicated_slots() + rank) = 1;
+      a(replicated + rank, n - 2) = -1;
+      a(replicated + rank, n - 1) = own - (graph.rank_first[rank + 1] - graph.rank_first[rank]);
     });
     // The artificial variable must cost more than it can save, which grows with a rank's slots.
     parallel::share_out<Team>(n, [&](int column) {

@@ -39,7 +39,7 @@ class TeamMatrix : public SparseMatrix {
   // From a dense matrix of rows that `each_nonzero(row, use(column, value))` goes through.
   template <class Nonzeros>
   LOTCAST_HD void read(const Nonzeros& each_nonzero) const {
-    parallel::step<Team>(n + 2, [&](int j) { column_first[j] = 0; });
+    parallel::phase<Team>(n + 2, [&](int j) { column_first[j] = 0; });
     parallel::share_out<Team>(m, [&](int i) {
       parallel::checkpoint<Team>(n);
       int32_t count = 0;
@@ -47,7 +47,7 @@ class TeamMatrix : public SparseMatrix {
       row_first[i + 1] = count;
     });
     accumulate(row_first, m);
-    parallel::step<Team>(m, [&](int i) {
+    parallel::phase<Team>(m, [&](int i) {
       parallel::checkpoint<Team>(n);
       Entry* entry = by_row + row_first[i];
       each_nonzero(i, [&](int column, double value) { *entry++ = {value, column, 0}; });
@@ -71,15 +71,15 @@ class TeamMatrix : public SparseMatrix {
       }
       return most;
     };
-    parallel::step<Team>(
+    parallel::phase<Team>(
         m, [&](int i) { of_rows[i] = largest(by_row + row_first[i], by_row + row_first[i + 1]); });
-    parallel::step<Team>(n, [&](int j) {
+    parallel::phase<Team>(n, [&](int j) {
       of_columns[j] = largest(by_column + column_first[j], by_column + column_first[j + 1]);
     });
   }
 
   LOTCAST_HD void scale(const double* of_rows, const double* of_columns) const {
-    parallel::step<Team>(m, [&](int i) {
+    parallel::phase<Team>(m, [&](int i) {
       parallel::checkpoint<Team>(row_first[i + 1] - row_first[i]);
       for (Entry* entry = by_row + row_first[i]; entry != by_row + row_first[i + 1]; ++entry) {
         by_column[entry->twin].value = entry->value *= of_rows[i] * of_columns[entry->other];
@@ -105,7 +105,7 @@ class TeamMatrix : public SparseMatrix {
   }
 
   LOTCAST_HD static void accumulate(int32_t* first, int size) {
-    parallel::step<Team>(1, [&](int) {
+    parallel::phase<Team>(1, [&](int) {
       first[0] = 0;
       for (int i = 0; i < size; ++i) {
         first[i + 1] += first[i];
@@ -117,8 +117,8 @@ class TeamMatrix : public SparseMatrix {
   LOTCAST_HD void each_row_in_turn(const Use& use) const {
     for (int i = 0; i < m; ++i) {
       parallel::checkpoint<Team>(row_first[i + 1] - row_first[i]);
-      parallel::step<Team>(row_first[i + 1] - row_first[i],
-                           [&](int32_t k) { use(i, by_row[row_first[i] + k]); });
+      parallel::phase<Team>(row_first[i + 1] - row_first[i],
+                            [&](int32_t k) { use(i, by_row[row_first[i] + k]); });
     }
   }
 };

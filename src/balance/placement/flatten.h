@@ -60,7 +60,7 @@ class Flattener {
   struct Item {
     double size;
     int slot;
-    bool shared;
+    bool replicated;
 
     bool operator<(const Item& other) const {
       return std::pair(size, slot) < std::pair(other.size, other.slot);
@@ -76,7 +76,8 @@ class Flattener {
   double* sums() const { return packing_.sums.data() + first_; }
 
   bool can_move(const Item& item, int from, int to) const {
-    return !item.shared || !packing_.holds(first_ + to, packing_.held[first_ + from][item.slot]);
+    return !item.replicated ||
+           !packing_.holds(first_ + to, packing_.held[first_ + from][item.slot]);
   }
 
   // The best swap moves half the gap. Both lists are sorted, so one walk finds the nearest to that.
@@ -113,7 +114,7 @@ class Flattener {
     std::swap(packing_.held[first_ + swap.heavy][given.slot],
               packing_.held[first_ + swap.light][taken.slot]);
     std::swap(given.size, taken.size);
-    std::swap(given.shared, taken.shared);
+    std::swap(given.replicated, taken.replicated);
     for (const int bin : {swap.heavy, swap.light}) {
       std::sort(movable_[bin].begin(), movable_[bin].end());
     }

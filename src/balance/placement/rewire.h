@@ -41,18 +41,18 @@ class Rewirer {
     std::minstd_rand random;  // The same loads must give the same plan.
     const auto pick = [&] {
       const auto bits = static_cast<int>(random());
-      return Place{bits % packing_.bins(), bits / packing_.bins() % packing_.room};
+      return Copy{bits % packing_.bins(), bits / packing_.bins() % packing_.room};
     };
     for (; tries > 0; --tries) {
       // Light copies matter little, so the heavier of two is tried.
-      const Place one = pick();
-      const Place other = pick();
+      const Copy one = pick();
+      const Copy other = pick();
       attempt(sizes_[at(one)] < sizes_[at(other)] ? other : one, pick());
     }
   }
 
  private:
-  struct Place {
+  struct Copy {
     int rank, slot;
   };
 
@@ -105,7 +105,7 @@ class Rewirer {
     return order;
   }
 
-  int32_t& at(Place place) { return packing_.held[place.rank][place.slot]; }
+  int32_t& at(Copy copy) { return packing_.held[copy.rank][copy.slot]; }
   int parent(int rank) const { return ranks_[rank].up < 0 ? -1 : links_[ranks_[rank].up].above; }
 
   // A normal variable needs a little more spread than a log-normal one for the same upper tail.
@@ -164,13 +164,13 @@ class Rewirer {
     return rank < 0;
   }
 
-  bool can_swap(Place a, Place b) {
+  bool can_swap(Copy a, Copy b) {
     return (at(a) == ranks_[a.rank].up) == (at(b) == ranks_[b.rank].up) &&
            !packing_.holds(a.rank, at(b)) && !packing_.holds(b.rank, at(a));
   }
 
   // Each copy takes its place in the tree with it. Doing this twice undoes it.
-  void swap(Place a, Place b) {
+  void swap(Copy a, Copy b) {
     for (const auto& [from, to] : {std::pair(a, b), std::pair(b, a)}) {
       Link& link = links_[at(from)];
       link.above = link.above == from.rank ? to.rank : link.above;
@@ -183,20 +183,20 @@ class Rewirer {
     std::swap(at(a), at(b));
   }
 
-  bool fits(Place a, Place b, double moved) const {
+  bool fits(Copy a, Copy b, double moved) const {
     return std::max(packing_.sums[a.rank] - moved, packing_.sums[b.rank] + moved) <= limits_.budget;
   }
 
   // Another swap between the ranks of a and b, among their next few slots, that restores the
   // budget.
-  std::optional<std::pair<Place, Place>> counterweight(Place a, Place b, double moved) {
+  std::optional<std::pair<Copy, Copy>> counterweight(Copy a, Copy b, double moved) {
     const int reach = std::min(packing_.room - 1, 8);
-    const auto next = [&](Place place) {
-      return Place{place.rank, place.slot + 1 < packing_.room ? place.slot + 1 : 0};
+    const auto next = [&](Copy copy) {
+      return Copy{copy.rank, copy.slot + 1 < packing_.room ? copy.slot + 1 : 0};
     };
-    Place c = next(a);
+    Copy c = next(a);
     for (int i = 0; i < reach; ++i, c = next(c)) {
-      Place d = next(b);
+      Copy d = next(b);
       for (int j = 0; j < reach; ++j, d = next(d)) {
         if (fits(a, b, moved + sizes_[at(c)] - sizes_[at(d)]) && can_swap(c, d)) {
           return std::pair(c, d);
@@ -207,7 +207,7 @@ class Rewirer {
   }
 
   // Swaps two copies, and two more if the budget needs that. It is undone unless the risk falls.
-  void attempt(Place a, Place b) {
+  void attempt(Copy a, Copy b) {
     parallel::Interruptible::checkpoint(100 * int64_t{packing_.room});
     if (!can_swap(a, b)) {
       return;

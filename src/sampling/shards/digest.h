@@ -11,7 +11,8 @@ LOTCAST_HD uint64_t row_digest(const Request& request, const Node& at) {
   const RowTask task = request.task(at);
   const Edits edits = request.edits(at);
   arrays::Digest digest;
-  digest.add(task.plan.temperature, task.plan.top_k, task.plan.top_p, task.plan.min_p, task.top_n);
+  digest.add(task.filters.temperature, task.filters.top_k, task.filters.top_p, task.filters.min_p,
+             task.top_n);
   digest.add(request.seeds.seeded() ? task.noise.seed : 0, task.noise.position, task.noise.stream);
   digest.add(edits.penalties.repetition, edits.penalties.frequency, edits.penalties.presence);
   digest.add(edits.prompt_length, edits.masked, edits.listed);

@@ -1,4 +1,4 @@
-// A row that exists only as its parts' summaries and answers, as a Row of sampling/row.h. The same
+// A row that exists only as its shards' summaries and answers, as a Row of sampling/row.h. The same
 // deciding code runs on it as on a whole row, which is why the bits are the same.
 #pragma once
 
@@ -7,7 +7,7 @@
 
 namespace lotcast::sampling {
 
-// Something that each part works out about its own tokens in the second round.
+// Something that each shard works out about its own tokens in the second round.
 struct Question {
   enum Kind { mass, count, logit, ranked };
   Kind kind;
@@ -49,7 +49,7 @@ class MergedRow {
   LOTCAST_HD void for_each_question(const Ask& ask) const {
     const Sieve& sieve = merged_.sieve;
     const float max = numerics::logit_of(merged_.best);
-    const numerics::Scale filter = task_.plan.filter_scale(max);
+    const numerics::Scale filter = task_.filters.filter_scale(max);
     bool done = merged_.status != Status::ok || merged_.whole;
     const auto need = [&](bool wanted, const Question& question) {
       done = done || (wanted && ask(question));
@@ -65,7 +65,7 @@ class MergedRow {
     const bool raw = task_.mode == LogprobsMode::raw;
     const numerics::Key best = raw ? merged_.raw_best : merged_.best;
     need(true, {Question::mass, raw, task_.needs_kept_set() ? sieve.floor : numerics::kEveryToken,
-                scale_for(task_.mode, task_.plan, numerics::logit_of(best))});
+                scale_for(task_.mode, task_.filters, numerics::logit_of(best))});
     need(task_.top_n > 0, {Question::ranked, raw, static_cast<numerics::Key>(task_.top_n)});
     for (int i = 0; i < merged_.front.size; ++i) {
       const uint32_t id = numerics::id_of(merged_.front.keys[i]);
@@ -89,9 +89,9 @@ class MergedRow {
   LOTCAST_HD float logit(int32_t id) const { return candidate_logit(id, raw_); }
 
   // The scored tokens are the row's last questions.
-  LOTCAST_HD float scored_logit(int64_t place, int32_t /*id*/) const {
-    const size_t first = merged_.place + merged_.words - scored_.size;
-    return numerics::bit_cast<float>(static_cast<uint32_t>(sum_at(first + place)));
+  LOTCAST_HD float scored_logit(int64_t offset, int32_t /*id*/) const {
+    const size_t first = merged_.offset + merged_.words - scored_.size;
+    return numerics::bit_cast<float>(static_cast<uint32_t>(sum_at(first + offset)));
   }
 
   // The race was run when the summaries were merged: along the front, scores only rise.
@@ -115,10 +115,10 @@ class MergedRow {
     if (n == 0) {
       return {};
     }
-    const size_t place = find({Question::ranked, raw_, static_cast<numerics::Key>(n)});
-    // A part with fewer tokens leaves zeros.
-    const auto given = [&](int part) { return reaching({messages_.answer(part, place), n}, 1); };
-    return merger_.merge(messages_.parts, given, n, merger_.room());
+    const size_t offset = find({Question::ranked, raw_, static_cast<numerics::Key>(n)});
+    // A shard with fewer tokens leaves zeros.
+    const auto given = [&](int shard) { return reaching({messages_.answer(shard, offset), n}, 1); };
+    return merger_.merge(messages_.shards, given, n, merger_.room());
   }
 
  private:
@@ -132,18 +132,18 @@ class MergedRow {
   }
 
   LOTCAST_HD size_t find(const Question& wanted) const {
-    size_t place = merged_.place;
+    size_t offset = merged_.offset;
     for_each_question([&](const Question& question) {
-      place += question.same(wanted) ? 0 : question.words();
+      offset += question.same(wanted) ? 0 : question.words();
       return question.same(wanted);
     });
-    return place;
+    return offset;
   }
 
-  LOTCAST_HD uint64_t sum_at(size_t place) const {
+  LOTCAST_HD uint64_t sum_at(size_t offset) const {
     uint64_t sum = 0;
-    for (int part = 0; part < messages_.parts; ++part) {
-      sum += *messages_.answer(part, place);
+    for (int shard = 0; shard < messages_.shards; ++shard) {
+      sum += *messages_.answer(shard, offset);
     }
     return sum;
   }

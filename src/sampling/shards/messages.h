@@ -1,4 +1,4 @@
-// What the parts of sharded rows have sent each other, and what every rank concludes from it.
+// What the shards of sharded rows have sent each other, and what every rank concludes from it.
 #pragma once
 
 #include <cstddef>
@@ -7,8 +7,8 @@
 
 namespace lotcast::sampling {
 
-// What a part says once per call, before its rows' summaries.
-struct PartHeader {
+// What a shard says once per call, before its rows' summaries.
+struct ShardHeader {
   uint64_t request;  // A digest of the options that are not per row.
   uint64_t entropy;
   int32_t begin;    // Its first id,
@@ -18,55 +18,55 @@ struct PartHeader {
 };
 
 LOTCAST_HD size_t summary_bytes(int64_t tasks) {
-  return sizeof(PartHeader) + static_cast<size_t>(tasks) * sizeof(Summary);
+  return sizeof(ShardHeader) + static_cast<size_t>(tasks) * sizeof(Summary);
 }
 
-LOTCAST_HD Summary& summary_after(PartHeader* header, int64_t task) {
+LOTCAST_HD Summary& summary_after(ShardHeader* header, int64_t task) {
   return reinterpret_cast<Summary*>(header + 1)[task];
 }
 
-// Every part's messages, one after another.
+// Every shard's messages, one after another.
 struct Messages {
-  int parts = 0;
+  int shards = 0;
   const std::byte* summaries = nullptr;
   int64_t tasks = 0;
   const uint64_t* answers = nullptr;
-  size_t answer_words = 0;  // From each part.
+  size_t answer_words = 0;  // From each shard.
 
-  LOTCAST_HD const PartHeader& header(int part) const {
-    return *reinterpret_cast<const PartHeader*>(summaries + part * summary_bytes(tasks));
+  LOTCAST_HD const ShardHeader& header(int shard) const {
+    return *reinterpret_cast<const ShardHeader*>(summaries + shard * summary_bytes(tasks));
   }
-  LOTCAST_HD const Summary& summary(int part, int64_t task) const {
-    return reinterpret_cast<const Summary*>(&header(part) + 1)[task];
+  LOTCAST_HD const Summary& summary(int shard, int64_t task) const {
+    return reinterpret_cast<const Summary*>(&header(shard) + 1)[task];
   }
-  LOTCAST_HD const uint64_t* answer(int part, size_t place) const {
-    return answers + part * answer_words + place;
+  LOTCAST_HD const uint64_t* answer(int shard, size_t offset) const {
+    return answers + shard * answer_words + offset;
   }
 
   LOTCAST_HD int owner(uint32_t id) const {
-    int part = 0;
-    while (id - header(part).begin >= static_cast<uint32_t>(header(part).columns)) {
-      ++part;
+    int shard = 0;
+    while (id - header(shard).begin >= static_cast<uint32_t>(header(shard).columns)) {
+      ++shard;
     }
-    return part;
+    return shard;
   }
 
   LOTCAST_HD int64_t total_columns() const {
     int64_t total = 0;
-    for (int part = 0; part < parts; ++part) {
-      total += header(part).columns;
+    for (int shard = 0; shard < shards; ++shard) {
+      total += header(shard).columns;
     }
     return total;
   }
   // With the widths' sum as the end, there is no gap unless a slice passes it or meets another.
-  LOTCAST_HD bool passes(int part, int64_t total) const {
-    return header(part).columns > 0 && header(part).begin + header(part).columns > total;
+  LOTCAST_HD bool passes(int shard, int64_t total) const {
+    return header(shard).columns > 0 && header(shard).begin + header(shard).columns > total;
   }
-  // An earlier part that shares an id with this one, or -1.
-  LOTCAST_HD int meets(int part) const {
-    const PartHeader& a = header(part);
-    for (int other = 0; other < part && a.columns > 0; ++other) {
-      const PartHeader& b = header(other);
+  // An earlier shard that shares an id with this one, or -1.
+  LOTCAST_HD int meets(int shard) const {
+    const ShardHeader& a = header(shard);
+    for (int other = 0; other < shard && a.columns > 0; ++other) {
+      const ShardHeader& b = header(other);
       if (b.columns > 0 && a.begin < b.begin + b.columns && b.begin < a.begin + a.columns) {
         return other;
       }
@@ -90,8 +90,8 @@ struct Merged {
   Sieve sieve{};
   Status status = Status::nothing_to_draw;
   bool whole = false;  // Summaries cannot settle it, so the row itself is gathered.
-  size_t words = 0;    // How much each part answers about it.
-  size_t place = 0;    // Where its answers, or its logits, lie in their round.
+  size_t words = 0;    // How much each shard answers about it.
+  size_t offset = 0;   // Where its answers, or its logits, lie in their round.
 };
 
 }  // namespace lotcast::sampling

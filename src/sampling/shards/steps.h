@@ -1,8 +1,8 @@
 // What each round of a sharded call does with one row. Lists are merged by the back end's Merger:
 //
-//   List merge(parts, list_of, limit, into)   the first `limit` of all of list_of(part)
+//   List merge(shards, list_of, limit, into)   the first `limit` of all of list_of(shard)
 //   Key race(scale, noise, list)
-//   List front(parts, list_of, floor, enter, whole, into)
+//   List front(shards, list_of, floor, enter, whole, into)
 //       The lists' front from `floor` up, or unless `whole` only its last token. Empty if it is
 //       longer than kSummaryLimit.
 //   Key* room()                               for the call's most top tokens
@@ -14,10 +14,10 @@ namespace lotcast::sampling {
 
 // Round 1. `summary` starts as zeros.
 template <class Team, class Row>
-LOTCAST_HD void summarise_part(Row& row, const Slice& slice, const RowTask& task, bool draws,
-                               Summary& summary) {
+LOTCAST_HD void summarise_shard(Row& row, const Slice& slice, const RowTask& task, bool draws,
+                                Summary& summary) {
   if (row.status() == Status::ok) {
-    summarise<Team>(row, task.plan, draws, task.noise, summary);
+    summarise<Team>(row, task.filters, draws, task.noise, summary);
   }
   const bool raw = task.top_n >= 0 && task.mode == LogprobsMode::raw;
   const numerics::Key raw_best = raw ? row.reported(task.mode).best() : 0;
@@ -37,13 +37,13 @@ LOTCAST_HD List find_candidates(const Merger& merger, const Messages& messages,
                                 const Lists& list_of, const Merged& merged, const RowTask& task,
                                 bool seeded, numerics::Key* into) {
   const Sieve& sieve = merged.sieve;
-  const numerics::Scale scale = task.plan.draw_scale(numerics::logit_of(merged.best));
+  const numerics::Scale scale = task.filters.draw_scale(numerics::logit_of(merged.best));
   if (sieve.floor == merged.best || sieve.list.size != 0) {
     // Every worker writes the same token, and so needs no barrier to read it.
     *into = sieve.list.size != 0 ? merger.race(scale, task.noise, sieve.list) : merged.best;
     return {into, 1};
   }
-  // Without a seed, each part chose its front with entropy of its own. Those variates are as
+  // Without a seed, each shard chose its front with entropy of its own. Those variates are as
   // independent as any, so ranks need not agree on a seed before the first round.
   const auto enter = [&](numerics::Key key) {
     numerics::Noise noise = task.noise;
@@ -53,18 +53,18 @@ LOTCAST_HD List find_candidates(const Merger& merger, const Messages& messages,
     return numerics::enter(key, scale, noise);
   };
   // With no test open, only the front's last token can win.
-  return merger.front(messages.parts, list_of, sieve.floor, enter, sieve.open(), into);
+  return merger.front(messages.shards, list_of, sieve.floor, enter, sieve.open(), into);
 }
 
 // Between the rounds. The caller then gives the row its `place`.
 template <class Merger>
-LOTCAST_HD Merged merge_parts(const Merger& merger, const Messages& messages,
-                              const Request& request, const Node& at, Candidates& room) {
+LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
+                               const Request& request, const Node& at, Candidates& room) {
   const int64_t index = request.index(at);
   Merged merged = {.whole = request.purpose.whole_rows};
   bool nan = false;
-  for (int part = 0; part < messages.parts; ++part) {
-    const Summary& summary = messages.summary(part, index);
+  for (int shard = 0; shard < messages.shards; ++shard) {
+    const Summary& summary = messages.summary(shard, index);
     nan = nan || summary.status == Status::nan;
     merged.whole = merged.whole || summary.overflowed != 0;
     merged.best = numerics::larger(merged.best, summary.keys[0]);
@@ -74,20 +74,20 @@ LOTCAST_HD Merged merge_parts(const Merger& merger, const Messages& messages,
   if (merged.status != Status::ok || merged.whole) {
     return merged;
   }
-  const auto list_of = [&](int part) {
-    return List{messages.summary(part, index).keys, messages.summary(part, index).size};
+  const auto list_of = [&](int shard) {
+    return List{messages.summary(shard, index).keys, messages.summary(shard, index).size};
   };
   MergedRow row(merger, messages, merged, request, at, false);
   const RowTask& task = row.task();
   if (request.purpose.draws || task.needs_kept_set()) {
-    if (total_needs_cut(task.plan, kSummaryLimit)) {
+    if (total_needs_cut(task.filters, kSummaryLimit)) {
       merged.whole = true;
       return merged;
     }
-    if (lists(task.plan, kSummaryLimit)) {
-      merged.list = merger.merge(messages.parts, list_of, task.plan.top_k, room.list);
+    if (lists(task.filters, kSummaryLimit)) {
+      merged.list = merger.merge(messages.shards, list_of, task.filters.top_k, room.list);
     }
-    merged.sieve = make_sieve(row, task.plan);
+    merged.sieve = make_sieve(row, task.filters);
     merged.whole = task.needs_kept_set() && merged.sieve.open();
   }
   if (request.purpose.draws && !merged.whole) {
@@ -112,8 +112,8 @@ inline size_t most_words(bool open_p, bool open_k, int64_t top_n, int64_t scored
 
 // Round 2. `out` starts as zeros.
 template <class Team, class Row, class Merger>
-LOTCAST_HD void answer_part(Row& edited, const Slice& slice, const MergedRow<Merger>& merged,
-                            uint64_t* out) {
+LOTCAST_HD void answer_shard(Row& edited, const Slice& slice, const MergedRow<Merger>& merged,
+                             uint64_t* out) {
   // Masses are asked for down the front, so each needs only the tokens since the one before.
   Question last = {Question::mass, false, numerics::kNoToken};
   numerics::Mass mass = 0;

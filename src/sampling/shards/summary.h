@@ -1,4 +1,4 @@
-// What one part of a row tells the others.
+// What one shard of a row tells the others.
 #pragma once
 
 #include "numerics/race.h"
@@ -8,9 +8,9 @@ namespace lotcast::sampling {
 
 inline constexpr int kSummaryLimit = 64;
 
-// Its size is fixed, so that parts which disagree about the request can still exchange it.
+// Its size is fixed, so that shards which disagree about the request can still exchange it.
 struct Summary {
-  // In rank order: the part's first k tokens, or else its front. Never without its best token.
+  // In rank order: the shard's first k tokens, or else its front. Never without its best token.
   Key keys[kSummaryLimit];
   float raw[kSummaryLimit];  // The same tokens' incoming logits.
   Key raw_best;              // 0 if there is none.
@@ -21,24 +21,24 @@ struct Summary {
   int32_t unused;
 };
 
-// `row` is one part. A call that draws nothing needs no front.
+// `row` is one shard. A call that draws nothing needs no front.
 template <class Team, class Row>
-LOTCAST_HD void summarise(Row& row, const Plan& plan, bool draws, const numerics::Noise& noise,
-                          Summary& out) {
+LOTCAST_HD void summarise(Row& row, const Filters& filters, bool draws,
+                          const numerics::Noise& noise, Summary& out) {
   const bool writes = Team::index() == 0;
-  if (!plan.greedy() && lists(plan, kSummaryLimit)) {
-    const List list = row.top(plan.top_k);
+  if (!filters.greedy() && lists(filters, kSummaryLimit)) {
+    const List list = row.top(filters.top_k);
     parallel::share_out<Team>(list.size, [&](int i) { out.keys[i] = list.keys[i]; });
     if (writes) {
       out.size = list.size;
     }
     return;
   }
-  // The whole row's maximum is no lower than this part's, so neither is its min-p floor.
+  // The whole row's maximum is no lower than this shard's, so neither is its min-p floor.
   const Key best = row.best();
-  const Scale scale = plan.draw_scale(numerics::logit_of(best));
-  const bool filtered = plan.top_k != 0 || plan.top_p < 1.0F || plan.min_p > 0.0F;
-  Key floor = plan.greedy() || !draws ? best : plan.min_p_floor(scale.max);
+  const Scale scale = filters.draw_scale(numerics::logit_of(best));
+  const bool filtered = filters.top_k != 0 || filters.top_p < 1.0F || filters.min_p > 0.0F;
+  Key floor = filters.greedy() || !draws ? best : filters.min_p_floor(scale.max);
   int size = 0;
   for (; floor <= best && size < kSummaryLimit; ++size) {
     const Key winner = floor == best ? best : row.race(scale, noise, floor);

@@ -74,17 +74,17 @@ class DraftTree {
   // draw of -1, from a bad row, ends the walk. `path` receives the accepted tokens.
   template <class Team, class Draw>
   LOTCAST_HD void walk(int64_t row, const DrawWriter& out, int32_t* path, const Draw& draw) const {
-    Place<Team> place = {row, 0};
-    for (int32_t node = 0; node >= 0; ++place.step) {
-      out.reach(place, node);
-      const int32_t drawn = draw(place, node);
+    Cell<Team> cell = {row, 0};
+    for (int32_t node = 0; node >= 0; ++cell.step) {
+      out.reach(cell, node);
+      const int32_t drawn = draw(cell, node);
       node = drawn < 0 ? -1 : child(row, node, drawn);
       if (node >= 0 && path != nullptr) {
-        path[place.step] = drawn;
+        path[cell.step] = drawn;
       }
     }
-    for (; place.step <= size(); ++place.step) {
-      out.pad(place);
+    for (; cell.step <= size(); ++cell.step) {
+      out.pad(cell);
     }
   }
 

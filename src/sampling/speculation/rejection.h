@@ -11,15 +11,15 @@ namespace lotcast::sampling {
 template <class Rows, class Row, class Team>
 LOTCAST_HD int32_t accept_or_redraw(const Rows& rows, Row& row, const RowTask& task, int32_t draft,
                                     const Slice& draft_probs, const DrawWriter& out,
-                                    Place<Team> place) {
+                                    Cell<Team> cell) {
   const auto drafted = rows.of(draft_probs);
   const Status status = row.status() != Status::ok ? row.status() : drafted.status();
   if (status != Status::ok) {
-    out.write(place, status, -1);
+    out.write(cell, status, -1);
     return -1;
   }
-  const Sieve sieve = settled_sieve(row, task.plan);
-  const auto target = distribution(row, LogprobsMode::processed, task.plan, sieve);
+  const Sieve sieve = settled_sieve(row, task.filters);
+  const auto target = distribution(row, LogprobsMode::processed, task.filters, sieve);
   const double to_probability = 1.0 / drafted.total();
   const float p = target.probability(row.logit(draft), draft, target.share());
   const double q = draft_probs.at(draft) * to_probability;
@@ -29,9 +29,9 @@ LOTCAST_HD int32_t accept_or_redraw(const Rows& rows, Row& row, const RowTask& t
     // Nothing is left only where p equals q up to rounding, and then p itself is right.
     token = rest.status() == Status::ok
                 ? rest.draw(numerics::uniform(task.noise, numerics::kResidualDraw))
-                : static_cast<int32_t>(numerics::id_of(draw(row, task.plan, sieve, task.noise)));
+                : static_cast<int32_t>(numerics::id_of(draw(row, task.filters, sieve, task.noise)));
   }
-  write_token(row, task, sieve, token, out, place);
+  write_token(row, task, sieve, token, out, cell);
   return token;
 }
 

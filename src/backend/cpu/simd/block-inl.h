@@ -35,15 +35,15 @@ HWY_INLINE const char* address_of(const Slice& slice, int32_t id) {
 
 // Copies the stored values of the slots in `inside`, and touches no other memory.
 template <class Element>
-HWY_INLINE void copy_slots(const Slice& slice, int32_t first_id, uint64_t inside, void* to) {
+HWY_INLINE void copy_tokens(const Slice& slice, int32_t first_id, uint64_t inside, void* to) {
   // Slot 0 may lie before the array, where pointer arithmetic must not go.
   const uintptr_t first =
       reinterpret_cast<uintptr_t>(slice.data) + (first_id - slice.begin) * sizeof(Element);
 #if HWY_MEM_OPS_MIGHT_FAULT
-  const int slot = __builtin_ctzll(inside);
+  const int offset = __builtin_ctzll(inside);
   std::memset(to, 0, kBlockSize * sizeof(Element));
-  std::memcpy(static_cast<Element*>(to) + slot,
-              std::bit_cast<const Element*>(first + slot * sizeof(Element)),
+  std::memcpy(static_cast<Element*>(to) + offset,
+              std::bit_cast<const Element*>(first + offset * sizeof(Element)),
               __builtin_popcountll(inside) * sizeof(Element));
 #else
   // Whole vectors are stored, so the loads that follow need not wait for them to reach the cache.
@@ -68,8 +68,8 @@ HWY_NOINLINE const float* read_edge(const Slice& slice, int32_t first_id, float 
     return buffer.values;
   }
   BlockBuffer stored;
-  slice.dtype == DType::float32 ? copy_slots<float>(slice, first_id, inside, stored.values)
-                                : copy_slots<uint16_t>(slice, first_id, inside, stored.values);
+  slice.dtype == DType::float32 ? copy_tokens<float>(slice, first_id, inside, stored.values)
+                                : copy_tokens<uint16_t>(slice, first_id, inside, stored.values);
   const float* logits = widen_block(slice.dtype, stored.values, buffer);
   for (int i = 0; i < kBlockSize; i += kLanes) {
     store(choose(from_bits(kFloats, inside, i), load(logits + i), floats(padding)),
@@ -139,9 +139,9 @@ class Gate {
       : logit_(numerics::logit_of(floor)), last_id_(std::min(numerics::id_of(floor), 1U << 30)) {
     const Floats tie_passes = floats(logit_);
     const Floats tie_fails = floats(numerics::next_above(logit_));
-    const Ints last_slot = hn::Set(kInts, static_cast<int32_t>(last_id_ % kBlockSize));
+    const Ints last_offset = hn::Set(kInts, static_cast<int32_t>(last_id_ % kBlockSize));
     for (int i = 0; i < kBlockSize; i += kLanes) {
-      const Mask past = hn::RebindMask(kFloats, hn::Iota(kInts, i) > last_slot);
+      const Mask past = hn::RebindMask(kFloats, hn::Iota(kInts, i) > last_offset);
       store(tie_passes, by_side_[0].values + i);
       store(choose(past, tie_fails, tie_passes), by_side_[1].values + i);
       store(tie_fails, by_side_[2].values + i);

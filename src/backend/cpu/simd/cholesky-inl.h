@@ -10,12 +10,12 @@ HWY_INLINE Doubles load(const double* from) {
 template <int kColumns, int kVectors>
 HWY_INLINE void eliminate_tile(const Cholesky& f, std::span<const uint16_t> columns, int j, int i) {
   Doubles sums[kColumns * kVectors];
-  const auto place = [&](int s) {
+  const auto index = [&](int s) {
     return f.lower + (j + s / kVectors) * f.stride + i + s % kVectors * kWideLanes;
   };
   LOTCAST_UNROLL
   for (int s = 0; s < kColumns * kVectors; ++s) {
-    sums[s] = load(place(s));
+    sums[s] = load(index(s));
   }
   for (const int k : columns) {
     LOTCAST_UNROLL
@@ -26,7 +26,7 @@ HWY_INLINE void eliminate_tile(const Cholesky& f, std::span<const uint16_t> colu
   }
   LOTCAST_UNROLL
   for (int s = 0; s < kColumns * kVectors; ++s) {
-    hn::StoreU(sums[s], kDoubles, place(s));
+    hn::StoreU(sums[s], kDoubles, index(s));
   }
 }
 

@@ -6,7 +6,7 @@ void mark_ids(const RowView row, const Numbers ids) {
   for (int64_t i = 0; i < ids.size; ++i) {
     const int32_t id = ids.id(i);
     if (row.slice.holds(id)) {
-      row.patches.bits[row.block_of(id)] |= slot_bit(id);
+      row.patches.bits[row.block_of(id)] |= token_bit(id);
     }
   }
 }
@@ -35,7 +35,7 @@ void mark_allowed(const RowView row, const Edits edits) {
     for (int64_t i = 0; i < edits.allowed_ids.size; ++i) {
       if (const int32_t id = edits.allowed_ids.id(i);
           row.slice.holds(id) && edits.mask_allows(id)) {
-        row.shown[row.block_of(id)] |= slot_bit(id);
+        row.shown[row.block_of(id)] |= token_bit(id);
       }
     }
   } else if (edits.mask_is_bool) {
@@ -98,7 +98,7 @@ float apply_patches(const RowView& view, const Edits& given) {
   for (uint32_t i = 0; i < size; ++i) {
     const int32_t id = patches.ids[i];
     const float either[] = {-kInfinity, row.slice.at(id)};  // No branch on the mask.
-    patches.values[i] = either[(patches.allowed[row.block_of(id)] & slot_bit(id)) != 0 ? 1 : 0];
+    patches.values[i] = either[(patches.allowed[row.block_of(id)] & token_bit(id)) != 0 ? 1 : 0];
   }
   std::fill_n(patches.values + size, kLanes, -kInfinity);
   for (int64_t i = 0; i < edits.bias_ids.size; ++i) {

@@ -51,7 +51,7 @@ HWY_INLINE uint64_t bound_tokens(const float* logits, int32_t first_id, uint32_t
                                  float* bounds) {
   const Floats least = least_variate(words(lead));
   const Words leader = words(lead % kBlockSize);
-  const uint32_t counter = numerics::slot_counter(first_id);
+  const uint32_t counter = numerics::token_counter(first_id);
   uint64_t bits = 0;
   for (int first = 0; first < 16; first += kLanes) {
     const PhiloxWords a = random_lanes(noise, counters_from(counter + first));
@@ -60,11 +60,11 @@ HWY_INLINE uint64_t bound_tokens(const float* logits, int32_t first_id, uint32_t
                          concatenate(a.w3, b.w3)};
     LOTCAST_UNROLL
     for (int word = 0; word < 4; ++word) {
-      const int slot = 16 * word + first;
-      const Words extra = hn::IfThenZeroElse(hn::Iota(kWords, slot) == leader, own[word]);
-      const Floats bound = level_bound(exponent(scale, load(logits + slot)), least, extra);
-      store(bound, bounds + slot);
-      bits |= to_bits(bound >= floats(level)) << slot;
+      const int offset = 16 * word + first;
+      const Words extra = hn::IfThenZeroElse(hn::Iota(kWords, offset) == leader, own[word]);
+      const Floats bound = level_bound(exponent(scale, load(logits + offset)), least, extra);
+      store(bound, bounds + offset);
+      bits |= to_bits(bound >= floats(level)) << offset;
     }
   }
   return bits;
@@ -84,12 +84,12 @@ HWY_NOINLINE void score_contenders(const float* logits, int32_t first_id, const 
                                    uint64_t bits, const Scale& scale, const numerics::Noise& noise,
                                    numerics::Runner& leader) {
   while (bits != 0) {
-    const int slot = likeliest(bounds, bits);
-    const Key key = numerics::key_of(logits[slot], first_id + slot);
+    const int offset = likeliest(bounds, bits);
+    const Key key = numerics::key_of(logits[offset], first_id + offset);
     if (key != leader.key) {
       numerics::challenge(leader, numerics::enter(key, scale, noise));
     }
-    bits &= ~(uint64_t{1} << slot) & bits_at_least(bounds, leader.level);
+    bits &= ~(uint64_t{1} << offset) & bits_at_least(bounds, leader.level);
   }
 }
 
@@ -135,10 +135,10 @@ HWY_INLINE void list_noise(const numerics::Noise& noise, const Key* keys, Wides&
   const PhiloxWords block =
       random_lanes(noise, hn::ShiftRight<7>(ids) + wides(uint32_t{numerics::kBlockDraw}));
   const Wides counter = hn::ShiftLeft<4>(hn::ShiftRight<6>(ids)) + (ids & wides(15));
-  const PhiloxWords slots = random_lanes(noise, counter + wides(uint32_t{numerics::kSlotDraw}));
+  const PhiloxWords tokens = random_lanes(noise, counter + wides(uint32_t{numerics::kTokenDraw}));
   lead = where_set(ids, kBlockSize, block.w2, block.w0);
-  const Wides own = where_set(ids, 32, where_set(ids, 16, slots.w3, slots.w2),
-                              where_set(ids, 16, slots.w1, slots.w0));
+  const Wides own = where_set(ids, 32, where_set(ids, 16, tokens.w3, tokens.w2),
+                              where_set(ids, 16, tokens.w1, tokens.w0));
   extra = hn::IfThenZeroElse(((lead ^ ids) & wides(kBlockSize - 1)) == wides(0), own);
 }
 

@@ -71,9 +71,9 @@ class Candidates {
  public:
   HWY_INLINE void append(const float* logits, int32_t first_id, uint64_t bits) {
     while (bits != 0) {
-      const int slot = pop_lowest(bits);
-      logits_[size_] = logits[slot];
-      ids_[size_++] = first_id + slot;
+      const int offset = pop_lowest(bits);
+      logits_[size_] = logits[offset];
+      ids_[size_++] = first_id + offset;
     }
   }
 
@@ -108,22 +108,22 @@ class Candidates {
     for (int first = 0; first < size_; first += kLanes) {
       const Floats mine = load(logits_ + first);
       const int end = std::min(first + kLanes, size_);
-      Words places = words(0);
+      Words indices = words(0);
       for (int j = 0; j < first; ++j) {
-        places = incremented(places, floats(logits_[j]) >= mine);
+        indices = incremented(indices, floats(logits_[j]) >= mine);
       }
       for (int j = first; j < end; ++j) {
         const Mask later = hn::Not(hn::FirstN(kFloats, j - first + 1));
         const Floats other = floats(logits_[j]);
-        places = incremented(places, hn::Or(other > mine, hn::And(later, other == mine)));
+        indices = incremented(indices, hn::Or(other > mine, hn::And(later, other == mine)));
       }
       for (int j = end; j < size_; ++j) {
-        places = incremented(places, floats(logits_[j]) > mine);
+        indices = incremented(indices, floats(logits_[j]) > mine);
       }
-      uint32_t place[kLanes];
-      hn::StoreU(hn::Min(places, words(k)), kWords, place);
+      uint32_t index[kLanes];
+      hn::StoreU(hn::Min(indices, words(k)), kWords, index);
       for (int i = first; i < end; ++i) {
-        keys[place[i - first]] = numerics::key_of(logits_[i], ids_[i]);
+        keys[index[i - first]] = numerics::key_of(logits_[i], ids_[i]);
       }
     }
     return std::min(size_, k);

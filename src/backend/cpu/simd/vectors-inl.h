@@ -97,9 +97,9 @@ HWY_INLINE hn::Mask<Tag> from_bits(Tag tag, const uint64_t& bits, int first) {
 
 // Removes the lowest set bit, and returns its place.
 HWY_INLINE int pop_lowest(uint64_t& bits) {
-  const int place = __builtin_ctzll(bits);
+  const int offset = __builtin_ctzll(bits);
   bits &= bits - 1;
-  return place;
+  return offset;
 }
 
 #define LOTCAST_LANES HWY_INLINE

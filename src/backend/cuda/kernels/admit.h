@@ -22,17 +22,17 @@ class RowChecker {
   }
   template <class Valid>
   LOTCAST_DEVICE void each(int64_t size, const Valid& valid) {
-    parallel::share_out<Block>(size, [&](int64_t i) { require(valid(i)); });
+    parallel::share_out<Cta>(size, [&](int64_t i) { require(valid(i)); });
   }
   LOTCAST_DEVICE void ids(const arrays::Matrix& ids, int64_t limit) {
     each(ids.columns, [&](int64_t i) { return arrays::is_id(ids.integer(row_, i), limit); });
   }
 
-  LOTCAST_DEVICE bool passed() const { return !Block::any(failed_); }
+  LOTCAST_DEVICE bool passed() const { return !Cta::any(failed_); }
 
  private:
   LOTCAST_DEVICE bool is_mine(const PerRow& values) {
-    return values.gpu() != kHost && (turn_++ & (Block::warps() - 1)) == Block::warp();
+    return values.gpu() != kHost && (turn_++ & (Cta::warps() - 1)) == Cta::warp();
   }
   LOTCAST_DEVICE void require(bool holds) { failed_ = failed_ || !holds; }
 

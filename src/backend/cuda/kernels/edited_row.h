@@ -7,7 +7,7 @@
 
 namespace lotcast::cuda {
 
-// The one thread of a block that writes the drafts' path has it, and the others have null.
+// The one thread of a CTA that writes the drafts' path has it, and the others have null.
 LOTCAST_DEVICE int32_t* path_to_write() {
   return thread_index() == 0 ? state().scratch.path : nullptr;
 }
@@ -18,7 +18,7 @@ LOTCAST_DEVICE sampling::Node node_at(int64_t row, int64_t node, int64_t depth) 
 
 LOTCAST_OUT_OF_LINE float read_row(const RowWork& work, int64_t row, int64_t node, int64_t depth) {
   RowState& shared = state();
-  parallel::step<Block>(1, [&](int) {
+  parallel::phase<Cta>(1, [&](int) {
     shared.edits = work.request.edits(node_at(row, node, depth));
     shared.view = {work.logits.slice(row, node), shared.scratch.maxima, shared.edits};
   });
@@ -32,7 +32,7 @@ LOTCAST_OUT_OF_LINE float read_row(const RowWork& work, int64_t row, int64_t nod
   return scan(state().view);
 }
 
-// A block has one at a time.
+// A CTA has one at a time.
 class EditedRow : public Row {
  public:
   LOTCAST_DEVICE EditedRow(const RowWork& work, const sampling::Node& at)
@@ -53,7 +53,7 @@ class EditedRow : public Row {
       return *this;
     }
     if (!raw_scanned_) {
-      parallel::step<Block>(1, [](int) {
+      parallel::phase<Cta>(1, [](int) {
         state().raw_view = {state().view.slice, state().scratch.raw_maxima, {}};
       });
       raw_max_ = scan(state().raw_view);

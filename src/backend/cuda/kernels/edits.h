@@ -9,7 +9,7 @@ namespace lotcast::cuda {
 template <class Use>
 LOTCAST_DEVICE void for_each_held(const RowView& view, const sampling::Numbers& ids,
                                   const Use& use) {
-  parallel::share_out<Block>(ids.size, [&](int64_t i) {
+  parallel::share_out<Cta>(ids.size, [&](int64_t i) {
     if (const int32_t id = ids.id(i); view.slice.holds(id)) {
       use(i, id);
     }
@@ -19,8 +19,8 @@ LOTCAST_DEVICE void for_each_held(const RowView& view, const sampling::Numbers& 
 // Each warp takes a run of words, and starts from the count of all the runs before it.
 LOTCAST_DEVICE void number_patches(int words) {
   const Scratch& scratch = state().scratch;
-  const int run = (words + Block::warps() - 1) / Block::warps();
-  const int begin = numerics::smaller(Block::warp() * run, words);
+  const int run = (words + Cta::warps() - 1) / Cta::warps();
+  const int begin = numerics::smaller(Cta::warp() * run, words);
   const int end = numerics::smaller(begin + run, words);
   int before = 0;
   parallel::share_out<Warp>(begin, [&](int word) { before += popcount(scratch.patched[word]); });
@@ -46,7 +46,7 @@ LOTCAST_DEVICE void add_bias(const RowView& view, const sampling::Edits& edits) 
   };
   for_each_held(view, edits.bias_ids,
                 [&](int64_t, int32_t id) { atomic_add(&scratch.seen[patch(id)], 1); });
-  sync_block();
+  sync_cta();
   bool repeats = false;
   for_each_held(view, edits.bias_ids, [&](int64_t i, int32_t id) {
     if (scratch.seen[patch(id)] == 1) {
@@ -55,7 +55,7 @@ LOTCAST_DEVICE void add_bias(const RowView& view, const sampling::Edits& edits) 
       repeats = true;
     }
   });
-  if (Block::any(repeats) && thread_index() == 0) {
+  if (Cta::any(repeats) && thread_index() == 0) {
     for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
       if (const int32_t id = edits.bias_ids.id(i);
           view.slice.holds(id) && scratch.seen[patch(id)] > 1) {
@@ -70,7 +70,7 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   const sampling::Edits& edits = state().edits;
   const Scratch& scratch = state().scratch;
   const int words = 2 * view.blocks;
-  parallel::step<Block>(words, [&](int word) {
+  parallel::phase<Cta>(words, [&](int word) {
     scratch.shown[word] = edits.listed ? 0 : edits.mask_word(view.origin + 32 * word);
     if (view.patched) {
       scratch.patched[word] = 0;
@@ -80,7 +80,7 @@ LOTCAST_OUT_OF_LINE void build_edits() {
     for_each_held(view, edits.allowed_ids, [&](int64_t, int32_t id) {
       atomic_or(&scratch.shown[view.word_of(id)], edits.mask_allows(id) ? 1U << (id & 31) : 0);
     });
-    sync_block();
+    sync_cta();
   }
   if (!view.patched) {
     return;
@@ -91,9 +91,9 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   for_each_held(view, edits.bias_ids, mark);
   for_each_held(view, edits.history, mark);
   for_each_held(view, edits.drafts, mark);
-  sync_block();
+  sync_cta();
   number_patches(words);
-  parallel::step<Block>(words, [&](int word) {
+  parallel::phase<Cta>(words, [&](int word) {
     uint32_t patch = scratch.first_patch[word];
     for (uint32_t bits = scratch.patched[word]; bits != 0; bits &= bits - 1, ++patch) {
       const int32_t id = view.origin + 32 * word + popcount(~bits & (bits - 1));
@@ -105,7 +105,7 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   const uint32_t size = scratch.first_patch[words - 1] + popcount(scratch.patched[words - 1]);
   if (edits.bias_ids.size > 0) {
     add_bias(view, edits);
-    parallel::step<Block>(size, [&](uint32_t patch) { scratch.seen[patch] = 0; });
+    parallel::phase<Cta>(size, [&](uint32_t patch) { scratch.seen[patch] = 0; });
   }
   const auto note = [&](const sampling::Numbers& ids, int64_t generated_from) {
     for_each_held(view, ids, [&](int64_t i, int32_t id) {
@@ -116,7 +116,7 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   };
   note(edits.history, edits.prompt_length);
   note(edits.drafts, 0);
-  parallel::step<Block>(size, [&](uint32_t patch) {
+  parallel::phase<Cta>(size, [&](uint32_t patch) {
     float& value = scratch.patch_values[patch];
     value = numerics::penalised(value, edits.penalties, scratch.seen[patch]);
   });

@@ -5,14 +5,14 @@
 namespace lotcast::cuda {
 
 LOTCAST_DEVICE void run(const SampleFromProbs& work) {
-  place_scratch(work.needs, work.place);
+  lay_out_scratch(work.needs, work.space);
   Cluster::for_each_job(work.probs.count, [&](int64_t index) {
     const ProbabilityRow<Stored> row({work.probs.slice(index, 0)});
     RowChecker require(index);
     work.seeds.each_rule(require);
     const Status status = require.passed() ? row.status() : Status::bad_parameter;
     const double uniform = numerics::cdf_uniform(work.seeds.noise(index), work.nextn);
-    work.out.write(sampling::Place<Cluster>{index}, status,
+    work.out.write(sampling::Cell<Cluster>{index}, status,
                    status == Status::ok ? row.draw(uniform) : -1);
   });
 }

@@ -1,6 +1,6 @@
 // All that the kernels use of CUDA itself. The tests swap this one file for a stand-in on fibres.
 //
-// Every lane of a warp takes part in each warp operation. Blocks are whole warps, in one dimension.
+// Every lane of a warp takes part in each warp operation. CTAs are whole warps, in one dimension.
 #pragma once
 
 #include <cuda_fp16.h>
@@ -30,12 +30,12 @@ inline constexpr uint32_t kAllLanes = ~0U;
 // clang-format off
 LOTCAST_DEVICE int thread_index() { return threadIdx.x; }
 LOTCAST_DEVICE int thread_count() { return blockDim.x; }
-LOTCAST_DEVICE int block_index() { return blockIdx.x; }
-LOTCAST_DEVICE int block_count() { return gridDim.x; }
+LOTCAST_DEVICE int cta_index() { return blockIdx.x; }
+LOTCAST_DEVICE int cta_count() { return gridDim.x; }
 
 LOTCAST_DEVICE void sync_warp() { __syncwarp(); }
-LOTCAST_DEVICE void sync_block() { __syncthreads(); }
-LOTCAST_DEVICE bool any_in_block(bool mine) { return __syncthreads_or(mine) != 0; }
+LOTCAST_DEVICE void sync_cta() { __syncthreads(); }
+LOTCAST_DEVICE bool any_in_cta(bool mine) { return __syncthreads_or(mine) != 0; }
 
 LOTCAST_DEVICE uint32_t ballot(bool mine) { return __ballot_sync(kAllLanes, mine); }
 // The lanes that hold the same value.
@@ -50,17 +50,17 @@ LOTCAST_DEVICE float from_half(uint16_t bits) { return __half2float(__ushort_as_
 // Approximate, so only for estimates.
 LOTCAST_DEVICE float quick_exp2(float x) { return exp2f(x); }
 
-// A cluster is blocks that the hardware runs together, with each other's shared memory in reach.
+// A cluster is CTAs that the hardware runs together, with each other's shared memory in reach.
 #if __CUDA_ARCH__ >= 900
 LOTCAST_DEVICE int cluster_rank() { return __clusterRelativeBlockRank(); }
 LOTCAST_DEVICE int cluster_size() { return __clusterSizeInBlocks(); }
 LOTCAST_DEVICE void sync_cluster() { __cluster_barrier_arrive(); __cluster_barrier_wait(); }
-LOTCAST_DEVICE void* in_block(void* mine, int rank) { return __cluster_map_shared_rank(mine, rank); }
+LOTCAST_DEVICE void* in_cta(void* mine, int rank) { return __cluster_map_shared_rank(mine, rank); }
 #else
 LOTCAST_DEVICE int cluster_rank() { return 0; }
 LOTCAST_DEVICE int cluster_size() { return 1; }
 LOTCAST_DEVICE void sync_cluster() { __syncthreads(); }
-LOTCAST_DEVICE void* in_block(void* mine, int /*rank*/) { return mine; }
+LOTCAST_DEVICE void* in_cta(void* mine, int /*rank*/) { return mine; }
 #endif
 // clang-format on
 

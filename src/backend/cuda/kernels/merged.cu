@@ -1,4 +1,4 @@
-// What every rank does with all the parts' messages in a sharded call.
+// What every rank does with all the shards' messages in a sharded call.
 #include "backend/cuda/kernels/edited_row.h"
 #include "backend/cuda/kernels/merger.h"
 #include "sampling/shards/steps.h"
@@ -12,41 +12,41 @@ LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
   const int64_t nodes = work.request.nodes;
   bool differs = total < work.least_columns || total > work.most_columns;
   bool refused = !work.request.mask_fits(total);
-  parallel::share_out<Block>(messages.parts, [&](int part) {
-    differs = differs || messages.header(part).request != messages.header(0).request ||
-              messages.header(part).columns > work.widest || messages.passes(part, total) ||
-              messages.meets(part) >= 0;
+  parallel::share_out<Cta>(messages.shards, [&](int shard) {
+    differs = differs || messages.header(shard).request != messages.header(0).request ||
+              messages.header(shard).columns > work.widest || messages.passes(shard, total) ||
+              messages.meets(shard) >= 0;
     for (int64_t task = row * nodes; task < (row + 1) * nodes; ++task) {
       differs =
-          differs || messages.summary(part, task).request != messages.summary(0, task).request;
-      refused = refused || messages.summary(part, task).status == Status::bad_parameter;
+          differs || messages.summary(shard, task).request != messages.summary(0, task).request;
+      refused = refused || messages.summary(shard, task).status == Status::bad_parameter;
     }
   });
-  if (Block::any(differs)) {
+  if (Cta::any(differs)) {
     return Status::ranks_disagree;
   }
   const bool fewer_ids = total < work.request.vocab;
-  return Block::any(refused) || (fewer_ids && !is_admitted(work, row, static_cast<int32_t>(total)))
+  return Cta::any(refused) || (fewer_ids && !is_admitted(work, row, static_cast<int32_t>(total)))
              ? Status::bad_parameter
              : Status::ok;
 }
 
 LOTCAST_DEVICE void run(const Merge& work) {
   const sampling::Request& request = work.request;
-  place_scratch(work.needs, work.place);
+  lay_out_scratch(work.needs, work.space);
   Cluster::for_each_job(work.messages.tasks, [&](int64_t task) {
     sampling::Node at = {task / request.nodes, task % request.nodes};
     sampling::Merged merged = {.status = judge_request(work, at.row)};
     if (merged.status == Status::ok) {
       // A node that drafts cannot reach has empty summaries, and so merges to nothing.
       at.path.size = request.tree.path_to(at.row, at.node, nullptr);
-      merged = sampling::merge_parts(Merger(), work.messages, request, at, work.candidates[task]);
+      merged = sampling::merge_shards(Merger(), work.messages, request, at, work.candidates[task]);
     }
     if (merged.status == Status::ok && merged.whole && !request.purpose.whole_rows) {
       merged.status = Status::front_overflow;
     }
-    merged.place = work.messages.answer_words / work.messages.tasks * task;
-    parallel::step<Block>(1, [&](int) { work.merged[task] = merged; });
+    merged.offset = work.messages.answer_words / work.messages.tasks * task;
+    parallel::phase<Cta>(1, [&](int) { work.merged[task] = merged; });
   });
 }
 LOTCAST_KERNEL(Merge)
@@ -62,14 +62,14 @@ LOTCAST_DEVICE sampling::MergedRow<Merger> merged_row(const RowWork& work,
 }
 
 LOTCAST_DEVICE void run(const DrawMerged& work) {
-  place_scratch(work.needs, work.place);
+  lay_out_scratch(work.needs, work.space);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
-    const auto draw = [&](sampling::Place<Block> place, int32_t node) {
-      auto row = merged_row(work, node_at(index, node, place.step));
-      return sampling::sample_row(row, row.task(), work.out, place);
+    const auto draw = [&](sampling::Cell<Cta> cell, int32_t node) {
+      auto row = merged_row(work, node_at(index, node, cell.step));
+      return sampling::sample_row(row, row.task(), work.out, cell);
     };
     if (work.out.has_drafts()) {
-      work.request.tree.walk<Block>(index, work.out, nullptr, draw);
+      work.request.tree.walk<Cta>(index, work.out, nullptr, draw);
     } else {
       draw({index}, 0);
     }
@@ -81,7 +81,7 @@ LOTCAST_DEVICE void run(const ScoreMerged& work) {
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     auto row = merged_row(work, {index});
     sampling::score_row(row, row.task(), sampling::numbers(work.request.scored, index), work.out,
-                        sampling::Place<Block>{index});
+                        sampling::Cell<Cta>{index});
   });
 }
 LOTCAST_KERNEL(ScoreMerged)

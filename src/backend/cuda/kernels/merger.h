@@ -17,31 +17,32 @@ struct Merger {
 
   // A key's place is the number of higher ones in all the lists.
   template <class Lists>
-  LOTCAST_DEVICE sampling::List merge(int parts, const Lists& list_of, int limit, Key* into) const {
+  LOTCAST_DEVICE sampling::List merge(int shards, const Lists& list_of, int limit,
+                                      Key* into) const {
     int size = 0;
-    sync_block();
-    for (int part = Block::warp(); part < parts; part += Block::warps()) {
-      const sampling::List list = list_of(part);
+    sync_cta();
+    for (int shard = Cta::warp(); shard < shards; shard += Cta::warps()) {
+      const sampling::List list = list_of(shard);
       parallel::share_out<Warp>(list.size, [&](int i) {
-        int place = 0;
-        for (int other = 0; other < parts && place < limit; ++other) {
-          place += sampling::reaching(list_of(other), list.keys[i] + 1).size;
+        int index = 0;
+        for (int other = 0; other < shards && index < limit; ++other) {
+          index += sampling::reaching(list_of(other), list.keys[i] + 1).size;
         }
-        if (place < limit) {
-          into[place] = list.keys[i];
+        if (index < limit) {
+          into[index] = list.keys[i];
           ++size;
         }
       });
     }
-    return {into, Block::sum(size)};
+    return {into, Cta::sum(size)};
   }
 
   // Each token of the front wins the race among those ranked before the next.
   template <class Lists, class Enter>
-  LOTCAST_DEVICE sampling::List front(int parts, const Lists& list_of, Key floor,
+  LOTCAST_DEVICE sampling::List front(int shards, const Lists& list_of, Key floor,
                                       const Enter& enter, bool whole, Key* into) const {
     sampling::List left =
-        sampling::reaching(merge(parts, list_of, parts * sampling::kSummaryLimit, room()), floor);
+        sampling::reaching(merge(shards, list_of, shards * sampling::kSummaryLimit, room()), floor);
     Key* first = into + sampling::kSummaryLimit;
     while (left.size > 0) {
       if (first == into) {

@@ -10,15 +10,15 @@ namespace lotcast::cuda {
 template <class Team, class Wanted>
 LOTCAST_DEVICE int enqueue(int begin, int end, const Wanted& wanted) {
   uint16_t* queue = state().scratch.queue;
-  Block::start_list();
-  for (int block = begin + thread_index() * Team::blocks() + Team::block(); block < end;
+  Cta::start_list();
+  for (int block = begin + thread_index() * Team::ctas() + Team::cta(); block < end;
        block += Team::count()) {
     if (wanted(block)) {
-      queue[Block::append()] = static_cast<uint16_t>(block);
+      queue[Cta::append()] = static_cast<uint16_t>(block);
     }
   }
-  sync_block();
-  return Block::appended();
+  sync_cta();
+  return Cta::appended();
 }
 
 // Calls use(logit, id) for each id in the listed blocks. Those outside the slice are at -inf.
@@ -43,10 +43,10 @@ LOTCAST_DEVICE int enqueue_reaching(const RowView& view, float least) {
 
 LOTCAST_OUT_OF_LINE Key first_at(const RowView& view, float max) {
   Key best = 0;
-  open_queue(view, enqueue_reaching<Block>(view, max), [&](float logit, int32_t id) {
+  open_queue(view, enqueue_reaching<Cta>(view, max), [&](float logit, int32_t id) {
     best = numerics::larger(best, numerics::key_of(logit, id));
   });
-  return Block::reduce(best, Larger());
+  return Cta::reduce(best, Larger());
 }
 
 // Halves the range of ids, so all of its steps together read the row at most once.
@@ -54,13 +54,13 @@ LOTCAST_OUT_OF_LINE Key nth_at(const RowView& view, float wanted, int n) {
   int32_t low = view.slice.begin;
   for (int32_t high = view.slice.end; high - low > 1;) {
     const int32_t middle = (low + high) / 2;
-    const int size = enqueue<Block>(view.block_of(low), view.block_of(middle - 1) + 1,
-                                    [&](int block) { return view.maxima[block] >= wanted; });
+    const int size = enqueue<Cta>(view.block_of(low), view.block_of(middle - 1) + 1,
+                                  [&](int block) { return view.maxima[block] >= wanted; });
     int count = 0;
     open_queue(view, size, [&](float logit, int32_t id) {
       count += logit == wanted && id >= low && id < middle ? 1 : 0;
     });
-    count = Block::sum(count);
+    count = Cta::sum(count);
     if (count >= n) {
       high = middle;
     } else {

@@ -1,4 +1,4 @@
-// A block's own copy of a placement, and the faults that it reports.
+// A CTA's own copy of a placement, and the faults that it reports.
 #pragma once
 
 #include "backend/cuda/balancing_kernels.h"
@@ -11,9 +11,9 @@ struct Placement : BalanceScratch {
   uint32_t* faults;
 
   LOTCAST_DEVICE Placement(const BalanceWork& work, int warps)
-      : BalanceScratch(work.tables, warps, block_scratch(work.place)), faults(work.tables.faults) {
-    parallel::share_out<Block>(work.tables.ranks, [&](int rank) { loads[rank] = 0; });
-    parallel::step<Block>(work.tables.size(), [&](int i) { tables[i] = work.tables.words[i]; });
+      : BalanceScratch(work.tables, warps, cta_scratch(work.space)), faults(work.tables.faults) {
+    parallel::share_out<Cta>(work.tables.ranks, [&](int rank) { loads[rank] = 0; });
+    parallel::phase<Cta>(work.tables.size(), [&](int i) { tables[i] = work.tables.words[i]; });
     graph = work.tables.graph_in(tables);
   }
 
@@ -25,14 +25,14 @@ struct Placement : BalanceScratch {
     if (found) {
       atomic_or(faults, fault);
     }
-    return Block::any(found);
+    return Cta::any(found);
   }
 
   // Whether valid(i) fails for some i below `size`.
   template <class Valid>
   LOTCAST_DEVICE bool report_unless(Fault fault, int64_t size, const Valid& valid) const {
     bool found = false;
-    parallel::share_out<Block>(size, [&](int64_t i) { found = !valid(i) || found; });
+    parallel::share_out<Cta>(size, [&](int64_t i) { found = !valid(i) || found; });
     return report(fault, found);
   }
 };

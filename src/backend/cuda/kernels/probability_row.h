@@ -39,7 +39,7 @@ LOTCAST_DEVICE bool sum_chunks(const Reader& reader, int begin, int end) {
     }
     const double sum = ((columns[0] + columns[4]) + (columns[2] + columns[6])) +
                        ((columns[1] + columns[5]) + (columns[3] + columns[7]));
-    for (int block = lane % 4; block < Cluster::blocks() && chunk < end; block += 4) {
+    for (int block = lane % 4; block < Cluster::ctas() && chunk < end; block += 4) {
       Cluster::in(block, state().scratch.chunk_sums)[chunk] = sum;
     }
   }
@@ -114,8 +114,8 @@ class ProbabilityRow {
     const int32_t end = source_.slice.end;
     const sampling::Crossing chunk = sampling::find_chunk(state().scratch.chunk_sums, target);
     float* values = state().scratch.chunk;
-    parallel::step<Block>(numerics::smaller(sampling::kChunkSize, end - chunk.first_id),
-                          [&](int i) { values[i] = source_.at(chunk.first_id + i); });
+    parallel::phase<Cta>(numerics::smaller(sampling::kChunkSize, end - chunk.first_id),
+                         [&](int i) { values[i] = source_.at(chunk.first_id + i); });
     return sampling::find_token(chunk, end, target,
                                 [&](int id) { return values[id - chunk.first_id]; });
   }

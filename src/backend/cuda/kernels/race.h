@@ -14,20 +14,20 @@ LOTCAST_DEVICE Key winner_of(const numerics::Runner& mine) {
   const auto better = [](const numerics::Runner& a, const numerics::Runner& b) {
     return numerics::beats(b, a) ? b : a;
   };
-  return Block::reduce(mine, better).key;
+  return Cta::reduce(mine, better).key;
 }
 
 template <class Enter>
 LOTCAST_DEVICE Key race_among(sampling::List list, const Enter& enter) {
   numerics::Runner leader = no_runner();
-  parallel::share_out<Block>(list.size,
-                             [&](int i) { numerics::challenge(leader, enter(list.keys[i])); });
+  parallel::share_out<Cta>(list.size,
+                           [&](int i) { numerics::challenge(leader, enter(list.keys[i])); });
   return winner_of(leader);
 }
 
 // In shared memory these hold no registers through the race.
 LOTCAST_DEVICE void start_race(const Scale& scale, const numerics::Noise& noise) {
-  parallel::step<Block>(1, [&](int) {
+  parallel::phase<Cta>(1, [&](int) {
     state().race_scale = scale;
     state().race_noise = noise;
   });
@@ -48,7 +48,7 @@ LOTCAST_DEVICE float bound_blocks(const RowView& view, float least) {
   const numerics::Noise& noise = state().race_noise;
   float* bounds = state().scratch.bounds;
   float highest = -kInfinity;
-  parallel::share_out<Block>((view.blocks + 1) / 2, [&](int pair) {
+  parallel::share_out<Cta>((view.blocks + 1) / 2, [&](int pair) {
     const float even = view.maxima[2 * pair];
     const float odd = 2 * pair + 1 < view.blocks ? view.maxima[2 * pair + 1] : -kInfinity;
     numerics::PhiloxWords words{};
@@ -66,7 +66,7 @@ LOTCAST_DEVICE float bound_blocks(const RowView& view, float least) {
     bounds[2 * pair] = bound(even, words.w0);
     bounds[2 * pair + 1] = bound(odd, words.w2);
   });
-  return Block::reduce(highest, Larger());
+  return Cta::reduce(highest, Larger());
 }
 
 // The four tokens of a block that share a Philox counter.
@@ -79,8 +79,8 @@ struct Contenders {
     const numerics::Noise& noise = state().race_noise;
     const numerics::PhiloxWords block =
         numerics::random_words(noise, numerics::block_counter(first));
-    const numerics::PhiloxWords slots =
-        numerics::random_words(noise, numerics::slot_counter(first));
+    const numerics::PhiloxWords tokens =
+        numerics::random_words(noise, numerics::token_counter(first));
     float logits[4];
     LOTCAST_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -91,7 +91,7 @@ struct Contenders {
     for (int i = 0; i < 4; ++i) {
       const int32_t id = first + 16 * i;
       const float logit = view.edited ? EditWord(view, id).apply(id, logits[i]) : logits[i];
-      const numerics::TokenBits bits = numerics::token_bits(block, slots, id);
+      const numerics::TokenBits bits = numerics::token_bits(block, tokens, id);
       const uint32_t extra = (bits.lead ^ id) % kBlockSize == 0 ? 0 : bits.own;
       keys[i] = numerics::key_of(logit, id);
       if (view.slice.holds(id) && keys[i] >= floor) {
@@ -128,10 +128,10 @@ LOTCAST_OUT_OF_LINE Key race_row(const RowView& view, Scale scale, numerics::Noi
   float level = numerics::kLowestFinite;
   numerics::Runner leader = no_runner();
   while (low < high) {
-    const int size = enqueue<Block>(0, view.blocks, [&](int block) {
+    const int size = enqueue<Cta>(0, view.blocks, [&](int block) {
       return scratch.bounds[block] >= low && scratch.bounds[block] < high;
     });
-    for (int first = 2 * Block::warp(); first < size; first += 2 * Block::warps()) {
+    for (int first = 2 * Cta::warp(); first < size; first += 2 * Cta::warps()) {
       Contenders mine;
       if (const int item = first + Warp::index() / 16; item < size) {
         mine.open(view, floor, view.first_id(scratch.queue[item]) + Warp::index() % 16);
@@ -144,7 +144,7 @@ LOTCAST_OUT_OF_LINE Key race_row(const RowView& view, Scale scale, numerics::Noi
       }
     }
     high = low;
-    low = level = Block::reduce(level, Larger());
+    low = level = Cta::reduce(level, Larger());
   }
   return winner_of(leader);
 }

@@ -1,4 +1,4 @@
-// count and route. One block does all of either, and each of its warps takes a run of the ids.
+// count and route. One CTA does all of either, and each of its warps takes a run of the ids.
 #include "backend/cuda/kernels/placement.h"
 
 namespace lotcast::cuda {
@@ -8,22 +8,22 @@ namespace lotcast::cuda {
 template <class Use>
 LOTCAST_DEVICE bool for_each_id(const IdArray& ids, int valid, int experts, const Use& use) {
   constexpr int kDepth = 8;
-  const int run = (valid + Block::count() - 1) / Block::count() * 32;
-  const int end = numerics::smaller(valid, run * (Block::warp() + 1));
+  const int run = (valid + Cta::count() - 1) / Cta::count() * 32;
+  const int end = numerics::smaller(valid, run * (Cta::warp() + 1));
   bool bad = false;
-  for (int first = run * Block::warp(); first < end; first += 32 * kDepth) {
+  for (int first = run * Cta::warp(); first < end; first += 32 * kDepth) {
     int64_t loaded[kDepth];
     LOTCAST_UNROLL
     for (int i = 0; i < kDepth; ++i) {
-      const int place = first + 32 * i + Warp::index();
-      loaded[i] = place < end ? ids.get(place) : -1;
+      const int index = first + 32 * i + Warp::index();
+      loaded[i] = index < end ? ids.get(index) : -1;
     }
     LOTCAST_UNROLL
     for (int i = 0; i < kDepth; ++i) {
-      const int place = first + 32 * i + Warp::index();
+      const int index = first + 32 * i + Warp::index();
       const bool known = arrays::is_id(loaded[i], experts);
       bad = bad || !known;
-      use(place < end ? place : -1, known ? static_cast<int>(loaded[i]) : -1);
+      use(index < end ? index : -1, known ? static_cast<int>(loaded[i]) : -1);
     }
   }
   return bad;
@@ -38,16 +38,16 @@ LOTCAST_DEVICE int count_ids(const Placement& placed, const IdArray& ids,
                         ? 0
                         : static_cast<int>(rows * ids.columns);
   const int experts = placed.graph.experts;
-  uint32_t* tallies = placed.tallies + Block::warp() * experts;
-  parallel::step<Block>(Block::warps() * experts, [&](int i) { placed.tallies[i] = 0; });
+  uint32_t* tallies = placed.tallies + Cta::warp() * experts;
+  parallel::phase<Cta>(Cta::warps() * experts, [&](int i) { placed.tallies[i] = 0; });
   placed.report(kBadId, for_each_id(ids, valid, experts, [&](int, int id) {
                   if (id >= 0) {
                     atomic_add(tallies + id, 1);
                   }
                 }));
-  parallel::step<Block>(experts, [&](int expert) {
+  parallel::phase<Cta>(experts, [&](int expert) {
     uint32_t total = 0;
-    for (int warp = 0; warp < Block::warps(); ++warp) {
+    for (int warp = 0; warp < Cta::warps(); ++warp) {
       const uint32_t tally = placed.tallies[warp * experts + expert];
       placed.tallies[warp * experts + expert] = total;
       total += tally;
@@ -58,13 +58,13 @@ LOTCAST_DEVICE int count_ids(const Placement& placed, const IdArray& ids,
 }
 
 LOTCAST_DEVICE void run(const Count& work) {
-  const Placement placed(work, Block::warps());
+  const Placement placed(work, Cta::warps());
   count_ids(placed, work.ids, work.valid_rows);
-  parallel::share_out<Block>(placed.graph.experts,
-                             [&](int expert) { work.out(expert) = placed.mine[expert]; });
+  parallel::share_out<Cta>(placed.graph.experts,
+                           [&](int expert) { work.out(expert) = placed.mine[expert]; });
   if (work.digest != nullptr) {
-    const int64_t digest = balance::route_digest<Block>(placed.graph, work.objective);
-    parallel::share_out<Block>(1, [&](int) { *work.digest = digest; });
+    const int64_t digest = balance::route_digest<Cta>(placed.graph, work.objective);
+    parallel::share_out<Cta>(1, [&](int) { *work.digest = digest; });
   }
 }
 LOTCAST_KERNEL(Count)
@@ -75,7 +75,7 @@ LOTCAST_DEVICE bool add_up(const Placement& placed, const balance::Sources& sour
   bool bad = false;
   bool foreign = false;
   double tokens = 0;
-  parallel::share_out<Block>(placed.graph.experts, [&](int expert) {
+  parallel::share_out<Cta>(placed.graph.experts, [&](int expert) {
     int64_t total = 0;
     for (int64_t row = 0; row < sources.counts.rows; ++row) {
       const double given = sources.counts.real(row, expert);
@@ -90,13 +90,13 @@ LOTCAST_DEVICE bool add_up(const Placement& placed, const balance::Sources& sour
     placed.counts[expert] = total;
     tokens += static_cast<double>(total);
   });
-  tokens = Block::sum(tokens);
+  tokens = Cta::sum(tokens);
   return placed.report(kBadCounts, bad || tokens >= balance::kMostTokens) ||
          placed.report(kForeignCounts, foreign);
 }
 
 LOTCAST_DEVICE bool ranks_disagree(const Placement& placed, const Route& work) {
-  const int64_t digest = balance::route_digest<Block>(placed.graph, work.objective);
+  const int64_t digest = balance::route_digest<Cta>(placed.graph, work.objective);
   const arrays::Matrix& counts = work.sources.counts;
   return placed.report_unless(kRanksDisagree, counts.rows,
                               [&](int64_t rank) { return counts.integer(rank, -1) == digest; });
@@ -104,8 +104,8 @@ LOTCAST_DEVICE bool ranks_disagree(const Placement& placed, const Route& work) {
 
 // An id's hand follows from how many of the same id come before it.
 LOTCAST_DEVICE void hand_out(const Placement& placed, const Route& work, int valid) {
-  uint32_t* tallies = placed.tallies + Block::warp() * placed.graph.experts;
-  for_each_id(work.ids, valid, placed.graph.experts, [&](int place, int id) {
+  uint32_t* tallies = placed.tallies + Cta::warp() * placed.graph.experts;
+  for_each_id(work.ids, valid, placed.graph.experts, [&](int index, int id) {
     const uint32_t same = matching(id);
     int64_t before = id >= 0 ? tallies[id] + popcount(same & ((1U << Warp::index()) - 1)) : 0;
     sync_warp();
@@ -119,30 +119,29 @@ LOTCAST_DEVICE void hand_out(const Placement& placed, const Route& work, int val
       slot = placed.hands[hand].slot;
       before -= placed.hands[hand].left;
     }
-    if (place >= 0) {
-      work.out.set(place, slot);
+    if (index >= 0) {
+      work.out.set(index, slot);
     }
   });
 }
 
 LOTCAST_DEVICE void run(const Route& work) {
-  const Placement placed(work, Block::warps());
+  const Placement placed(work, Cta::warps());
   const int valid = count_ids(placed, work.ids, work.valid_rows);
   balance::Sources sources = work.sources;
   sources.counts.data = sources.counts.data != nullptr ? sources.counts.data
                                                        : reinterpret_cast<const char*>(placed.mine);
   const bool fails = (work.digests && ranks_disagree(placed, work)) || add_up(placed, sources);
   if (!fails) {
-    placed.solver().solve<Block>(work.objective, placed.counts, placed.active);
-    parallel::step<Block>(placed.graph.experts, [&](int expert) {
+    placed.solver().solve<Cta>(work.objective, placed.counts, placed.active);
+    parallel::phase<Cta>(placed.graph.experts, [&](int expert) {
       balance::deal(placed.graph, sources, expert, placed.mine[expert], placed.before[expert],
                     placed.quotas, placed.hands);
     });
     hand_out(placed, work, valid);
   }
   const int routed = fails ? 0 : valid;
-  parallel::share_out<Block>(work.ids.size() - routed,
-                             [&](int i) { work.out.set(routed + i, -1); });
+  parallel::share_out<Cta>(work.ids.size() - routed, [&](int i) { work.out.set(routed + i, -1); });
 }
 LOTCAST_KERNEL(Route)
 

@@ -24,7 +24,7 @@ class Row {
 
   LOTCAST_DEVICE Status status() const { return status_; }
   LOTCAST_DEVICE float logit(int32_t id) const { return logit_at(*view_, id); }
-  LOTCAST_DEVICE float scored_logit(int64_t /*place*/, int32_t id) const { return logit(id); }
+  LOTCAST_DEVICE float scored_logit(int64_t /*index*/, int32_t id) const { return logit(id); }
 
   // It costs a pass, unless a list has found it already.
   LOTCAST_DEVICE Key best() {
@@ -98,9 +98,9 @@ class Row {
   LOTCAST_DEVICE Key widened(Key key) const { return key; }
 
   // These two are for a slice that begins at 0.
-  LOTCAST_DEVICE void write_distribution(const sampling::Plan& plan, const sampling::Sieve& sieve,
-                                         float* out) {
-    const auto kept = sampling::distribution(*this, LogprobsMode::processed, plan, sieve);
+  LOTCAST_DEVICE void write_distribution(const sampling::Filters& filters,
+                                         const sampling::Sieve& sieve, float* out) {
+    const auto kept = sampling::distribution(*this, LogprobsMode::processed, filters, sieve);
     const float share = kept.share();
     Cluster::sync();  // `out` may be the logits, which a slower block may still be reading.
     parallel::share_out<Cluster>(view_->slice.end, [&](int32_t id) {

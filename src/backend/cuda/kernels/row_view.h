@@ -38,7 +38,7 @@ struct RowView {
 };
 
 struct RowState {
-  Slots slots;
+  Partials partials;
   Scratch scratch;
   sampling::RowTask task;
   Scale race_scale;
@@ -54,11 +54,12 @@ LOTCAST_DEVICE RowState& state() {
 }
 
 // A kernel's first step.
-LOTCAST_DEVICE void place_scratch(const sampling::ScratchNeeds& needs, const ScratchPlace& place) {
+LOTCAST_DEVICE void lay_out_scratch(const sampling::ScratchNeeds& needs,
+                                    const ScratchSpace& space) {
   if (thread_index() == 0) {
-    state().scratch = Scratch(needs, block_scratch(place));
+    state().scratch = Scratch(needs, cta_scratch(space));
   }
-  sync_block();
+  sync_cta();
 }
 
 // The edits of the 32 ids around one.

@@ -4,10 +4,10 @@
 namespace lotcast::cuda {
 
 LOTCAST_DEVICE void run(const Sample& work) {
-  place_scratch(work.needs, work.place);
+  lay_out_scratch(work.needs, work.space);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     EditedRow row(work, {index});
-    sampling::sample_row(row, row.task(), work.out, sampling::Place<Cluster>{index});
+    sampling::sample_row(row, row.task(), work.out, sampling::Cell<Cluster>{index});
   });
 }
 LOTCAST_KERNEL(Sample)

@@ -9,7 +9,7 @@ namespace lotcast::cuda {
 template <class Reader>
 LOTCAST_DEVICE float scan_blocks(const RowView& view, const Reader& reader, int begin, int end) {
   const int lane = Warp::index();
-  const bool stores = lane % 8 < Cluster::blocks();
+  const bool stores = lane % 8 < Cluster::ctas();
   float* maxima = Cluster::in(stores ? lane % 8 : 0, view.maxima);
   const int stride = Cluster::count();
   const auto id_of = [&](int octet) {

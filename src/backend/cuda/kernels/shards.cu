@@ -1,4 +1,4 @@
-// What a part does with its own slices in a sharded call. A block takes a node.
+// What a part does with its own slices in a sharded call. A CTA takes a node.
 #include "backend/cuda/kernels/edited_row.h"
 #include "backend/cuda/kernels/merger.h"
 #include "sampling/shards/digest.h"
@@ -10,7 +10,7 @@ namespace lotcast::cuda {
 template <class Body>
 LOTCAST_DEVICE void for_each_node(const RowWork& work, const Body& body) {
   const int64_t nodes = work.request.nodes;
-  place_scratch(work.needs, work.place);
+  lay_out_scratch(work.needs, work.space);
   Cluster::for_each_job(work.logits.count * nodes, [&](int64_t job) {
     body(node_at(work.logits.first_row + job / nodes, job % nodes, 0));
   });
@@ -24,22 +24,22 @@ LOTCAST_DEVICE void run(const Summarise& work) {
   }
   for_each_node(work, [&](sampling::Node at) {
     sampling::Summary& summary = sampling::summary_after(work.message, request.index(at));
-    parallel::step<Block>(sizeof summary / 8,
-                          [&](size_t i) { reinterpret_cast<uint64_t*>(&summary)[i] = 0; });
+    parallel::phase<Cta>(sizeof summary / 8,
+                         [&](size_t i) { reinterpret_cast<uint64_t*>(&summary)[i] = 0; });
     if (work.unchecked && !is_admitted(work, at.row, request.vocab)) {
-      parallel::share_out<Block>(1, [&](int) { summary.status = Status::bad_parameter; });
+      parallel::share_out<Cta>(1, [&](int) { summary.status = Status::bad_parameter; });
       return;
     }
     at.path.size = request.tree.path_to(at.row, at.node, path_to_write());
-    sync_block();
+    sync_cta();
     if (at.path.size >= 0 && work.digests) {
-      const uint64_t digest = sampling::row_digest<Block>(request, at);
-      parallel::share_out<Block>(1, [&](int) { summary.request = digest; });
+      const uint64_t digest = sampling::row_digest<Cta>(request, at);
+      parallel::share_out<Cta>(1, [&](int) { summary.request = digest; });
     }
     const sampling::Slice slice = work.logits.slice(at.row, at.node);
     if (at.path.size >= 0 && slice.begin < slice.end && !request.purpose.whole_rows) {
       EditedRow row(work, at, Status::ok);
-      sampling::summarise_part<Block>(row, slice, row.task(), request.purpose.draws, summary);
+      sampling::summarise_shard<Cta>(row, slice, row.task(), request.purpose.draws, summary);
     }
   });
 }
@@ -50,13 +50,13 @@ LOTCAST_DEVICE void run(const Answer& work) {
   for_each_node(work, [&](sampling::Node at) {
     const sampling::Merged& merged = work.merged[request.index(at)];
     const sampling::Slice slice = work.logits.slice(at.row, at.node);
-    uint64_t* out = work.message + merged.place;
+    uint64_t* out = work.message + merged.offset;
     const size_t room = work.messages.answer_words / work.messages.tasks;
-    parallel::step<Block>(room, [&](size_t i) { out[i] = 0; });
+    parallel::phase<Cta>(room, [&](size_t i) { out[i] = 0; });
     if (merged.words > 0 && slice.begin < slice.end) {
       at.path.size = request.tree.path_to(at.row, at.node, path_to_write());
       EditedRow row(work, at, Status::ok);
-      sampling::answer_part<Block>(
+      sampling::answer_shard<Cta>(
           row, slice,
           sampling::MergedRow(Merger(), work.messages, merged, request, at, request.purpose.scores),
           out);
@@ -77,7 +77,7 @@ LOTCAST_DEVICE void run(const CopySlices& work) {
     const auto* from =
         static_cast<const uint16_t*>(work.from.slice(task / work.nodes, task % work.nodes).data);
     const int64_t first = (task * work.to_stride + begin - work.to_begin) * halves;
-    parallel::share_out<Block>(width * halves, [&](int64_t i) {
+    parallel::share_out<Cta>(width * halves, [&](int64_t i) {
       reinterpret_cast<uint16_t*>(work.to)[first + i] = from[i];
     });
   });

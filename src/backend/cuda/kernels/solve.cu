@@ -1,4 +1,4 @@
-// solve, linear_program and probabilities_from. Each is one block.
+// solve, linear_program and probabilities_from. Each is one CTA.
 #include "backend/cuda/kernels/placement.h"
 
 namespace lotcast::cuda {
@@ -12,8 +12,8 @@ LOTCAST_DEVICE void run(const Solve& work) {
     return balance::is_count(count);
   });
   balance::MinPeak solver = placed.solver();
-  solver.solve<Block>(work.objective, placed.counts, placed.active);
-  work.out.write<Block>(solver);
+  solver.solve<Cta>(work.objective, placed.counts, placed.active);
+  work.out.write<Cta>(solver);
 }
 LOTCAST_KERNEL(Solve)
 
@@ -31,10 +31,10 @@ LOTCAST_DEVICE void run(const WriteProgram& work) {
       has_bad_loads(placed, work.loads) ||
       placed.report(kBadCounts, !balance::is_load(balance::total_load(work.loads)))) {
     // solve_lp then reports bad input, and not the last call's answer.
-    parallel::share_out<Block>(out.m, [&](int row) { out.b(row) = numerics::kNotANumber; });
+    parallel::share_out<Cta>(out.m, [&](int row) { out.b(row) = numerics::kNotANumber; });
     return;
   }
-  out.write<Block>(placed.graph, work.loads);
+  out.write<Cta>(placed.graph, work.loads);
 }
 LOTCAST_KERNEL(WriteProgram)
 
@@ -44,14 +44,14 @@ LOTCAST_DEVICE void run(const WriteShares& work) {
   if (placed.report(kOutgrown, balance::program_columns(placed.graph) != work.x.columns ||
                                    placed.max_copies() > work.out.width) ||
       has_bad_loads(placed, work.loads) ||
-      placed.report_unless(kBadSolution, placed.graph.shared_slots(), finite)) {
+      placed.report_unless(kBadSolution, placed.graph.replicated_slots(), finite)) {
     const int width = work.out.width;
-    parallel::share_out<Block>(int64_t{placed.graph.experts} * width, [&](int64_t i) {
+    parallel::share_out<Cta>(int64_t{placed.graph.experts} * width, [&](int64_t i) {
       work.out.shares(i / width, i % width) = numerics::kNotANumber;
     });
     return;
   }
-  work.out.write<Block>(placed.graph, work.x, work.loads);
+  work.out.write<Cta>(placed.graph, work.x, work.loads);
 }
 LOTCAST_KERNEL(WriteShares)
 

@@ -10,20 +10,20 @@
 
 namespace lotcast::cuda {
 
-struct Slots {
+struct Partials {
   static constexpr size_t kBytes = 32;
   alignas(16) std::byte warps[kMostThreads / 32][kBytes];
-  alignas(16) std::byte blocks[kLargestCluster][kBytes];
+  alignas(16) std::byte ctas[kLargestCluster][kBytes];
   uint32_t appended;
 };
 
-LOTCAST_DEVICE Slots& slots() {
-  return *reinterpret_cast<Slots*>(shared_memory());
+LOTCAST_DEVICE Partials& partials() {
+  return *reinterpret_cast<Partials*>(shared_memory());
 }
 
-LOTCAST_DEVICE std::byte* block_scratch(const ScratchPlace& place) {
-  return place.workspace == nullptr ? shared_memory() + kHeaderBytes
-                                    : place.workspace + place.bytes * block_index();
+LOTCAST_DEVICE std::byte* cta_scratch(const ScratchSpace& space) {
+  return space.workspace == nullptr ? shared_memory() + kHeaderBytes
+                                    : space.workspace + space.bytes * cta_index();
 }
 
 // clang-format off
@@ -69,15 +69,15 @@ struct Warp {
 };
 
 // clang-format off
-struct Block {
+struct Cta {
   LOTCAST_DEVICE static int index() { return thread_index(); }
   LOTCAST_DEVICE static int count() { return thread_count(); }
   LOTCAST_DEVICE static int warp() { return thread_index() / 32; }
   LOTCAST_DEVICE static int warps() { return thread_count() / 32; }
-  LOTCAST_DEVICE static int block() { return 0; }
-  LOTCAST_DEVICE static int blocks() { return 1; }
-  LOTCAST_DEVICE static void sync() { sync_block(); }
-  LOTCAST_DEVICE static bool any(bool mine) { return any_in_block(mine); }
+  LOTCAST_DEVICE static int cta() { return 0; }
+  LOTCAST_DEVICE static int ctas() { return 1; }
+  LOTCAST_DEVICE static void sync() { sync_cta(); }
+  LOTCAST_DEVICE static bool any(bool mine) { return any_in_cta(mine); }
   template <class T>
   LOTCAST_DEVICE static T sum(T mine) { return reduce(mine, Plus()); }
   // clang-format on
@@ -85,8 +85,8 @@ struct Block {
   // It is also a barrier.
   template <class T, class Merge>
   LOTCAST_DEVICE static T reduce(T mine, const Merge& merge) {
-    static_assert(sizeof(T) <= Slots::kBytes);
-    T* partial = reinterpret_cast<T*>(slots().warps);
+    static_assert(sizeof(T) <= Partials::kBytes);
+    T* partial = reinterpret_cast<T*>(partials().warps);
     mine = Warp::reduce(mine, merge);
     sync();
     if (Warp::index() == 0) {
@@ -101,53 +101,53 @@ struct Block {
 
   // Starts a list that threads append to. After a barrier, appended() is its length.
   LOTCAST_DEVICE static void start_list() {
-    parallel::step<Block>(1, [](int) { slots().appended = 0; });
+    parallel::phase<Cta>(1, [](int) { partials().appended = 0; });
   }
   // clang-format off
-  LOTCAST_DEVICE static int append() { return static_cast<int>(atomic_add(&slots().appended, 1)); }
-  LOTCAST_DEVICE static int appended() { return static_cast<int>(slots().appended); }
+  LOTCAST_DEVICE static int append() { return static_cast<int>(atomic_add(&partials().appended, 1)); }
+  LOTCAST_DEVICE static int appended() { return static_cast<int>(partials().appended); }
   // clang-format on
 };
 
-// The blocks of one row. Each keeps all of the row's state and makes each decision for itself;
-// only passes over many logits are shared out. Without clusters it is one block.
+// The CTAs of one row. Each keeps all of the row's state and makes each decision for itself;
+// only passes over many logits are shared out. Without clusters it is one CTA.
 // clang-format off
 struct Cluster {
-  // Consecutive warps are in different blocks, so that a short loop still uses them all.
-  LOTCAST_DEVICE static int index() { return (Block::warp() * blocks() + block()) * 32 + Warp::index(); }
-  LOTCAST_DEVICE static int count() { return thread_count() * blocks(); }
-  LOTCAST_DEVICE static int block() { return cluster_rank(); }
-  LOTCAST_DEVICE static int blocks() { return cluster_size(); }
-  LOTCAST_DEVICE static void sync() { blocks() == 1 ? sync_block() : sync_cluster(); }
-  LOTCAST_DEVICE static void sync_with_others() { blocks() == 1 ? void() : sync_cluster(); }
+  // Consecutive warps are in different CTAs, so that a short loop still uses them all.
+  LOTCAST_DEVICE static int index() { return (Cta::warp() * ctas() + cta()) * 32 + Warp::index(); }
+  LOTCAST_DEVICE static int count() { return thread_count() * ctas(); }
+  LOTCAST_DEVICE static int cta() { return cluster_rank(); }
+  LOTCAST_DEVICE static int ctas() { return cluster_size(); }
+  LOTCAST_DEVICE static void sync() { ctas() == 1 ? sync_cta() : sync_cluster(); }
+  LOTCAST_DEVICE static void sync_with_others() { ctas() == 1 ? void() : sync_cluster(); }
   // clang-format on
 
-  // The same array in another block. A barrier must come before it is written, and one after.
+  // The same array in another CTA. A barrier must come before it is written, and one after.
   template <class T>
   LOTCAST_DEVICE static T* in(int other, T* mine) {
-    return blocks() == 1 ? mine : static_cast<T*>(in_block(mine, other));
+    return ctas() == 1 ? mine : static_cast<T*>(in_cta(mine, other));
   }
 
   // It is also a barrier.
   template <class T, class Merge>
   LOTCAST_DEVICE static T reduce(T mine, const Merge& merge) {
-    mine = Block::reduce(mine, merge);
-    if (blocks() == 1) {
+    mine = Cta::reduce(mine, merge);
+    if (ctas() == 1) {
       return mine;
     }
-    T* partial = reinterpret_cast<T*>(slots().blocks);
+    T* partial = reinterpret_cast<T*>(partials().ctas);
     sync();
-    if (thread_index() < blocks()) {
-      in(thread_index(), partial)[block()] = mine;
+    if (thread_index() < ctas()) {
+      in(thread_index(), partial)[cta()] = mine;
     }
     sync();
-    return Warp::reduce(partial[Warp::index() & (blocks() - 1)], merge, blocks());
+    return Warp::reduce(partial[Warp::index() & (ctas() - 1)], merge, ctas());
   }
 
   // Calls body(i) for this cluster's share of the grid's `size` jobs.
   template <class Body>
   LOTCAST_DEVICE static void for_each_job(int64_t size, const Body& body) {
-    for (int64_t i = block_index() / blocks(); i < size; i += block_count() / blocks()) {
+    for (int64_t i = cta_index() / ctas(); i < size; i += cta_count() / ctas()) {
       body(i);
     }
   }
@@ -155,8 +155,8 @@ struct Cluster {
 
 struct Grid {
   // clang-format off
-  LOTCAST_DEVICE static int index() { return block_index() * thread_count() + thread_index(); }
-  LOTCAST_DEVICE static int count() { return block_count() * thread_count(); }
+  LOTCAST_DEVICE static int index() { return cta_index() * thread_count() + thread_index(); }
+  LOTCAST_DEVICE static int count() { return cta_count() * thread_count(); }
   // clang-format on
 };
 

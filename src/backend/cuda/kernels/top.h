@@ -8,28 +8,28 @@ namespace lotcast::cuda {
 
 // Sorts distinct keys, highest first, between two barriers.
 LOTCAST_DEVICE void sort_keys(Key* keys, int size) {
-  sync_block();
+  sync_cta();
   if (size <= numerics::smaller(thread_count(), 256)) {
     const bool active = thread_index() < size;
     const Key mine = active ? keys[thread_index()] : 0;
-    int place = 0;
+    int index = 0;
     for (int i = 0; active && i < size; ++i) {
-      place += keys[i] > mine ? 1 : 0;
+      index += keys[i] > mine ? 1 : 0;
     }
-    parallel::step<Block>(size, [&](int) { keys[place] = mine; });
+    parallel::phase<Cta>(size, [&](int) { keys[index] = mine; });
     return;
   }
   // A bitonic network whose exchanges all go one way, so a missing key acts as the lowest.
   for (int run = 2; run / 2 < size; run *= 2) {
     for (int flip = run - 1, next = run / 4; flip > 0; flip = next, next /= 2) {
-      parallel::share_out<Block>(size, [&](int i) {
+      parallel::share_out<Cta>(size, [&](int i) {
         if (const int other = i ^ flip; other > i && other < size && keys[other] > keys[i]) {
           const Key higher = keys[other];
           keys[other] = keys[i];
           keys[i] = higher;
         }
       });
-      sync_block();
+      sync_cta();
     }
   }
 }
@@ -39,18 +39,18 @@ LOTCAST_OUT_OF_LINE int collect(const RowView& view, Key floor, Key ceiling) {
   Key* keys = state().scratch.keys;
   const int capacity = state().scratch.key_capacity;
   const float least = numerics::logit_of(floor);
-  const int blocks = enqueue_reaching<Block>(view, least);
-  Block::start_list();
+  const int blocks = enqueue_reaching<Cta>(view, least);
+  Cta::start_list();
   open_queue(view, blocks, [&](float logit, int32_t id) {
     const Key key = numerics::key_of(logit, id);
     if (logit >= least && key >= floor && key < ceiling && view.slice.holds(id)) {
-      if (const int place = Block::append(); place < capacity) {
-        keys[place] = key;
+      if (const int index = Cta::append(); index < capacity) {
+        keys[index] = key;
       }
     }
   });
-  sync_block();
-  const int size = Block::appended();
+  sync_cta();
+  const int size = Cta::appended();
   if (size <= capacity) {
     sort_keys(keys, size);
   }
@@ -66,9 +66,9 @@ LOTCAST_OUT_OF_LINE Key floor_holding(const RowView& view, float max, int k) {
   for (int step = 0; step < kSteps && view.blocks >= k; ++step, gap *= 2) {
     const float middle = low == numerics::kLowestFinite ? high - gap : 0.5F * low + 0.5F * high;
     int reaching = 0;
-    parallel::share_out<Block>(
-        view.blocks, [&](int block) { reaching += view.maxima[block] >= middle ? 1 : 0; });
-    reaching = Block::sum(reaching);
+    parallel::share_out<Cta>(view.blocks,
+                             [&](int block) { reaching += view.maxima[block] >= middle ? 1 : 0; });
+    reaching = Cta::sum(reaching);
     (reaching >= k ? low : high) = middle;
     if (reaching >= k && reaching <= k + k / 2 + 8) {
       break;

@@ -4,22 +4,22 @@
 namespace lotcast::cuda {
 
 LOTCAST_DEVICE void run(const Score& work) {
-  place_scratch(work.needs, work.place);
+  lay_out_scratch(work.needs, work.space);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     EditedRow row(work, {index});
     sampling::score_row(row, row.task(), sampling::numbers(work.request.scored, index), work.out,
-                        sampling::Place<Cluster>{index});
+                        sampling::Cell<Cluster>{index});
   });
 }
 LOTCAST_KERNEL(Score)
 
 template <class T>
 LOTCAST_DEVICE void run(const KeptSet<T>& work) {
-  place_scratch(work.needs, work.place);
+  lay_out_scratch(work.needs, work.space);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     EditedRow row(work, {index});
-    sampling::write_kept_set(row, row.task().plan, work.request.vocab, work.width, work.out,
-                             sampling::Place<Cluster>{index});
+    sampling::write_kept_set(row, row.task().filters, work.request.vocab, work.width, work.out,
+                             sampling::Cell<Cluster>{index});
   });
 }
 LOTCAST_KERNEL(KeptSet<float>)

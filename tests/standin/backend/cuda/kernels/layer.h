@@ -31,17 +31,17 @@ using standin::self;
 // clang-format off
 inline int thread_index() { return self().thread; }
 inline int thread_count() { return self().launch->threads; }
-inline int block_index() { return self().block; }
-inline int block_count() { return self().launch->blocks; }
-inline int cluster_rank() { return block_index() % self().launch->cluster; }
+inline int cta_index() { return self().cta; }
+inline int cta_count() { return self().launch->ctas; }
+inline int cluster_rank() { return cta_index() % self().launch->cluster; }
 inline int cluster_size() { return self().launch->cluster; }
 inline std::byte* shared_memory() { return self().shared; }
-inline void* in_block(void* mine, int rank) { return standin::in_block(mine, rank); }
+inline void* in_cta(void* mine, int rank) { return standin::in_cta(mine, rank); }
 
 inline void sync_warp(int line = __builtin_LINE()) { standin::meet(Scope::warp, line); }
-inline void sync_block(int line = __builtin_LINE()) { standin::meet(Scope::block, line); }
+inline void sync_cta(int line = __builtin_LINE()) { standin::meet(Scope::cta, line); }
 inline void sync_cluster(int line = __builtin_LINE()) { standin::meet(Scope::cluster, line); }
-inline bool any_in_block(bool mine) { return standin::meet(Scope::block, __LINE__, mine); }
+inline bool any_in_cta(bool mine) { return standin::meet(Scope::cta, __LINE__, mine); }
 
 inline uint32_t atomic_add(uint32_t* to, uint32_t value) { standin::give_way(); return (*to += value) - value; }
 inline void atomic_or(uint32_t* to, uint32_t value) { standin::give_way(); *to |= value; }
