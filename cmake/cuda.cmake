@@ -33,7 +33,7 @@ message(STATUS "lotcast: building CUDA kernels for ${architectures}")
 
 # The host's bits depend on each operation rounding as written, so nothing may be fused. The PTX
 # is only for later GPUs that none of the architectures serves.
-set(flags -std=c++20 -O3 --fmad=false --expt-relaxed-constexpr -diag-suppress=554
+set(flags -std=c++20 -O3 -DNDEBUG --fmad=false --expt-relaxed-constexpr -diag-suppress=554
           -ccbin "${CMAKE_CXX_COMPILER}" -Xcompiler=-fPIC,-fvisibility=hidden
           "-I${PROJECT_SOURCE_DIR}/include" "-I${PROJECT_SOURCE_DIR}/src"
           "-gencode=arch=compute_${ptx},code=compute_${ptx}")

@@ -161,7 +161,7 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
   const cpu::ReplicaTable filled = table.fill(given);
   const float* uniforms = random_vals.present ? given_uniforms(random_vals, memory)
                                               : drawn_uniforms(seeds, checked.size(), memory);
-  checked.write_runs(out, [&](const cpu::Numbers& run, int64_t place, void* slots) {
+  checked.write_runs(out, [&](const arrays::Numbers& run, int64_t place, void* slots) {
     backend::default_kernels().draw_replicas(filled, run, uniforms + place, slots,
                                              out.strides.back());
   });

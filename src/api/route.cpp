@@ -52,7 +52,8 @@ void deal(State& state, const balance::Sources& sources) {
 }
 
 template <class Id>
-[[gnu::noinline]] void hand_out(State& state, const cpu::Numbers ids, Id* slots, int64_t stride) {
+[[gnu::noinline]] void hand_out(State& state, const arrays::Numbers ids, Id* slots,
+                                int64_t stride) {
   balance::Hand* const cursors = state.cursors.data() + 1;
   LOTCAST_UNROLL
   for (int64_t i = 0; i < ids.size; ++i) {
@@ -205,7 +206,7 @@ void Balancer::route(const View& ids, const RouteOptions& options, const Mutable
   add_up(state, sources.counts, sources.me);
   state.solve(options.objective);
   deal(state, sources);
-  checked->write_runs(out, [&](const cpu::Numbers& run, int64_t, auto* slots) {
+  checked->write_runs(out, [&](const arrays::Numbers& run, int64_t, auto* slots) {
     hand_out(state, run, slots, out.strides.back());
   });
 }

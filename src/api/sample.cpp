@@ -71,7 +71,7 @@ void Sampler::score(const Logits& logits, const View& tokens, const SampleOption
     sampling::CpuJob cpu(job);
     cpu.for_each_row([&](const cpu::Worker& worker, int64_t index) {
       cpu.with_row(worker, {index}, [&](auto& row, const sampling::RowTask& task) {
-        score_row(row, task, sampling::numbers(job.request.scored, index), writer,
+        score_row(row, task, arrays::numbers(job.request.scored, index), writer,
                   sampling::SoloCell{index});
       });
     });

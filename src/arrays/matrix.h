@@ -86,6 +86,27 @@ LOTCAST_HD Matrix matrix_at(const View& view, int64_t index) {
   return matrix;
 }
 
+// One row of a matrix of 32- or 64-bit numbers, which is quicker to read than the matrix.
+struct Numbers {
+  const void* data = nullptr;
+  bool wide = false;
+  int64_t size = 0;
+  int64_t stride = 1;
+
+  LOTCAST_HD int32_t id(int64_t i) const {
+    return wide ? static_cast<int32_t>(static_cast<const int64_t*>(data)[i * stride])
+                : static_cast<const int32_t*>(data)[i * stride];
+  }
+  LOTCAST_HD float real(int64_t i) const {
+    return wide ? static_cast<float>(static_cast<const double*>(data)[i * stride])
+                : static_cast<const float*>(data)[i * stride];
+  }
+};
+
+LOTCAST_HD Numbers numbers(const Matrix& matrix, int64_t row) {
+  return {matrix.address(row), size_of(matrix.dtype) == 8, matrix.columns, matrix.column_stride};
+}
+
 // Id -1 pads.
 LOTCAST_HD bool is_id(int64_t id, int64_t limit) {
   return id >= -1 && id < limit;

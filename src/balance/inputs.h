@@ -123,7 +123,7 @@ class Ids {
     if (ids.location.on_gpu()) {
       return;
     }
-    for_each_run(view_, [&](const cpu::Numbers& run, int64_t, int64_t) {
+    for_each_run(view_, [&](const arrays::Numbers& run, int64_t, int64_t) {
       if (!backend::default_kernels().ids_within(run, experts)) {
         View valid = view_;
         valid.shape.values[0] = valid_rows_;
@@ -137,7 +137,7 @@ class Ids {
   // Calls use(id) for each valid id, in order.
   template <class Use>
   void for_each(const Use& use) const {
-    for_each_run(view_, [&](const cpu::Numbers& run, int64_t, int64_t) {
+    for_each_run(view_, [&](const arrays::Numbers& run, int64_t, int64_t) {
       typed([=]<class Id>(const Id*) {
         LOTCAST_UNROLL
         for (int64_t i = 0; i < run.size; ++i) {
@@ -163,7 +163,7 @@ class Ids {
   void write_runs(const MutableView& out, const Write& write) const {
     typed([&]<class Id>(const Id*) {
       const arrays::Output<Id> rows(operation_, "out", out, view_.shape, 1, view_.location.gpu);
-      for_each_run(out, [&](const cpu::Numbers& run, int64_t place, int64_t to) {
+      for_each_run(out, [&](const arrays::Numbers& run, int64_t place, int64_t to) {
         write(run, place, static_cast<Id*>(out.data) + to);
       });
       for (int64_t i = valid_rows_ * columns(); i < view_.shape.product(); ++i) {

@@ -1,6 +1,7 @@
-// What lets one header serve the host and a CUDA device.
+// LOTCAST_HD marks a function that is compiled for both the host and a GPU device.
 #pragma once
 
+#include <cassert>
 #include <cstdint>
 
 #ifdef __CUDACC__

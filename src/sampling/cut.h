@@ -42,6 +42,7 @@ LOTCAST_HD float choose_pivot(const Bracket& bracket, const Scale* scale) {
 
 template <class Row>
 LOTCAST_HD void split(Row& row, const Scale* scale, Bracket& bracket) {
+  assert(bracket.wanted >= 1 && bracket.wanted <= bracket.amount);
   const Key floor = numerics::floor_at(choose_pivot(bracket, scale));
   const Tally upper = row.tally(scale, floor, bracket.ceiling());
   const uint64_t amount = scale != nullptr ? upper.mass : static_cast<uint64_t>(upper.count);
@@ -75,7 +76,7 @@ LOTCAST_HD Cut cut_among_ties(Row& row, const Bracket& bracket) {
 }
 
 // `scale` is null to count tokens, and otherwise weighs them.
-template <class Row>
+template <LocalRow Row>
 LOTCAST_HD Cut descend(Row& row, const Scale* scale, Bracket bracket) {
   while (bracket.low < bracket.high && !row.fits_narrowed(bracket.count)) {
     split(row, scale, bracket);
@@ -96,7 +97,7 @@ LOTCAST_HD Cut descend(Row& row, const Scale* scale, Bracket bracket) {
 }
 
 // The floor of the first k tokens.
-template <class Row>
+template <LocalRow Row>
 LOTCAST_HD Key cut_by_count(Row& row, int k) {
   const Key floor = row.floor_holding(k);
   const Tally all = row.tally(nullptr, floor, numerics::kNoToken);
@@ -114,7 +115,7 @@ LOTCAST_HD Key cut_by_count(Row& row, int k) {
 
 // The last token that top-p keeps, when its total is the mass from `base` up. The one pass that
 // finds the total also weighs both sides of a guess, which is usually all the bracket needs.
-template <class Row>
+template <LocalRow Row>
 LOTCAST_HD Cut cut_by_mass(Row& row, const Filters& filters, Key base) {
   const Scale scale = filters.filter_scale(numerics::logit_of(row.best()));
   const Interval guess = row.guess_cut(scale, base, filters.top_p_share());

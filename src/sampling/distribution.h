@@ -42,11 +42,12 @@ LOTCAST_HD Scale scale_for(LogprobsMode mode, const Filters& filters, float max)
 }
 
 // In raw mode `row` must be the unedited one. In processed mode `sieve` must be settled.
-template <class Row>
+template <DrawableRow Row>
 LOTCAST_HD Distribution distribution(Row& row, LogprobsMode mode, const Filters& filters,
                                      const Sieve& sieve) {
   const Scale scale = scale_for(mode, filters, numerics::logit_of(row.best()));
   const bool processed = mode == LogprobsMode::processed;
+  assert(!processed || !sieve.open());
   const Key floor = processed ? sieve.floor : numerics::kEveryToken;
   const Mass mass = processed && sieve.known_mass != 0 ? sieve.known_mass : row.mass(scale, floor);
   const double total = total_of(mass);

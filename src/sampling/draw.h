@@ -9,7 +9,7 @@ namespace lotcast::sampling {
 // When the race's winner fails an open test, so does every token ranked after it, and the race is
 // run again among those before it. This walks the "front", the tokens that no other beats in both
 // rank and score, and takes about 1 + ln(1 / kept mass) steps. No cut is ever located.
-template <class Row>
+template <DrawableRow Row>
 LOTCAST_HD Key draw(Row& row, const Filters& filters, const Sieve& sieve,
                     const numerics::Noise& noise) {
   const Key best = row.best();

@@ -72,7 +72,7 @@ class DrawWriter {
   }
 
   // `row` is the one that the distribution was taken from.
-  template <class Team, class Row>
+  template <class Team, DrawableRow Row>
   LOTCAST_HD void report(Cell<Team> cell, Row& row, const Distribution& distribution, int32_t token,
                          int top_n) const {
     const numerics::Key key = numerics::key_of(row.logit(token), token);

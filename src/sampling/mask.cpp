@@ -19,7 +19,7 @@ void check_lists(const char* operation, const char* name, View lists, int64_t ro
 // Whether a row holds nothing but ids, most of them distinct, and then any padding. A real mask
 // almost at once has a word that is too large for an id, or a run of equal words.
 bool holds_ids(const arrays::Matrix& words, int64_t row, int64_t vocab, int64_t fewest) {
-  const Numbers entries = numbers(words, row);
+  const Numbers entries = arrays::numbers(words, row);
   int64_t size = 0;
   for (int repeats = 0; size < words.columns && entries.id(size) != -1; ++size) {
     const int32_t word = entries.id(size);

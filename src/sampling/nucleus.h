@@ -6,7 +6,7 @@
 
 namespace lotcast::sampling {
 
-template <class Row>
+template <DrawableRow Row>
 class NucleusTest {
  public:
   // The total is the mass from `base` up.
@@ -17,7 +17,7 @@ class NucleusTest {
         base_(base) {}
 
   LOTCAST_HD bool keeps(Key token) {
-    if constexpr (Row::kFindsCuts) {
+    if constexpr (LocalRow<Row>) {
       const bool estimable = limit_ == 0 && base_ == numerics::kEveryToken;
       const Verdict verdict = estimable ? judge_by_estimates(token) : Verdict::too_close;
       if (verdict != Verdict::too_close) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arrays/seeds.h"
+#include "sampling/edits.h"
 #include "sampling/slice.h"
 #include "sampling/speculation/draft_tree.h"
 
@@ -16,7 +17,8 @@ struct Node {
 
 // A node's part of `[n]`, `[B, n]` or `[B, nodes, n]`.
 LOTCAST_HD Numbers list_at(const View& lists, const Node& at) {
-  return numbers(arrays::matrix_at(lists, at.row), lists.shape.count == 3 ? at.node : at.row);
+  return arrays::numbers(arrays::matrix_at(lists, at.row),
+                         lists.shape.count == 3 ? at.node : at.row);
 }
 
 // Everything that a row's result depends on, other than its logits and their edits.
@@ -150,8 +152,8 @@ struct Request {
       edits.allowed_ids = list_at(allowed_ids, at);
     }
     if (bias_ids.columns > 0) {
-      edits.bias_ids = numbers(bias_ids, at.row);
-      edits.bias_values = numbers(bias_values, at.row);
+      edits.bias_ids = arrays::numbers(bias_ids, at.row);
+      edits.bias_values = arrays::numbers(bias_values, at.row);
     }
     if (penalised) {
       edits.penalties = {arrays::real_at(repetition_penalty, at.row, 1),
@@ -159,7 +161,7 @@ struct Request {
                          arrays::real_at(presence_penalty, at.row, 0)};
     }
     if (numerics::any(edits.penalties)) {
-      edits.history = numbers(history, at.row);
+      edits.history = arrays::numbers(history, at.row);
       edits.prompt_length = arrays::integer_at(prompt_length, at.row, 0);
       edits.drafts = at.path;
     }

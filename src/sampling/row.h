@@ -1,35 +1,16 @@
-// What the deciding code in this folder needs from a back end: passes over one row.
+// What the deciding code needs from a back end: a few passes over one row of logits.
 //
-// A Row has a finite or +inf maximum, and no NaN. Floors and ceilings are rank keys.
-//
-//   ListTeam                            the team that shares a loop over a list
-//   Key best()                          the first token in rank order
-//   float logit(id)
-//   List top(k)                         the first k <= Row::kListLimit tokens above -inf
-//   Key race(scale, noise, floor)       the winner among the tokens from `floor` up
-//   Key race(scale, noise, list)        the winner among the listed tokens
-//   int count(floor)                    how many tokens there are from `floor` up
-//   Mass mass(scale, floor)             and their mass
-//
-// A row that has its logits at hand sets kFindsCuts, and also has the calls below. Any other must
-// not be given a plan that needs a cut.
-//
-//   Estimate estimate(scale, floor, low, high)
-//   Key first_floor(k)                  the floor of the first k tokens: see cut_by_count
-//   Tally tally(scale or null, floor, ceiling)   of the keys in [floor, ceiling)
-//   Interval guess_cut(scale, base, share)       any interval from `base` up; best a short one
-//                                                where the running mass reaches that share
-//   ThreeSums weigh_floors(scale, base, interval)
-//   Key floor_holding(k)                a cheap floor with at least k tokens, or kEveryToken
-//   Key nth_at(logit, n)                the n-th token, from 1, with exactly this logit
-//   bool fits_narrowed(count)           whether `narrowed` has room for so many tokens
-//   Row narrowed(floor, ceiling)        those tokens alone, as a short row in the same order
-//   void narrow_again(floor, ceiling)   of a short row: drops its other tokens
-//   Key widened(key)                    a token of that short row, as a token of this one
+// Tokens are named by their keys (numerics/rank.h). A `floor` selects the tokens whose key is at
+// least it, and a `ceiling` those below it.
 #pragma once
 
+#include <concepts>
+
+#include "lotcast/options.h"
+#include "numerics/noise.h"
 #include "numerics/rank.h"
 #include "numerics/scale.h"
+#include "parallel/team.h"
 
 namespace lotcast::sampling {
 
@@ -77,5 +58,53 @@ struct Estimate {
 // An estimated sum is within this share of the true mass, plus this much for rounded weights.
 inline constexpr double kEstimateError = 0.002;
 inline constexpr double kEstimateSlack = 0x1p-17;
+
+// Any row that a token can be drawn from, even one that exists only as its shards' messages.
+// Unless its status is ok, which means no NaN and some logit above -inf, it supplies nothing else.
+template <class R>
+concept DrawableRow = parallel::SummingTeam<typename R::ListTeam> &&
+    requires(R row, int n, Key floor, Scale scale, numerics::Noise noise, List list) {
+  { row.status() } -> std::same_as<Status>;
+  { row.best() } -> std::same_as<Key>;  // The first token in rank order.
+  { row.logit(n) } -> std::same_as<float>;
+  { row.top(R::kListLimit) } -> std::same_as<List>;  // The first so many above -inf, up to that.
+  { row.ranked(n) } -> std::same_as<List>;           // The first n, for any n, -inf included.
+  { row.count(floor) } -> std::same_as<int>;
+  { row.mass(scale, floor) } -> std::same_as<Mass>;
+  { row.race(scale, noise, floor) } -> std::same_as<Key>;  // The Gumbel-max winner.
+  { row.race(scale, noise, list) } -> std::same_as<Key>;
+};
+
+// A row that has its logits at hand, and so can also find exactly where a filter cuts it.
+template <class R>
+concept LocalRow = DrawableRow<R> &&
+    requires(R row, int n, float logit, Key floor, Key ceiling, Scale scale, Interval guess) {
+  { row.estimate(scale, floor, logit, logit) } -> std::same_as<Estimate>;
+  { row.tally(&scale, floor, ceiling) } -> std::same_as<Tally>;  // With no scale it has no mass.
+  { row.first_floor(n) } -> std::same_as<Key>;    // The floor of exactly the first n tokens.
+  { row.floor_holding(n) } -> std::same_as<Key>;  // A cheap floor of at least n, or kEveryToken.
+  { row.nth_at(logit, n) } -> std::same_as<Key>;  // The n-th token, from 1, with this logit.
+  // Any interval from the floor up; ideally a short one in which the mass reaches that share.
+  { row.guess_cut(scale, floor, 0.5) } -> std::same_as<Interval>;
+  { row.weigh_floors(scale, floor, guess) } -> std::same_as<ThreeSums>;
+  // If there is room for n tokens, `narrowed` copies an interval into a short row, which can shed
+  // tokens in turn. `widened` turns one of its keys back into a key of this row.
+  { row.fits_narrowed(n) } -> std::same_as<bool>;
+  row.narrowed(floor, ceiling).narrow_again(floor, ceiling);
+  { row.widened(floor) } -> std::same_as<Key>;
+};
+
+// A row that can also answer for its logits as they came, before any edit.
+template <class R>
+concept ReportingRow = DrawableRow<R> && requires(R row) {
+  { row.is_edited() } -> std::same_as<bool>;
+  row.unedited();
+};
+
+// The row that logprobs of this mode are taken from.
+template <ReportingRow Row>
+LOTCAST_HD decltype(auto) reported(Row& row, LogprobsMode mode) {
+  return mode == LogprobsMode::raw && row.is_edited() ? row.unedited() : row;
+}
 
 }  // namespace lotcast::sampling

@@ -6,19 +6,19 @@
 
 namespace lotcast::sampling {
 
-template <class Row, class Team>
+template <ReportingRow Row, class Team>
 LOTCAST_HD void write_token(Row& row, const RowTask& task, const Sieve& sieve, int32_t token,
                             const DrawWriter& out, Cell<Team> cell) {
   out.write(cell, Status::ok, token);
   if (task.top_n >= 0) {
-    auto&& reported = row.reported(task.mode);
-    out.report(cell, reported, distribution(reported, task.mode, task.filters, sieve), token,
+    auto&& source = reported(row, task.mode);
+    out.report(cell, source, distribution(source, task.mode, task.filters, sieve), token,
                task.top_n);
   }
 }
 
 // Returns the token, or -1 for a bad row.
-template <class Row, class Team>
+template <ReportingRow Row, class Team>
 LOTCAST_HD int32_t sample_row(Row& row, const RowTask& task, const DrawWriter& out,
                               Cell<Team> cell) {
   if (row.status() != Status::ok) {
@@ -61,7 +61,7 @@ struct ValuesWriter {
 };
 
 // In raw mode the row must have no edits.
-template <class Row, class Team>
+template <DrawableRow Row, class Team>
 LOTCAST_HD void score_row(Row& row, const RowTask& task, const Numbers& tokens,
                           const ValuesWriter<float>& out, Cell<Team> cell) {
   if (!out.begin(cell, row.status(), tokens.size, numerics::kNotANumber)) {
@@ -84,7 +84,7 @@ LOTCAST_HD int64_t values_for(int64_t tokens) {
 }
 
 // Writes `width` values, of which those past the `vocab` tokens that exist are 0.
-template <class T, class Row, class Team>
+template <class T, LocalRow Row, class Team>
 LOTCAST_HD void write_kept_set(Row& row, const Filters& filters, int32_t vocab, int64_t width,
                                const ValuesWriter<T>& out, Cell<Team> cell) {
   constexpr bool kMask = !std::is_same_v<T, float>;

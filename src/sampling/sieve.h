@@ -32,7 +32,7 @@ LOTCAST_HD List reaching(List list, Key floor) {
 }
 
 // Top-p over a list that holds all of its total. Tokens are dropped from the end, a team at a time.
-template <class Team>
+template <parallel::SummingTeam Team>
 LOTCAST_HD Key top_p_floor(const Filters& filters, List list) {
   const Scale scale = filters.filter_scale(numerics::logit_of(list.keys[0]));
   const auto mass_at = [&](int index) {
@@ -63,8 +63,9 @@ LOTCAST_HD bool total_needs_cut(const Filters& filters, int list_limit) {
          filters.top_p_follows_top_k();
 }
 
-template <class Row>
+template <DrawableRow Row>
 LOTCAST_HD Sieve make_sieve(Row& row, const Filters& filters) {
+  assert(row.status() == Status::ok);
   Sieve sieve;
   if (filters.greedy()) {
     sieve.floor = row.best();
@@ -76,7 +77,8 @@ LOTCAST_HD Sieve make_sieve(Row& row, const Filters& filters) {
     list = row.top(filters.top_k);
     top_k_floor = list.keys[list.size - 1];
   } else if (total_needs_cut(filters, Row::kListLimit)) {
-    if constexpr (Row::kFindsCuts) {
+    assert(LocalRow<Row>);  // Such a row is gathered, not merged.
+    if constexpr (LocalRow<Row>) {
       top_k_floor = row.first_floor(filters.top_k);
     }
   } else {
@@ -100,10 +102,10 @@ LOTCAST_HD Sieve make_sieve(Row& row, const Filters& filters) {
 }
 
 // The sieve whose floor alone decides, for callers that need the whole kept set.
-template <class Row>
+template <DrawableRow Row>
 LOTCAST_HD Sieve settled_sieve(Row& row, const Filters& filters) {
   Sieve sieve = make_sieve(row, filters);
-  if constexpr (Row::kFindsCuts) {
+  if constexpr (LocalRow<Row>) {
     if (sieve.open_k != 0) {
       sieve.floor = numerics::larger(sieve.floor, row.first_floor(sieve.open_k));
       sieve.open_k = 0;
@@ -115,6 +117,7 @@ LOTCAST_HD Sieve settled_sieve(Row& row, const Filters& filters) {
       sieve.open_p = false;
     }
   }
+  assert(!sieve.open());
   return sieve;
 }
 

@@ -1,8 +1,8 @@
-// The CPU's Merger, as sampling/shards/steps.h describes it.
+// The CPU's way to merge the shards' lists. sampling/shards/merger.h states the contract.
 #pragma once
 
 #include "backend/cpu/scratch.h"
-#include "sampling/shards/summary.h"
+#include "sampling/shards/merger.h"
 
 namespace lotcast::cpu {
 
@@ -71,5 +71,6 @@ struct Merger {
     return {into, kept};
   }
 };
+static_assert(sampling::ListMerger<Merger>);
 
 }  // namespace lotcast::cpu

@@ -94,6 +94,7 @@ Peak Row::scan() {
 }
 
 sampling::List Row::top(int k) const {
+  assert(k >= 1 && k <= kListLimit);
   return {worker_.scratch.keys, kernels_.top(view_, k, worker_.scratch.keys)};
 }
 

@@ -13,7 +13,6 @@ class Row {
  public:
   using ListTeam = parallel::Solo;
   static constexpr int kListLimit = cpu::kListLimit;
-  static constexpr bool kFindsCuts = true;
 
   // Reads the slice once. Unless status() is ok, only it and logit() may be used.
   Row(const Worker& worker, const Slice& slice, const Edits& edits, float* maxima);
@@ -88,11 +87,8 @@ class EditedRow : public Row {
         raw_slice_(slice),
         edited_(edits.any()) {}
 
-  // The row that logprobs of this mode are taken from.
-  Row& reported(LogprobsMode mode) {
-    if (mode != LogprobsMode::raw || !edited_) {
-      return *this;
-    }
+  bool is_edited() const { return edited_; }
+  Row& unedited() {
     if (!raw_) {
       raw_.emplace(raw_worker_, raw_slice_, Edits{}, raw_worker_.scratch.raw_maxima);
     }
@@ -105,5 +101,6 @@ class EditedRow : public Row {
   bool edited_;
   std::optional<Row> raw_;
 };
+static_assert(sampling::LocalRow<Row> && sampling::ReportingRow<EditedRow>);
 
 }  // namespace lotcast::cpu

@@ -3,14 +3,14 @@
 
 #include <cstdint>
 
-#include "numerics/noise.h"
-#include "sampling/slice.h"
+#include "sampling/blocks.h"
+#include "sampling/edits.h"
 
 namespace lotcast::cpu {
 
+using arrays::Numbers;
 using numerics::kBlockSize;
 using sampling::Edits;
-using sampling::Numbers;
 using sampling::Slice;
 
 // Arrays of one entry per block are padded to whole groups of this many, for whole vectors.
@@ -34,25 +34,12 @@ inline uint64_t token_bit(int32_t id) {
   return uint64_t{1} << (static_cast<uint32_t>(id) % kBlockSize);
 }
 
-struct RowView {
-  Slice slice;
-  // The first id of block 0. Blocks go by global id, in the pairs that share a Philox counter.
-  int32_t origin = 0;
-  int32_t blocks = 0;
+struct RowView : sampling::Blocks {
   float* maxima = nullptr;    // Of the edited logits, padded with -inf.
   uint64_t* shown = nullptr;  // Per block, the slots that are allowed and not patched. Null: all.
   Patches patches;            // Null members: none.
 
-  RowView(const Slice& slice, float* maxima)
-      : slice(slice),
-        origin(slice.begin / (2 * kBlockSize) * (2 * kBlockSize)),
-        blocks((slice.end - origin + kBlockSize - 1) / kBlockSize),
-        maxima(maxima) {}
-
-  int32_t first_id(int block) const { return origin + block * kBlockSize; }
-  int block_of(int32_t id) const {
-    return static_cast<int>(static_cast<uint32_t>(id - origin) / kBlockSize);
-  }
+  RowView(const Slice& slice, float* maxima) : Blocks(slice), maxima(maxima) {}
 
   [[gnu::always_inline]] uint32_t patch_of(int32_t id) const {
     const uint64_t earlier = patches.bits[block_of(id)] & (token_bit(id) - 1);

@@ -37,8 +37,7 @@ struct Scratch {
   // With null memory, this only counts the bytes.
   Scratch(const ScratchNeeds& needs, std::byte* memory) {
     parallel::Arena arena(memory, kAlignment);
-    // An unaligned slice touches up to three more blocks; `patches.first` has one entry past them.
-    const int64_t blocks = padded_blocks(static_cast<int>(needs.width / kBlockSize + 4));
+    const int64_t blocks = padded_blocks(RowView::room_for(needs.width));
     arena.take(maxima, blocks);
     arena.take(noise.bounds, blocks);
     arena.take(noise.leads, blocks);

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "numerics/noise.h"
 #include "parallel/arena.h"
+#include "sampling/blocks.h"
 #include "sampling/cdf.h"
 #include "sampling/scratch_needs.h"
 #include "sampling/shards/summary.h"
@@ -35,8 +35,7 @@ struct Scratch {
   // With null memory, this only counts the bytes.
   LOTCAST_HD Scratch(const sampling::ScratchNeeds& needs, std::byte* memory) {
     parallel::Arena arena(memory);
-    const int64_t blocks =
-        needs.width / numerics::kBlockSize + 4;  // An unaligned slice touches more.
+    const int64_t blocks = sampling::Blocks::room_for(needs.width);
     const bool patches = needs.patches > 0;
     const bool edits = needs.masks || patches;
     const int64_t most_patches =

@@ -25,7 +25,7 @@ LOTCAST_HD uint64_t row_digest(const Request& request, const Node& at) {
   add_ids(edits.bias_ids);
   add_ids(edits.history);
   add_ids(at.path);
-  add_ids(numbers(request.scored, at.row));
+  add_ids(arrays::numbers(request.scored, at.row));
   digest.add_each<Team>(edits.bias_ids.size, [&](int64_t i) {
     return edits.bias_ids.id(i) < 0 ? 0.0F : edits.bias_values.real(i);
   });

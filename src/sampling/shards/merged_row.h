@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sampling/request.h"
+#include "sampling/shards/merger.h"
 #include "sampling/shards/messages.h"
 
 namespace lotcast::sampling {
@@ -22,13 +23,11 @@ struct Question {
   }
 };
 
-// `Merger` is the back end's, as sampling/shards/steps.h describes it.
-template <class Merger>
+template <ListMerger Merger>
 class MergedRow {
  public:
   using ListTeam = typename Merger::ListTeam;
   static constexpr int kListLimit = kSummaryLimit;
-  static constexpr bool kFindsCuts = false;
 
   // With `scores`, the row answers for the call's scored tokens.
   LOTCAST_HD MergedRow(const Merger& merger, const Messages& messages, const Merged& merged,
@@ -38,7 +37,7 @@ class MergedRow {
         merged_(merged),
         index_(request.index(at)),
         task_(request.task(at)),
-        scored_(scores ? numbers(request.scored, at.row) : Numbers{}),
+        scored_(scores ? arrays::numbers(request.scored, at.row) : Numbers{}),
         raw_(scores && task_.mode == LogprobsMode::raw) {}
 
   LOTCAST_HD const RowTask& task() const { return task_; }
@@ -77,10 +76,11 @@ class MergedRow {
     }
   }
 
-  // From here on, the row answers for the logits that this mode reports.
-  LOTCAST_HD MergedRow& reported(LogprobsMode mode) {
-    raw_ = mode == LogprobsMode::raw;
-    return *this;
+  LOTCAST_HD bool is_edited() const { return true; }
+  LOTCAST_HD MergedRow unedited() const {
+    MergedRow row = *this;
+    row.raw_ = true;
+    return row;
   }
 
   LOTCAST_HD Status status() const { return merged_.status; }
@@ -127,6 +127,7 @@ class MergedRow {
     int i = 0;
     while (numerics::id_of(summary.keys[i]) != id) {
       ++i;
+      assert(i < summary.size);
     }
     return raw ? summary.raw[i] : numerics::logit_of(summary.keys[i]);
   }
@@ -137,6 +138,7 @@ class MergedRow {
       offset += question.same(wanted) ? 0 : question.words();
       return question.same(wanted);
     });
+    assert(offset < merged_.offset + merged_.words);  // The shards were asked this.
     return offset;
   }
 

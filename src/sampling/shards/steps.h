@@ -1,11 +1,4 @@
-// What each round of a sharded call does with one row. Lists are merged by the back end's Merger:
-//
-//   List merge(shards, list_of, limit, into)   the first `limit` of all of list_of(shard)
-//   Key race(scale, noise, list)
-//   List front(shards, list_of, floor, enter, whole, into)
-//       The lists' front from `floor` up, or unless `whole` only its last token. Empty if it is
-//       longer than kSummaryLimit.
-//   Key* room()                               for the call's most top tokens
+// What each round of a sharded call does with one row. rounds.h says which rounds there are.
 #pragma once
 
 #include "sampling/shards/merged_row.h"
@@ -13,14 +6,14 @@
 namespace lotcast::sampling {
 
 // Round 1. `summary` starts as zeros.
-template <class Team, class Row>
+template <class Team, LocalRow Row>
 LOTCAST_HD void summarise_shard(Row& row, const Slice& slice, const RowTask& task, bool draws,
                                 Summary& summary) {
   if (row.status() == Status::ok) {
     summarise<Team>(row, task.filters, draws, task.noise, summary);
   }
   const bool raw = task.top_n >= 0 && task.mode == LogprobsMode::raw;
-  const numerics::Key raw_best = raw ? row.reported(task.mode).best() : 0;
+  const numerics::Key raw_best = raw ? reported(row, task.mode).best() : 0;
   if (Team::index() == 0) {
     summary.status = row.status();
     summary.raw_best = raw_best;
@@ -32,7 +25,7 @@ LOTCAST_HD void summarise_shard(Row& row, const Slice& slice, const RowTask& tas
 }
 
 // The tokens that may still be drawn, or none if there are too many.
-template <class Merger, class Lists>
+template <ListMerger Merger, class Lists>
 LOTCAST_HD List find_candidates(const Merger& merger, const Messages& messages,
                                 const Lists& list_of, const Merged& merged, const RowTask& task,
                                 bool seeded, numerics::Key* into) {
@@ -57,7 +50,7 @@ LOTCAST_HD List find_candidates(const Merger& merger, const Messages& messages,
 }
 
 // Between the rounds. The caller then gives the row its `place`.
-template <class Merger>
+template <ListMerger Merger>
 LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
                                const Request& request, const Node& at, Candidates& room) {
   const int64_t index = request.index(at);
@@ -111,14 +104,14 @@ inline size_t most_words(bool open_p, bool open_k, int64_t top_n, int64_t scored
 }
 
 // Round 2. `out` starts as zeros.
-template <class Team, class Row, class Merger>
+template <class Team, LocalRow Row, ListMerger Merger>
 LOTCAST_HD void answer_shard(Row& edited, const Slice& slice, const MergedRow<Merger>& merged,
                              uint64_t* out) {
   // Masses are asked for down the front, so each needs only the tokens since the one before.
   Question last = {Question::mass, false, numerics::kNoToken};
   numerics::Mass mass = 0;
   merged.for_each_question([&](const Question& question) {
-    auto&& row = edited.reported(question.raw ? LogprobsMode::raw : LogprobsMode::tempered);
+    auto&& row = reported(edited, question.raw ? LogprobsMode::raw : LogprobsMode::tempered);
     uint64_t answer = 0;
     if (question.kind == Question::mass) {
       const bool continues = question.floor != numerics::kEveryToken &&

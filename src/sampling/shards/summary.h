@@ -22,7 +22,7 @@ struct Summary {
 };
 
 // `row` is one shard. A call that draws nothing needs no front.
-template <class Team, class Row>
+template <class Team, LocalRow Row>
 LOTCAST_HD void summarise(Row& row, const Filters& filters, bool draws,
                           const numerics::Noise& noise, Summary& out) {
   const bool writes = Team::index() == 0;

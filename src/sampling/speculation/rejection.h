@@ -8,7 +8,7 @@ namespace lotcast::sampling {
 // Accepts `draft` with probability min(1, p / q), and otherwise draws from max(p - q, 0), so that
 // the token follows p. Returns the token, or -1 for a bad row. `draft_probs` need not sum to 1.
 // `rows` is the back end's maker of rows of probabilities.
-template <class Rows, class Row, class Team>
+template <class Rows, ReportingRow Row, class Team>
 LOTCAST_HD int32_t accept_or_redraw(const Rows& rows, Row& row, const RowTask& task, int32_t draft,
                                     const Slice& draft_probs, const DrawWriter& out,
                                     Cell<Team> cell) {

@@ -59,9 +59,7 @@ void mark_edits(const RowView& view, const Edits& edits) {
   }
   std::memcpy(row.patches.allowed, row.shown, bytes);
   std::memset(row.patches.bits, 0, bytes);
-  mark_ids(row, edits.bias_ids);
-  mark_ids(row, edits.history);
-  mark_ids(row, edits.drafts);
+  edits.each_patch_list([&](const Numbers& ids, int64_t, bool) { mark_ids(row, ids); });
   uint32_t patches = 0;
   for (int block = 0; block < row.blocks; ++block) {
     const uint64_t bits = row.patches.bits[block];
@@ -85,38 +83,53 @@ void note_ids(const RowView row, const Numbers ids, int64_t generated_from, uint
   }
 }
 
-float apply_patches(const RowView& view, const Edits& given) {
-  const RowView row = view;
-  const Edits edits = given;
-  const Patches& patches = row.patches;
+struct Patcher {
+  const RowView row;
+  const Edits edits;
+  const Patches patches = row.patches;
   const uint32_t size = patches.first[row.blocks];
-  std::fill_n(patches.seen, size + kLanes, 0);
-  note_ids(row, edits.bias_ids, edits.bias_ids.size, 0);
-  note_ids(row, edits.history, edits.prompt_length, 1);
-  note_ids(row, edits.drafts, 0, 1);
 
-  for (uint32_t i = 0; i < size; ++i) {
-    const int32_t id = patches.ids[i];
-    const float either[] = {-kInfinity, row.slice.at(id)};  // No branch on the mask.
-    patches.values[i] = either[(patches.allowed[row.block_of(id)] & token_bit(id)) != 0 ? 1 : 0];
+  // The pass that finds each patch's id also counts it for the penalties.
+  void load_masked() const {
+    std::fill_n(patches.seen, size + kLanes, 0);
+    edits.each_patch_list([&](const Numbers& ids, int64_t counted_from, bool in_history) {
+      note_ids(row, ids, counted_from, in_history ? 1 : 0);
+    });
+    for (uint32_t i = 0; i < size; ++i) {
+      const int32_t id = patches.ids[i];
+      const float either[] = {-kInfinity, row.slice.at(id)};  // No branch on the mask.
+      patches.values[i] = either[(patches.allowed[row.block_of(id)] & token_bit(id)) != 0 ? 1 : 0];
+    }
+    std::fill_n(patches.values + size, kLanes, -kInfinity);
   }
-  std::fill_n(patches.values + size, kLanes, -kInfinity);
-  for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
-    if (const int32_t id = edits.bias_ids.id(i); row.slice.holds(id)) {
-      float& value = patches.values[row.patch_of(id)];
-      value = numerics::shifted(value, edits.bias_values.real(i));
+
+  void add_bias() const {
+    for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
+      if (const int32_t id = edits.bias_ids.id(i); row.slice.holds(id)) {
+        float& value = patches.values[row.patch_of(id)];
+        value = numerics::shifted(value, edits.bias_values.real(i));
+      }
     }
   }
-  Floats peak = floats(-kInfinity);
-  for (uint32_t i = 0; i < size; i += kLanes) {
-    const Floats value =
-        penalised(load(patches.values + i), edits.penalties, hn::LoadU(kWords, patches.seen + i));
-    store(value, patches.values + i);
-    peak = larger(peak, value);
+
+  void penalise() const {
+    const numerics::Penalties penalties = edits.penalties;
+    for (uint32_t i = 0; i < size; i += kLanes) {
+      store(penalised(load(patches.values + i), penalties, hn::LoadU(kWords, patches.seen + i)),
+            patches.values + i);
+    }
   }
-  for (uint32_t i = 0; i < size; ++i) {
-    float& max = row.maxima[row.block_of(patches.ids[i])];
-    max = numerics::larger(max, patches.values[i]);
+};
+
+float apply_patches(const RowView& view, const Edits& edits) {
+  const Patcher patcher = {view, edits};
+  sampling::apply_edits(patcher);
+  const RowView row = view;
+  float peak = -kInfinity;
+  for (uint32_t i = 0; i < patcher.size; ++i) {
+    float& max = row.maxima[row.block_of(row.patches.ids[i])];
+    max = numerics::larger(max, row.patches.values[i]);
+    peak = numerics::larger(peak, row.patches.values[i]);
   }
-  return highest_lane(peak);
+  return peak;
 }

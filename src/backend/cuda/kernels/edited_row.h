@@ -47,11 +47,8 @@ class EditedRow : public Row {
   // Only for a row that has been read.
   LOTCAST_DEVICE const sampling::RowTask& task() const { return state().task; }
 
-  // The row that logprobs of this mode are taken from.
-  LOTCAST_DEVICE Row reported(LogprobsMode mode) {
-    if (mode != LogprobsMode::raw || !view_->edited) {
-      return *this;
-    }
+  LOTCAST_DEVICE bool is_edited() const { return view_->edited; }
+  LOTCAST_DEVICE Row unedited() {
     if (!raw_scanned_) {
       parallel::phase<Cta>(1, [](int) {
         state().raw_view = {state().view.slice, state().scratch.raw_maxima, {}};
@@ -76,5 +73,6 @@ class EditedRow : public Row {
   float raw_max_ = 0;
   bool raw_scanned_ = false;
 };
+static_assert(sampling::LocalRow<Row> && sampling::ReportingRow<EditedRow>);
 
 }  // namespace lotcast::cuda

@@ -7,8 +7,7 @@ namespace lotcast::cuda {
 
 // Calls use(place in the list, id) for each id that the slice holds, on some thread.
 template <class Use>
-LOTCAST_DEVICE void for_each_held(const RowView& view, const sampling::Numbers& ids,
-                                  const Use& use) {
+LOTCAST_DEVICE void for_each_held(const RowView& view, const arrays::Numbers& ids, const Use& use) {
   parallel::share_out<Cta>(ids.size, [&](int64_t i) {
     if (const int32_t id = ids.id(i); view.slice.holds(id)) {
       use(i, id);
@@ -36,34 +35,77 @@ LOTCAST_DEVICE void number_patches(int words) {
   }
 }
 
-// Amounts for one id round differently in another order, so one thread adds those that repeat.
-LOTCAST_DEVICE void add_bias(const RowView& view, const sampling::Edits& edits) {
+struct Patcher {
+  const RowView& view = state().view;
+  const sampling::Edits& edits = state().edits;
   const Scratch& scratch = state().scratch;
-  const auto patch = [&](int32_t id) { return EditWord(view, id).patch(id); };
-  const auto add = [&](int64_t i, int32_t id) {
-    float& value = scratch.patch_values[patch(id)];
-    value = numerics::shifted(value, edits.bias_values.real(i));
-  };
-  for_each_held(view, edits.bias_ids,
-                [&](int64_t, int32_t id) { atomic_add(&scratch.seen[patch(id)], 1); });
-  sync_cta();
-  bool repeats = false;
-  for_each_held(view, edits.bias_ids, [&](int64_t i, int32_t id) {
-    if (scratch.seen[patch(id)] == 1) {
-      add(i, id);
-    } else {
-      repeats = true;
+
+  LOTCAST_DEVICE uint32_t patch_of(int32_t id) const { return EditWord(view, id).patch(id); }
+  LOTCAST_DEVICE uint32_t size() const {
+    const int last = 2 * view.blocks - 1;
+    return scratch.first_patch[last] + popcount(scratch.patched[last]);
+  }
+
+  LOTCAST_DEVICE void load_masked() const {
+    parallel::phase<Cta>(2 * view.blocks, [&](int word) {
+      uint32_t patch = scratch.first_patch[word];
+      for (uint32_t bits = scratch.patched[word]; bits != 0; bits &= bits - 1, ++patch) {
+        const int32_t id = view.origin + 32 * word + popcount(~bits & (bits - 1));
+        const bool allowed = (scratch.shown[word] >> (id & 31) & 1) != 0;
+        scratch.patch_values[patch] = allowed ? view.slice.at(id) : -kInfinity;
+        scratch.seen[patch] = 0;
+      }
+    });
+  }
+
+  // Amounts for one id round differently in another order, so one thread adds those that repeat.
+  // `seen` is borrowed to find them.
+  LOTCAST_DEVICE void add_bias() const {
+    if (edits.bias_ids.size == 0) {
+      return;
     }
-  });
-  if (Cta::any(repeats) && thread_index() == 0) {
-    for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
-      if (const int32_t id = edits.bias_ids.id(i);
-          view.slice.holds(id) && scratch.seen[patch(id)] > 1) {
+    const auto add = [&](int64_t i, int32_t id) {
+      float& value = scratch.patch_values[patch_of(id)];
+      value = numerics::shifted(value, edits.bias_values.real(i));
+    };
+    for_each_held(view, edits.bias_ids,
+                  [&](int64_t, int32_t id) { atomic_add(&scratch.seen[patch_of(id)], 1); });
+    sync_cta();
+    bool repeats = false;
+    for_each_held(view, edits.bias_ids, [&](int64_t i, int32_t id) {
+      if (scratch.seen[patch_of(id)] == 1) {
         add(i, id);
+      } else {
+        repeats = true;
+      }
+    });
+    if (Cta::any(repeats) && thread_index() == 0) {
+      for (int64_t i = 0; i < edits.bias_ids.size; ++i) {
+        if (const int32_t id = edits.bias_ids.id(i);
+            view.slice.holds(id) && scratch.seen[patch_of(id)] > 1) {
+          add(i, id);
+        }
       }
     }
+    parallel::phase<Cta>(size(), [&](uint32_t patch) { scratch.seen[patch] = 0; });
   }
-}
+
+  LOTCAST_DEVICE void penalise() const {
+    edits.each_patch_list([&](const arrays::Numbers& ids, int64_t counted_from, bool in_history) {
+      if (in_history) {
+        for_each_held(view, ids, [&](int64_t i, int32_t id) {
+          uint32_t* seen = &scratch.seen[patch_of(id)];
+          atomic_or(seen, 1);
+          atomic_add(seen, i < counted_from ? 0 : 2);
+        });
+      }
+    });
+    parallel::phase<Cta>(size(), [&](uint32_t patch) {
+      float& value = scratch.patch_values[patch];
+      value = numerics::penalised(value, edits.penalties, scratch.seen[patch]);
+    });
+  }
+};
 
 LOTCAST_OUT_OF_LINE void build_edits() {
   const RowView& view = state().view;
@@ -85,41 +127,15 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   if (!view.patched) {
     return;
   }
-  const auto mark = [&](int64_t, int32_t id) {
-    atomic_or(&scratch.patched[view.word_of(id)], 1U << (id & 31));
-  };
-  for_each_held(view, edits.bias_ids, mark);
-  for_each_held(view, edits.history, mark);
-  for_each_held(view, edits.drafts, mark);
+  edits.each_patch_list([&](const arrays::Numbers& ids, int64_t, bool) {
+    for_each_held(view, ids, [&](int64_t, int32_t id) {
+      atomic_or(&scratch.patched[view.word_of(id)], 1U << (id & 31));
+    });
+  });
   sync_cta();
   number_patches(words);
-  parallel::phase<Cta>(words, [&](int word) {
-    uint32_t patch = scratch.first_patch[word];
-    for (uint32_t bits = scratch.patched[word]; bits != 0; bits &= bits - 1, ++patch) {
-      const int32_t id = view.origin + 32 * word + popcount(~bits & (bits - 1));
-      const bool allowed = (scratch.shown[word] >> (id & 31) & 1) != 0;
-      scratch.patch_values[patch] = allowed ? view.slice.at(id) : -kInfinity;
-      scratch.seen[patch] = 0;
-    }
-  });
-  const uint32_t size = scratch.first_patch[words - 1] + popcount(scratch.patched[words - 1]);
-  if (edits.bias_ids.size > 0) {
-    add_bias(view, edits);
-    parallel::phase<Cta>(size, [&](uint32_t patch) { scratch.seen[patch] = 0; });
-  }
-  const auto note = [&](const sampling::Numbers& ids, int64_t generated_from) {
-    for_each_held(view, ids, [&](int64_t i, int32_t id) {
-      uint32_t* seen = &scratch.seen[EditWord(view, id).patch(id)];
-      atomic_or(seen, 1);
-      atomic_add(seen, i < generated_from ? 0 : 2);
-    });
-  };
-  note(edits.history, edits.prompt_length);
-  note(edits.drafts, 0);
-  parallel::phase<Cta>(size, [&](uint32_t patch) {
-    float& value = scratch.patch_values[patch];
-    value = numerics::penalised(value, edits.penalties, scratch.seen[patch]);
-  });
+  const Patcher patcher;
+  sampling::apply_edits(patcher);
 }
 
 }  // namespace lotcast::cuda

@@ -80,7 +80,7 @@ LOTCAST_KERNEL(DrawMerged)
 LOTCAST_DEVICE void run(const ScoreMerged& work) {
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     auto row = merged_row(work, {index});
-    sampling::score_row(row, row.task(), sampling::numbers(work.request.scored, index), work.out,
+    sampling::score_row(row, row.task(), arrays::numbers(work.request.scored, index), work.out,
                         sampling::Cell<Cta>{index});
   });
 }

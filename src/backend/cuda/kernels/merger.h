@@ -1,7 +1,8 @@
-// A GPU's Merger, as sampling/shards/steps.h describes it.
+// A GPU's way to merge the shards' lists. sampling/shards/merger.h states the contract.
 #pragma once
 
 #include "backend/cuda/kernels/race.h"
+#include "sampling/shards/merger.h"
 
 namespace lotcast::cuda {
 
@@ -55,5 +56,6 @@ struct Merger {
     return {first, static_cast<int>(into + sampling::kSummaryLimit - first)};
   }
 };
+static_assert(sampling::ListMerger<Merger>);
 
 }  // namespace lotcast::cuda

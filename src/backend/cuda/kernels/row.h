@@ -12,7 +12,6 @@ class Row {
  public:
   using ListTeam = Warp;
   static constexpr int kListLimit = cuda::kListLimit;
-  static constexpr bool kFindsCuts = true;
 
   // `max` is what the scan of this view returned.
   LOTCAST_DEVICE Row(const RowView& view, float max)

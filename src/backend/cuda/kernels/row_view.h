@@ -5,6 +5,7 @@
 #include "backend/cuda/kernels/octet.h"
 #include "backend/cuda/kernels/teams.h"
 #include "backend/cuda/scratch.h"
+#include "sampling/blocks.h"
 #include "sampling/request.h"
 
 namespace lotcast::cuda {
@@ -15,25 +16,14 @@ using numerics::kInfinity;
 using numerics::Mass;
 using numerics::Scale;
 
-struct RowView {
-  sampling::Slice slice;
-  // The first id of block 0. Blocks go by global id, in the pairs that share a Philox counter.
-  int32_t origin;
-  int32_t blocks;
+struct RowView : sampling::Blocks {
   float* maxima;
   bool edited;
   bool patched;
 
   LOTCAST_DEVICE RowView(const sampling::Slice& slice, float* maxima, const sampling::Edits& edits)
-      : slice(slice),
-        origin(slice.begin / (2 * kBlockSize) * (2 * kBlockSize)),
-        blocks((slice.end - origin + kBlockSize - 1) / kBlockSize),
-        maxima(maxima),
-        edited(edits.any()),
-        patched(edits.patches()) {}
+      : Blocks(slice), maxima(maxima), edited(edits.any()), patched(edits.patches()) {}
 
-  LOTCAST_DEVICE int32_t first_id(int block) const { return origin + block * kBlockSize; }
-  LOTCAST_DEVICE int block_of(int32_t id) const { return (id - origin) / kBlockSize; }
   LOTCAST_DEVICE int word_of(int32_t id) const { return (id - origin) >> 5; }
 };
 
