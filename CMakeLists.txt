@@ -21,42 +21,12 @@ endif()
 set(LOTCAST_WARNINGS -Wall -Wextra)
 
 include(GNUInstallDirs)
-include(cmake/highway.cmake)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Threads REQUIRED)
 
-add_library(lotcast STATIC
-  src/api/balancer.cpp
-  src/api/dispatch.cpp
-  src/backend/cuda/gpu_tables.cpp
-  src/api/plan_placement.cpp
-  src/balance/placement/plan_layer.cpp
-  src/balance/placement/revise_layer.cpp
-  src/api/route.cpp
-  src/api/solve_lp.cpp
-  src/arrays/overlap.cpp
-  src/backend/cpu/simd/kernels.cpp
-  src/backend/cpu/row.cpp
-  src/backend/cuda/queue.cpp
-  src/api/device_config.cpp
-  src/parallel/cores.cpp
-  src/api/device.cpp
-  src/parallel/fork.cpp
-  src/parallel/threads.cpp
-  src/api/mesh.cpp
-  src/sampling/batch.cpp
-  src/backend/cpu/first_round.cpp
-  src/backend/cuda/gpu_job.cpp
-  src/sampling/job.cpp
-  src/api/kept_set.cpp
-  src/sampling/mask.cpp
-  src/sampling/check_options.cpp
-  src/api/results.cpp
-  src/backend/cpu/rounds.cpp
-  src/api/sample.cpp
-  src/api/sampler.cpp
-  src/api/verify.cpp
-)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*/*.cpp src/*/*/*.cpp)
+list(FILTER sources EXCLUDE REGEX "^src/backend/.*/")
+add_library(lotcast STATIC ${sources})
 add_library(lotcast::lotcast ALIAS lotcast)
 target_compile_features(lotcast PUBLIC cxx_std_20)
 target_include_directories(lotcast
@@ -66,16 +36,19 @@ target_include_directories(lotcast
 # flags ask for.
 set(LOTCAST_EXACT_MATH -fno-fast-math -ffp-contract=off)
 target_compile_options(lotcast PRIVATE ${LOTCAST_EXACT_MATH} ${LOTCAST_WARNINGS})
-target_link_libraries(lotcast PRIVATE hwy::hwy OpenMP::OpenMP_CXX Threads::Threads)
-# GCC otherwise sinks each chain of sums to its end, spilling every operand on the way, and leaves
-# independent chains one after another, where they overflow the processor's scheduler.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_source_files_properties(src/backend/cpu/simd/kernels.cpp PROPERTIES
-                              COMPILE_OPTIONS "-fno-tree-ter;-fschedule-insns;-fsched-pressure")
-endif()
+target_link_libraries(lotcast PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
 set_target_properties(lotcast PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
-include(cmake/cuda.cmake)
+# Each is a folder of src/backend/, whose backend.cmake adds its sources. "auto" tries them in order.
+set(gpu_backends cuda)
+foreach(backend cpu ${gpu_backends})
+  include(src/backend/${backend}/backend.cmake)
+endforeach()
+list(TRANSFORM gpu_backends REPLACE ".+" "LOTCAST_BACKEND(\\0)")
+list(JOIN gpu_backends " " listed)
+set_source_files_properties(src/backend/device.cpp PROPERTIES
+                            COMPILE_DEFINITIONS "LOTCAST_GPU_BACKENDS=${listed}")
+
 if(NOT SKBUILD)
   include(cmake/install.cmake)
 endif()

@@ -10,8 +10,8 @@
 
 namespace lotcast {
 
-namespace balance {
-struct State;
+namespace api {
+struct BalancerState;
 }
 
 enum class Objective : uint8_t {
@@ -86,7 +86,7 @@ class Balancer {
   /// Counts, solves, and deals the quotas. `out` has the type and shape of `ids`, and may be it.
   void route(const View& ids, const RouteOptions& options, const MutableView& out);
   /// Takes a rank's part in a route that it cannot make, so that the others get an error.
-  void refuse(Group& group) noexcept;
+  void refuse(Group& group, Location where = {}) noexcept;
 
   /// The shape of the program's A.
   Dims program_shape() const;
@@ -100,7 +100,7 @@ class Balancer {
   void check();
 
  private:
-  std::unique_ptr<balance::State> state_;
+  std::unique_ptr<api::BalancerState> state_;
 };
 
 struct DispatchOptions {

@@ -1,5 +1,7 @@
 #include "lotcast/balance.h"
 
+#include "api/balancer_state.h"
+#include "api/refusal.h"
 #include "balance/inputs.h"
 #include "gil.h"
 #include "mesh.h"
@@ -73,7 +75,7 @@ nb::object solve_once(Balancer& self, nb::handle counts, nb::handle objective, n
 }
 
 nb::object solve(Balancer& self, nb::handle counts, nb::handle objective, nb::handle out) {
-  return balance::on_one_placement(self, [&] { return solve_once(self, counts, objective, out); });
+  return api::on_one_placement(self, [&] { return solve_once(self, counts, objective, out); });
 }
 
 nb::object count(Balancer& self, nb::handle ids, nb::handle valid_rows, nb::handle out) {
@@ -126,7 +128,7 @@ nb::object program_once(const Balancer& self, nb::handle counts, nb::handle out)
 }
 
 nb::object linear_program(const Balancer& self, nb::handle counts, nb::handle out) {
-  return balance::on_one_placement(self, [&] { return program_once(self, counts, out); });
+  return api::on_one_placement(self, [&] { return program_once(self, counts, out); });
 }
 
 nb::object probabilities_from(const Balancer& self, nb::handle x, nb::handle counts,
@@ -134,7 +136,7 @@ nb::object probabilities_from(const Balancer& self, nb::handle x, nb::handle cou
   Arrays arrays("probabilities_from");
   follow_untraced(arrays, x);
   const View views[] = {arrays.read("x", x), arrays.read("counts", counts)};
-  return balance::on_one_placement(self, [&] {
+  return api::on_one_placement(self, [&] {
     MutableView view;
     nb::object result =
         output(arrays, out, DType::float32, {self.experts(), self.max_copies()}, view);

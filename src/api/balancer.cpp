@@ -6,8 +6,8 @@
 namespace lotcast {
 namespace {
 
-balance::Solver place(const char* operation, const View& placement, int64_t ranks,
-                      std::optional<int64_t> experts, std::optional<int64_t> width) {
+balance::Solver solver_on_host(const char* operation, const View& placement, int64_t ranks,
+                               std::optional<int64_t> experts, std::optional<int64_t> width) {
   if (experts.value_or(1) > placement.shape[0]) {
     fail(operation, "each of ", *experts, " experts must have a slot, but there are ",
          placement.shape[0]);
@@ -30,22 +30,23 @@ balance::Solver place(const char* operation, const View& placement, int64_t rank
 }
 
 // A placement on a GPU is read back, which waits for its stream.
-balance::Solver place_any(const char* operation, const View& placement, int64_t ranks,
-                          std::optional<int64_t> experts, std::optional<int64_t> width) {
+balance::Solver solver_for(const char* operation, const View& placement, int64_t ranks,
+                           std::optional<int64_t> experts, std::optional<int64_t> width) {
   if (placement.shape.count != 1) {
     fail(operation, "placement must have shape [slots], but has ", placement.shape);
   }
   balance::require_ranks(operation, placement.shape[0], ranks);
   arrays::require_sound(operation, "placement", placement);
   if (!placement.location.on_gpu()) {
-    return place(operation, placement, ranks, experts, width);
+    return solver_on_host(operation, placement, ranks, experts, width);
   }
   arrays::require_adjacent_columns(operation, "placement", placement);
   std::vector<int64_t> copy(placement.shape[0]);
-  backend::default_gpu(operation, placement.location.gpu)
-      .copy(copy.data(), placement.data, copy.size() * size_of(placement.dtype),
-            placement.location.stream);
-  return place(operation, {copy.data(), placement.dtype, placement.shape}, ranks, experts, width);
+  backend::default_at(operation, placement.location)
+      .read(std::as_writable_bytes(std::span(copy)).first(copy.size() * size_of(placement.dtype)),
+            placement.data, placement.location);
+  return solver_on_host(operation, {copy.data(), placement.dtype, placement.shape}, ranks, experts,
+                        width);
 }
 
 arrays::Matrix checked_loads(const char* operation, const View& counts, int experts, int gpu) {
@@ -57,16 +58,26 @@ arrays::Matrix checked_loads(const char* operation, const View& counts, int expe
   return loads;
 }
 
+constexpr std::pair<balance::Fault, const char*> kCauses[] = {
+    {balance::kBadId, "an id was not an expert or -1, and was routed to -1"},
+    {balance::kBadValidRows, "valid_rows was not in [0, the rows of ids], so none counted"},
+    {balance::kBadCounts, "counts were negative, not finite, not whole or too large"},
+    {balance::kForeignCounts, "this rank's row of counts was not the count of its ids"},
+    {balance::kRanksDisagree, "another rank had a bad argument, or another placement or objective"},
+    {balance::kBadSolution, "x was not a solution"},
+    {balance::kOutgrown, "an update changed a shape that a captured call writes; capture it again"},
+    {balance::kBadDispatch,
+     "dispatch_probability gave -1 for a bad id, replica, probability, random value or position"},
+};
+
 }  // namespace
 
 Balancer::Balancer(const View& placement, int64_t ranks, std::optional<int64_t> experts,
                    std::optional<int64_t> max_copies)
-    : state_(std::make_unique<balance::State>(
-          place_any("Balancer", placement, ranks, experts, max_copies))) {
+    : state_(std::make_unique<api::BalancerState>(
+          solver_for("Balancer", placement, ranks, experts, max_copies))) {
   state_->fixed_width = max_copies;
-  if (placement.location.on_gpu()) {
-    state_->gpu.open("Balancer", state_->solver, placement.location);
-  }
+  state_->layer("Balancer", placement.location);
 }
 
 Balancer::Balancer(Balancer&&) noexcept = default;
@@ -75,9 +86,12 @@ Balancer::~Balancer() = default;
 
 void Balancer::update(const View& placement) {
   balance::require_shape("update", "placement", placement, {slots()}, placement.location.gpu);
-  balance::Solver solver = place_any("update", placement, ranks(), experts(), state_->fixed_width);
+  balance::Solver solver = solver_for("update", placement, ranks(), experts(), state_->fixed_width);
   const std::lock_guard turn(state_->turn());
-  state_->gpu.update(solver);
+  state_->on_host->update(solver);
+  if (state_->on_gpu) {
+    state_->on_gpu->update(solver);
+  }
   const std::lock_guard gate(parallel::fork_gate());
   state_->max_copies = solver.max_copies;
   std::swap(state_->solver, solver);
@@ -86,7 +100,15 @@ void Balancer::update(const View& placement) {
 
 void Balancer::check() {
   const std::lock_guard turn(state_->turn());
-  state_->gpu.check();
+  const uint32_t faults =
+      (state_->on_gpu ? state_->on_gpu->take_faults() : 0) | backend::take_default_faults();
+  std::string causes;
+  for (const auto& [fault, cause] : kCauses) {
+    causes += (faults & fault) != 0 ? text(causes.empty() ? "" : "; ", cause) : "";
+  }
+  if (faults != 0) {
+    fail<std::domain_error>("check", causes);
+  }
 }
 
 // clang-format off
@@ -118,19 +140,12 @@ void Balancer::solve(const View& counts, Objective objective, const SplitView& o
                             {"out.peak", out.peak},
                             {"out.probabilities", out.probabilities}})
       .require_apart("counts", counts);
-  if (gpu != kHost) {
-    cuda::Queue queue = state_->gpu.open("solve", solver, counts.location);
-    state_->gpu.launch(
-        queue, cuda::Solve{{state_->gpu.tables()}, arrays::Matrix(counts), objective, writer});
-    return;
-  }
-  const parallel::IeeeMode mode;
-  balance::read_counts("solve", arrays::Matrix(counts), 0, state_->counts.data());
-  writer.write<parallel::Solo>(state_->solve(objective));
+  state_->layer("solve", counts.location)
+      .solve({arrays::Matrix(counts), objective, writer}, counts.location);
 }
 
 Split Balancer::solve(const View& counts, Objective objective) {
-  return balance::on_one_placement(*this, [&] {
+  return api::on_one_placement(*this, [&] {
     const Dims table = {experts(), max_copies()};
     Split split = {std::vector<int64_t>(slots()), std::vector<int64_t>(ranks()), 0,
                    std::vector<float>(table.product())};
@@ -155,7 +170,7 @@ Dims Balancer::program_shape() const {
 }
 
 LinearProgram Balancer::linear_program(const View& counts) const {
-  return balance::on_one_placement(*this, [&] {
+  return api::on_one_placement(*this, [&] {
     const Dims shape = program_shape();
     LinearProgram program = {std::vector<double>(shape.product()), std::vector<double>(shape[0]),
                              std::vector<double>(shape[1])};
@@ -174,14 +189,7 @@ void Balancer::linear_program(const View& counts, const ProgramView& out) const 
   const balance::ProgramWriter writer(out, solver.graph(), gpu);
   arrays::Outputs(kOperation, {{"out.a", out.a}, {"out.b", out.b}, {"out.c", out.c}})
       .require_apart("counts", counts);
-  if (gpu != kHost) {
-    cuda::Queue queue = state_->gpu.open(kOperation, solver, counts.location);
-    state_->gpu.launch(queue, cuda::WriteProgram{{state_->gpu.tables()}, loads, writer});
-  } else if (balance::is_load(balance::total_load(loads))) {
-    writer.write<parallel::Solo>(solver.graph(), loads);
-  } else {
-    fail(kOperation, "counts must have a finite sum");
-  }
+  state_->layer(kOperation, counts.location).linear_program({loads, writer}, counts.location);
 }
 
 void Balancer::probabilities_from(const View& x, const View& counts, const MutableView& out) const {
@@ -190,25 +198,14 @@ void Balancer::probabilities_from(const View& x, const View& counts, const Mutab
   const parallel::IeeeMode mode;
   const balance::Solver& solver = state_->solver;
   const int gpu = x.location.gpu;
-  arrays::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
+  const arrays::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
   balance::require_shape(kOperation, "x", x, {balance::program_columns(solver.graph())}, gpu);
-  const arrays::Matrix solution(x);
   const balance::ShareWriter writer(kOperation, "out", out, solver.experts, solver.max_copies, gpu);
   const arrays::Outputs outputs(kOperation, {{"out", out}});
   outputs.require_apart("x", x);
   outputs.require_apart("counts", counts);
-  if (gpu != kHost) {
-    cuda::Queue queue = state_->gpu.open(kOperation, solver, x.location);
-    queue.stage("counts", loads);
-    state_->gpu.launch(queue, cuda::WriteShares{{state_->gpu.tables()}, solution, loads, writer});
-    return;
-  }
-  for (int i = 0; i < solver.graph().replicated_slots(); ++i) {
-    if (!numerics::is_finite(solution.real(0, i))) {
-      fail(kOperation, "x must be a solution, but entry ", i, " is ", solution.real(0, i));
-    }
-  }
-  writer.write<parallel::Solo>(solver.graph(), solution, loads);
+  state_->layer(kOperation, x.location)
+      .probabilities_from({arrays::Matrix(x), loads, writer}, x.location);
 }
 
 }  // namespace lotcast

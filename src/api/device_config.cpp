@@ -2,11 +2,9 @@
 #include <cctype>
 #include <charconv>
 #include <cstdlib>
-#include <initializer_list>
 #include <string_view>
 
-#include "arrays/fail.h"
-#include "lotcast/device.h"
+#include "backend/device.h"
 
 namespace lotcast {
 namespace {
@@ -26,7 +24,7 @@ class Reader {
   explicit Reader(const std::string* prefix) : prefix_(prefix) {}
 
   void read(DeviceSettings& settings) {
-    choice("backend", settings.backend, {"auto", "cpu", "cuda"});
+    choice("backend", settings.backend, backend::names());
     integer("index", settings.index, 0, 1023);
     integer("threads", settings.threads, 0, 1024);
     choice("simd", settings.simd, {"auto", "portable", "sse4", "avx2", "avx3", "neon"});
@@ -55,7 +53,7 @@ class Reader {
                : value.substr(begin, value.find_last_not_of(kSpace) + 1 - begin);
   }
 
-  void choice(const char* field, std::string& value, std::initializer_list<std::string_view> all) {
+  void choice(const char* field, std::string& value, const std::vector<std::string_view>& all) {
     const std::string given = look_up(field, value);
     value = transformed(given, std::tolower);
     if (std::find(all.begin(), all.end(), value) == all.end()) {

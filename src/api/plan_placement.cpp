@@ -1,9 +1,11 @@
 // plan_placement's arguments and results.
 #include <bit>
 
+#include "backend/device.h"
 #include "balance/inputs.h"
 #include "balance/placement/planner.h"
 #include "parallel/float_mode.h"
+#include "parallel/threads.h"
 
 namespace lotcast {
 namespace {

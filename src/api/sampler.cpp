@@ -26,7 +26,6 @@ Sampler::Sampler(const SamplerConfig& config) : Sampler() {
   context_->config = config;
   context_->config.device = nullptr;  // The state outlives the handle, and says when it is closed.
   context_->device = config.device != nullptr ? config.device->state() : nullptr;
-  context_->workspace = parallel::Workspace(config.buffer);
 }
 
 Sampler::Sampler(Sampler&&) noexcept = default;
@@ -45,13 +44,13 @@ Logits& Sampler::spare_logits() {
 
 void Sampler::release() {
   const std::lock_guard turn(context_->turn());
-  context_->workspace.release();
+  context_->workspace = {};
   context_->shards = {};
 }
 
 size_t Sampler::held_bytes() const {
   const std::lock_guard turn(context_->turn());
-  return context_->workspace.owned_bytes() + context_->shards.held_bytes();
+  return context_->workspace.held_bytes() + context_->shards.held_bytes();
 }
 
 size_t Sampler::buffer_bytes(const SamplerConfig& config) {

@@ -1,8 +1,10 @@
-// A hash of what ranks must agree on. It guards against mistakes, not against attack.
+// A hash of arguments, which ranks compare to find out whether they were asked the same thing. It
+// guards against mistakes, not against attack.
 #pragma once
 
 #include <type_traits>
 
+#include "arrays/fail.h"
 #include "numerics/floats.h"
 #include "parallel/team.h"
 
@@ -25,7 +27,8 @@ class Digest {
     return add(size, size > 0 ? Team::sum(sum) : 0);
   }
 
-  LOTCAST_HD uint64_t value() const { return value_; }
+  // Never 0, which is what a rank sends when it refuses a call.
+  LOTCAST_HD uint64_t value() const { return value_ | 1; }
 
  private:
   template <class Number>
@@ -43,5 +46,11 @@ class Digest {
 
   uint64_t value_ = 1;
 };
+
+inline void require_not_refused(const char* operation, int rank, uint64_t digest) {
+  if (digest == 0) {
+    fail(operation, "rank ", rank, " was given a bad argument; its own error names it");
+  }
+}
 
 }  // namespace lotcast::arrays

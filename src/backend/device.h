@@ -1,46 +1,50 @@
-// What an open device is, and how a call holds it open.
+// An open device: the host's back end, perhaps a GPU's, and the lock that keeps them open.
 #pragma once
 
 #include <atomic>
 #include <shared_mutex>
+#include <string_view>
 
-#include "arrays/fail.h"
-#include "backend/cpu/kernels.h"
-#include "backend/cuda/gpu.h"
+#include "backend/backend.h"
 #include "lotcast/device.h"
 #include "parallel/cores.h"
 #include "parallel/fork.h"
-#include "parallel/threads.h"
 
 namespace lotcast::backend {
 
 struct State {
-  DeviceSettings requested;
-  DeviceSettings opened;
-  std::vector<std::string> reasons;
-  const cpu::Kernels* kernels = nullptr;
-  std::shared_ptr<cuda::Gpu> gpu;
+  DeviceDescription description;
+  std::shared_ptr<Backend> host;
+  std::shared_ptr<Backend> gpu;
   bool closable = true;  // The default device is not, so its calls take no lock.
   std::atomic<bool> closed = false;
   parallel::ForkSafe<std::shared_mutex> calls;
 
-  int threads() const {
-    return opened.threads != 0 ? static_cast<int>(opened.threads) : parallel::default_threads();
+  int threads() const { return parallel::thread_count(description.opened.threads); }
+
+  // The back end for arrays in this memory.
+  Backend& at(const char* operation, Location where) const {
+    return where.on_gpu() ? gpu_at(operation, where.gpu) : *host;
   }
+
+ private:
+  Backend& gpu_at(const char* operation, int index) const;
 };
 
-inline const cpu::Kernels& default_kernels() {
-  return *default_device().state()->kernels;
+// What DeviceSettings::backend may be.
+std::vector<std::string_view> names();
+
+std::shared_ptr<State> open(const DeviceSettings& settings, const WarningHandler& warn,
+                            bool closable);
+
+// Backend::take_faults, over every GPU that the default device has opened.
+uint32_t take_default_faults();
+
+inline Backend& default_at(const char* operation, Location where) {
+  return default_device().state()->at(operation, where);
 }
 
-// The GPU that serves a call on this device whose arrays are on GPU `index`.
-cuda::Gpu& gpu_for(const char* operation, const State& state, int index);
-
-inline cuda::Gpu& default_gpu(const char* operation, int index) {
-  return gpu_for(operation, *default_device().state(), index);
-}
-
-// Closing the device waits for this to end.
+// Keeps a device open for one call: closing it waits until this is destroyed.
 class Use {
  public:
   Use(const char* operation, State& state) : lock_(state.calls.get(), std::defer_lock) {

@@ -7,26 +7,11 @@
 #include "arrays/output.h"
 #include "arrays/overlap.h"
 #include "arrays/per_row.h"
-#include "backend/device.h"
 #include "balance/exact/solver.h"
+#include "balance/lp/lp_batch.h"
+#include "parallel/interrupt.h"
 
 namespace lotcast::balance {
-
-// For a call that sizes its own results, and then fills them. If another thread's update comes in
-// between, they may no longer fit, and it starts again.
-template <class Call>
-auto on_one_placement(const Balancer& balancer, const Call& call) {
-  while (true) {
-    const uint64_t updates = balancer.updates();
-    try {
-      return call();
-    } catch (const std::invalid_argument&) {
-      if (balancer.updates() == updates) {
-        throw;
-      }
-    }
-  }
-}
 
 // For an input of a call that runs on this GPU, or on the host.
 inline void require_shape(const char* operation, const char* name, const View& view,
@@ -95,6 +80,22 @@ inline std::vector<int32_t> read_placement(const char* operation, const char* na
   return placement;
 }
 
+// For solve_lp's arrays, if the host can read them. Returns how many entries are not 0.
+inline int64_t require_finite(const char* name, const arrays::Matrix& matrix) {
+  int64_t nonzeros = 0;
+  for (int64_t row = 0; row < matrix.rows && matrix.gpu == kHost; ++row) {
+    parallel::Interruptible::checkpoint(matrix.columns);
+    LpBatch::each_nonzero(matrix, row, [&](int column, double value) {
+      ++nonzeros;
+      if (!numerics::is_finite(value)) {
+        fail("solve_lp", name, " must be finite, but row ", row, " has ", value, " at column ",
+             column);
+      }
+    });
+  }
+  return nonzeros;
+}
+
 inline void require_ids_shape(const char* operation, const View& ids) {
   arrays::require_sound(operation, "topk_ids", ids);
   if ((ids.shape.count != 1 && ids.shape.count != 2) || ids.shape.product() > int64_t{1} << 30) {
@@ -104,102 +105,26 @@ inline void require_ids_shape(const char* operation, const View& ids) {
   }
 }
 
-// A router's ids. Their values are checked here unless they are on a GPU.
-class Ids {
- public:
-  Ids(const char* operation, const View& ids, const PerRow& valid_rows, int64_t experts)
-      : operation_(operation), view_(ids) {
-    require_ids_shape(operation, ids);
-    if (ids.dtype != DType::int32 && ids.dtype != DType::int64) {
-      fail<TypeError>(operation, "topk_ids must be int32 or int64, but is ", ids.dtype);
-    }
-    arrays::PerRowChecker(operation, 1, ids.location.gpu)
-        .integers("valid_rows", valid_rows, "", [](int64_t) { return true; });
-    valid_rows_ =
-        valid_rows.gpu() == kHost ? arrays::integer_at(valid_rows, 0, ids.shape[0]) : ids.shape[0];
-    if (valid_rows_ < 0 || valid_rows_ > ids.shape[0]) {
-      fail(operation, "valid_rows must be in [0, ", ids.shape[0], "], but is ", valid_rows_);
-    }
-    if (ids.location.on_gpu()) {
-      return;
-    }
-    for_each_run(view_, [&](const arrays::Numbers& run, int64_t, int64_t) {
-      if (!backend::default_kernels().ids_within(run, experts)) {
-        View valid = view_;
-        valid.shape.values[0] = valid_rows_;
-        arrays::require_ids(operation, "topk_ids", arrays::Matrix(valid), experts);
-      }
-    });
+inline void require_router_ids(const char* operation, const View& ids, const PerRow& valid_rows) {
+  require_ids_shape(operation, ids);
+  if (ids.dtype != DType::int32 && ids.dtype != DType::int64) {
+    fail<TypeError>(operation, "topk_ids must be int32 or int64, but is ", ids.dtype);
   }
-
-  int size() const { return static_cast<int>(view_.shape.product()); }
-
-  // Calls use(id) for each valid id, in order.
-  template <class Use>
-  void for_each(const Use& use) const {
-    for_each_run(view_, [&](const arrays::Numbers& run, int64_t, int64_t) {
-      typed([=]<class Id>(const Id*) {
-        LOTCAST_UNROLL
-        for (int64_t i = 0; i < run.size; ++i) {
-          use(static_cast<const Id*>(run.data)[i * run.stride]);
-        }
-      });
-    });
+  arrays::PerRowChecker(operation, 1, ids.location.gpu)
+      .integers("valid_rows", valid_rows, "", [](int64_t) { return true; });
+  const int64_t rows = valid_rows.gpu() == kHost ? arrays::integer_at(valid_rows, 0, 0) : 0;
+  if (rows < 0 || rows > ids.shape[0]) {
+    fail(operation, "valid_rows must be in [0, ", ids.shape[0], "], but is ", rows);
   }
+}
 
-  // The result may replace the ids exactly in place.
-  arrays::Outputs require_output(const MutableView& out) const {
-    typed([&]<class Id>(const Id*) {
-      arrays::Output<Id>(operation_, "out", out, view_.shape, 1, view_.location.gpu);
-    });
-    const arrays::Outputs outputs(operation_, {{"out", out}});
-    outputs.require_apart_or_same("topk_ids", view_);
-    return outputs;
-  }
-
-  // Calls write(run of valid ids, its place in row-major order, its outputs) for each run, in
-  // order, and gives the other rows -1. The outputs are out.strides.back() apart.
-  template <class Write>
-  void write_runs(const MutableView& out, const Write& write) const {
-    typed([&]<class Id>(const Id*) {
-      const arrays::Output<Id> rows(operation_, "out", out, view_.shape, 1, view_.location.gpu);
-      for_each_run(out, [&](const arrays::Numbers& run, int64_t place, int64_t to) {
-        write(run, place, static_cast<Id*>(out.data) + to);
-      });
-      for (int64_t i = valid_rows_ * columns(); i < view_.shape.product(); ++i) {
-        rows(i / columns(), i % columns()) = -1;
-      }
-    });
-  }
-
- private:
-  int64_t columns() const { return view_.shape.count == 2 ? view_.shape[1] : 1; }
-
-  template <class Use>
-  void typed(const Use& use) const {
-    if (view_.dtype == DType::int32) {
-      use(static_cast<const int32_t*>(view_.data));
-    } else {
-      use(static_cast<const int64_t*>(view_.data));
-    }
-  }
-
-  // Calls run(ids, their place, their offset in `other`). Packed arrays are a single run.
-  template <class Run>
-  void for_each_run(const View& other, const Run& run) const {
-    const auto packed = [&](const View& v) { return v.strides[0] == columns() * v.strides.back(); };
-    const int64_t runs = (packed(view_) && packed(other)) || columns() == 0 ? 1 : valid_rows_;
-    for (int64_t i = 0; i < runs; ++i) {
-      const int64_t size = valid_rows_ * columns() / runs;
-      run({static_cast<const char*>(view_.data) + i * view_.strides[0] * size_of(view_.dtype),
-           view_.dtype == DType::int64, size, view_.strides.back()},
-          i * size, i * other.strides[0]);
-    }
-  }
-
-  const char* operation_;
-  View view_;
-  int64_t valid_rows_;
-};
+// A slot for each id. The slots may replace the ids exactly in place.
+inline arrays::Outputs require_slots_output(const char* operation, const View& ids,
+                                            const MutableView& out) {
+  arrays::require_output(operation, "out", out, ids.dtype, ids.shape, ids.location.gpu);
+  const arrays::Outputs outputs(operation, {{"out", out}});
+  outputs.require_apart_or_same("topk_ids", ids);
+  return outputs;
+}
 
 }  // namespace lotcast::balance

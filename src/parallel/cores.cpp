@@ -48,7 +48,10 @@ std::optional<double> cpu_quota(const std::filesystem::path& memberships,
   return tightest;
 }
 
-int default_threads() {
+int thread_count(int64_t setting) {
+  if (setting != 0) {
+    return static_cast<int>(setting);
+  }
   const double quota = once([] { return cpu_quota().value_or(INT_MAX); });
   // Inside the host's own parallel region, the other cores are taken.
   const int allowed = omp_in_parallel() != 0 ? 1 : omp_get_max_threads();

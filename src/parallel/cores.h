@@ -7,9 +7,10 @@
 
 namespace lotcast::parallel {
 
-// OpenMP's current setting for this thread, which torch.set_num_threads also changes, but no more
-// than the process's CPU quota pays for.
-int default_threads();
+// How many threads a device's `threads` setting means. 0 is OpenMP's current setting for this
+// thread, which torch.set_num_threads also changes, but no more than the process's CPU quota pays
+// for.
+int thread_count(int64_t setting);
 
 // The tightest quota, in cores, of the control groups that `memberships` lists and of those above
 // them. `mounts` is where their hierarchies are.

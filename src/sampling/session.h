@@ -4,11 +4,14 @@
 #include <mutex>
 
 #include "arrays/overlap.h"
+#include "backend/cpu/backend.h"
 #include "backend/cpu/scratch.h"
+#include "backend/cuda/backend.h"
 #include "backend/device.h"
 #include "backend/memory.h"
 #include "lotcast/sampler.h"
 #include "parallel/float_mode.h"
+#include "parallel/threads.h"
 #include "parallel/workspace.h"
 
 namespace lotcast::sampling {
@@ -22,7 +25,7 @@ struct Context {
   // A call that a fork cut short may have left the memory half freed, so the child forgets it.
   std::mutex& turn() {
     return turn_.get([this] {
-      std::construct_at(&workspace, config.buffer);
+      std::construct_at(&workspace);
       std::construct_at(&shards);
     });
   }
@@ -43,7 +46,9 @@ class Call {
         use_(operation, device_) {}
 
   const char* operation() const { return operation_; }
-  cuda::Gpu& gpu(int index) const { return backend::gpu_for(operation_, device_, index); }
+  cuda::Gpu& gpu(int index) const {
+    return *static_cast<cuda::Backend&>(device_.at(operation_, {index})).gpu;
+  }
   const SamplerConfig& config() const { return context_.config; }
 
   // A caller's buffer is one more output. inputs(require) calls require(name, array) for each
@@ -67,13 +72,21 @@ class Call {
     }
     const Split split = choose_split(rows, cheap ? 0 : needs.width);
     const size_t each = cpu::Scratch(needs, nullptr).bytes;
-    std::byte* memory = context_.workspace.reserve(operation_, each * split.across_rows);
+    const std::span<std::byte> buffer = config().buffer;
+    const size_t padded = each * split.across_rows + parallel::Workspace::kAlignment;
+    if (!buffer.empty() && padded > buffer.size()) {
+      fail(operation_, "this call needs a buffer of ", padded, " bytes, but the Sampler's has ",
+           buffer.size());
+    }
+    std::byte* memory = buffer.empty() ? context_.workspace.reserve(each * split.across_rows)
+                                       : parallel::Workspace::aligned(buffer.data());
     // Short rows go out in runs, which share the cost of laying out the scratch.
     const int64_t run = std::max<int64_t>(1, rows / (64 * split.across_rows));
     parallel::parallel_for(
         split.across_rows, (rows + run - 1) / run, [&](int thread, int64_t index) {
           const cpu::Scratch scratch(needs, memory + each * thread);
-          const cpu::Worker worker = {*device_.kernels, scratch, split.within_row};
+          const cpu::Worker worker = {static_cast<cpu::Backend&>(*device_.host).kernels, scratch,
+                                      split.within_row};
           for (int64_t row = index * run; row < std::min(rows, (index + 1) * run); ++row) {
             body(worker, row);
           }

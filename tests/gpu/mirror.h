@@ -3,16 +3,20 @@
 
 #include <gtest/gtest.h>
 
+#include "backend/cuda/backend.h"
 #include "backend/device.h"
 #include "machine.h"
 #include "random_request.h"
 
 namespace lotcast::test {
 
+inline cuda::Gpu& gpu_at(int index) {
+  return *dynamic_cast<cuda::Backend&>(backend::default_at("test", {index})).gpu;
+}
+
 class Mirror {
  public:
-  explicit Mirror(int index)
-      : location{index, new_stream()}, gpu(backend::default_gpu("test", index)) {}
+  explicit Mirror(int index) : location{index, new_stream()}, gpu(gpu_at(index)) {}
 
   // Strides must not be negative.
   MutableView in(const View& host) {

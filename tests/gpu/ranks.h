@@ -21,7 +21,7 @@ class ThreadRank final : public Group {
 
   void all_gather_on_gpu(std::span<const std::byte> mine, std::span<std::byte> all,
                          Location where) override {
-    cuda::Gpu& gpu = backend::default_gpu("test", where.gpu);
+    cuda::Gpu& gpu = gpu_at(where.gpu);
     sent.push_back(mine.size());
     board_[rank_].resize(mine.size());
     gpu.copy(board_[rank_].data(), mine.data(), mine.size(), where.stream);

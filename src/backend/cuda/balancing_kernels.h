@@ -3,25 +3,10 @@
 
 #include "arrays/seeds.h"
 #include "backend/cuda/launch.h"
-#include "balance/exact/deal.h"
-#include "balance/exact/split.h"
+#include "balance/calls.h"
 #include "balance/lp/lp_batch.h"
-#include "balance/lp/program.h"
-#include "balance/lp/replicas.h"
 
 namespace lotcast::cuda {
-
-// What a kernel found wrong. Each is a bit of a word that Balancer::check reads and clears.
-enum Fault : uint32_t {
-  kBadId = 1,
-  kBadCounts = 2,
-  kForeignCounts = 4,  // This rank's row is not the count of its ids.
-  kRanksDisagree = 8,
-  kBadSolution = 16,
-  kOutgrown = 32,  // An update has changed a shape that a captured call depends on.
-  kBadDispatch = 64,
-  kBadValidRows = 128,
-};
 
 // A placement's graph as one array, whose layout no update changes.
 struct Tables {
@@ -112,11 +97,9 @@ struct BalanceWork {
   ScratchSpace space{};
 };
 
-struct Solve : BalanceWork {
-  arrays::Matrix counts;
-  Objective objective;
-  balance::SplitWriter out;
-};
+struct Solve : BalanceWork, balance::SolveCall {};
+struct WriteProgram : BalanceWork, balance::ProgramCall {};
+struct WriteShares : BalanceWork, balance::SharesCall {};
 
 struct Count : BalanceWork {
   IdArray ids;
@@ -132,16 +115,6 @@ struct Route : BalanceWork {
   Objective objective;
   balance::Sources sources;  // With no counts, these ids are the only source.
   bool digests;              // Each row of counts comes after a digest.
-};
-
-struct WriteProgram : BalanceWork {
-  arrays::Matrix loads;
-  balance::ProgramWriter out;
-};
-
-struct WriteShares : BalanceWork {
-  arrays::Matrix x, loads;
-  balance::ShareWriter out;
 };
 
 struct Dispatch {

@@ -6,6 +6,7 @@
 #include "arrays/seeds.h"
 #include "backend/cuda/gpu.h"
 #include "backend/cuda/policy.h"
+#include "lotcast/group.h"
 
 namespace lotcast::cuda {
 
@@ -37,6 +38,18 @@ class Queue {
   template <class Arguments>
   void launch(const Arguments& arguments, const Launch& launch) {
     gpu_.launch(&arguments, launch, stream_);
+  }
+
+  // Every rank's `count` values, in rank order. With no group there are only this process's.
+  template <class T>
+  const T* all_gather(Group* group, const T* mine, size_t count) {
+    if (group == nullptr) {
+      return mine;
+    }
+    const std::span all(borrow<T>(count * group->size()), count * group->size());
+    group->all_gather_on_gpu(std::as_bytes(std::span(mine, count)), std::as_writable_bytes(all),
+                             location());
+    return all.data();
   }
 
   // These copy an array to the GPU if it is on the host. One number travels with the launch.

@@ -63,12 +63,12 @@ LOTCAST_HD void deal(const Graph& graph, const Sources& sources, int expert, int
   }
 }
 
-// What the ranks of a route must agree on. It is never 0, which a rank sends to refuse.
+// What the ranks of a route must agree on.
 template <class Team>
 LOTCAST_HD int64_t route_digest(const Graph& graph, Objective objective) {
   arrays::Digest digest;
   digest.add_each<Team>(graph.slots, [&](int64_t slot) { return graph.expert_of[slot]; });
-  return static_cast<int64_t>(digest.add(graph.ranks, objective).value() | 1);
+  return static_cast<int64_t>(digest.add(graph.ranks, objective).value());
 }
 
 }  // namespace lotcast::balance

@@ -42,7 +42,7 @@ LOTCAST_DEVICE void run(const Dispatch& work) {
     const int32_t slot = admitted && id != -1 ? draw_replica(work, id, uniform_at(work, i)) : -1;
     work.out.set(i, slot);
     if (slot < 0 && id != -1) {
-      atomic_or(work.faults, kBadDispatch);
+      atomic_or(work.faults, balance::kBadDispatch);
     }
   });
 }

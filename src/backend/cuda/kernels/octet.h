@@ -1,7 +1,7 @@
 // Eight consecutive logits, which is what one thread reads at a time.
 #pragma once
 
-#include "backend/cuda/kernels/layer.h"
+#include "backend/cuda/kernels/intrinsics.h"
 #include "sampling/slice.h"
 
 namespace lotcast::cuda {

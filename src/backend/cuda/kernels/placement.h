@@ -21,7 +21,7 @@ struct Placement : BalanceScratch {
   LOTCAST_DEVICE balance::MinPeak solver() const { return {graph, quotas, loads, steps, queue}; }
 
   // Returns whether any thread found the fault. It is also a barrier.
-  LOTCAST_DEVICE bool report(Fault fault, bool found) const {
+  LOTCAST_DEVICE bool report(balance::Fault fault, bool found) const {
     if (found) {
       atomic_or(faults, fault);
     }
@@ -30,7 +30,7 @@ struct Placement : BalanceScratch {
 
   // Whether valid(i) fails for some i below `size`.
   template <class Valid>
-  LOTCAST_DEVICE bool report_unless(Fault fault, int64_t size, const Valid& valid) const {
+  LOTCAST_DEVICE bool report_unless(balance::Fault fault, int64_t size, const Valid& valid) const {
     bool found = false;
     parallel::share_out<Cta>(size, [&](int64_t i) { found = !valid(i) || found; });
     return report(fault, found);

@@ -34,13 +34,13 @@ LOTCAST_DEVICE bool for_each_id(const IdArray& ids, int valid, int experts, cons
 LOTCAST_DEVICE int count_ids(const Placement& placed, const IdArray& ids,
                              const PerRow& valid_rows) {
   const int64_t rows = arrays::integer_at(valid_rows, 0, ids.rows);
-  const int valid = placed.report(kBadValidRows, rows < 0 || rows > ids.rows)
+  const int valid = placed.report(balance::kBadValidRows, rows < 0 || rows > ids.rows)
                         ? 0
                         : static_cast<int>(rows * ids.columns);
   const int experts = placed.graph.experts;
   uint32_t* tallies = placed.tallies + Cta::warp() * experts;
   parallel::phase<Cta>(Cta::warps() * experts, [&](int i) { placed.tallies[i] = 0; });
-  placed.report(kBadId, for_each_id(ids, valid, experts, [&](int, int id) {
+  placed.report(balance::kBadId, for_each_id(ids, valid, experts, [&](int, int id) {
                   if (id >= 0) {
                     atomic_add(tallies + id, 1);
                   }
@@ -91,14 +91,14 @@ LOTCAST_DEVICE bool add_up(const Placement& placed, const balance::Sources& sour
     tokens += static_cast<double>(total);
   });
   tokens = Cta::sum(tokens);
-  return placed.report(kBadCounts, bad || tokens >= balance::kMostTokens) ||
-         placed.report(kForeignCounts, foreign);
+  return placed.report(balance::kBadCounts, bad || tokens >= balance::kMostTokens) ||
+         placed.report(balance::kForeignCounts, foreign);
 }
 
 LOTCAST_DEVICE bool ranks_disagree(const Placement& placed, const Route& work) {
   const int64_t digest = balance::route_digest<Cta>(placed.graph, work.objective);
   const arrays::Matrix& counts = work.sources.counts;
-  return placed.report_unless(kRanksDisagree, counts.rows,
+  return placed.report_unless(balance::kRanksDisagree, counts.rows,
                               [&](int64_t rank) { return counts.integer(rank, -1) == digest; });
 }
 

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "backend/cuda/kernels/layer.h"
+#include "backend/cuda/kernels/intrinsics.h"
 #include "backend/cuda/launch.h"
 #include "numerics/scalar.h"
 #include "parallel/team.h"

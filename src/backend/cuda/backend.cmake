@@ -1,7 +1,12 @@
-# Adds the CUDA back end to the target lotcast where nvcc is found, and otherwise its refusal.
+# Adds the CUDA back end to the target lotcast. Without nvcc it can open no GPU.
 set(LOTCAST_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF or AUTO")
 set(LOTCAST_CUDA_ARCHITECTURES "" CACHE STRING "Such as 80;90. By default, each from 80 on")
 set(LOTCAST_KERNELS dispatch from_probs merged route sample shards solve solve_lp values verify)
+
+# The code that launches kernels needs no nvcc, and the tests run it on a stand-in for a GPU.
+file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.cpp")
+list(FILTER sources EXCLUDE REGEX "/(runtime|disabled).cpp$")
+target_sources(lotcast PRIVATE ${sources})
 
 if(LOTCAST_CUDA STREQUAL AUTO)
   find_package(CUDAToolkit 12.0 QUIET)

@@ -1,5 +1,5 @@
-// src/backend/cuda/kernels/layer.h on fibres, so that the kernels' own source runs in tests with no
-// GPU.
+// src/backend/cuda/kernels/intrinsics.h on fibres, so that the kernels' own source runs in tests
+// with no GPU.
 #pragma once
 
 #include <bit>

@@ -1,0 +1,12 @@
+# Adds the CPU back end to the target lotcast.
+include(cmake/highway.cmake)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.cpp")
+target_sources(lotcast PRIVATE ${sources})
+target_link_libraries(lotcast PRIVATE hwy::hwy)
+
+# GCC otherwise sinks each chain of sums to its end, spilling every operand on the way, and leaves
+# independent chains one after another, where they overflow the processor's scheduler.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_source_files_properties(src/backend/cpu/simd/kernels.cpp PROPERTIES
+                              COMPILE_OPTIONS "-fno-tree-ter;-fschedule-insns;-fsched-pressure")
+endif()

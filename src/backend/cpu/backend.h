@@ -1,0 +1,24 @@
+// The CPU back end. Each .cpp file beside this one drives a few of its calls.
+#pragma once
+
+#include "backend/backend.h"
+#include "backend/cpu/kernels.h"
+
+namespace lotcast::cpu {
+
+class Backend final : public backend::Backend {
+ public:
+  Backend(const Kernels& kernels, int64_t threads) : kernels(kernels), threads(threads) {}
+
+  std::unique_ptr<backend::Layer> load(balance::Solver& solver) override;
+  void dispatch_probability(const balance::DispatchCall& call, Location where) override;
+  void solve_lp(const balance::LpBatch& batch, Location where) override;
+
+  std::vector<std::byte> gather_zeros(Group& group, size_t bytes, Location where) override;
+  void read(std::span<std::byte> to, const void* from, Location where) override;
+
+  const Kernels& kernels;  // For the device's SIMD target.
+  const int64_t threads;   // The device's setting, for parallel::thread_count.
+};
+
+}  // namespace lotcast::cpu

@@ -1,0 +1,30 @@
+// The CUDA back end. Its calls only add work to the caller's stream, and read no value on the GPU.
+#pragma once
+
+#include <atomic>
+
+#include "backend/backend.h"
+#include "backend/cuda/queue.h"
+
+namespace lotcast::cuda {
+
+class Backend final : public backend::Backend {
+ public:
+  explicit Backend(std::shared_ptr<Gpu> gpu) : gpu(std::move(gpu)) {}
+
+  std::unique_ptr<backend::Layer> load(balance::Solver& solver) override;
+  void dispatch_probability(const balance::DispatchCall& call, Location where) override;
+  void solve_lp(const balance::LpBatch& batch, Location where) override;
+  uint32_t take_faults() override;
+
+  std::vector<std::byte> gather_zeros(Group& group, size_t bytes, Location where) override;
+  void read(std::span<std::byte> to, const void* from, Location where) override;
+  void finish() override { gpu->finish(); }
+
+  const std::shared_ptr<Gpu> gpu;
+
+ private:
+  std::atomic<bool> has_dispatched_ = false;
+};
+
+}  // namespace lotcast::cuda

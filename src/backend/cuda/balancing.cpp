@@ -1,0 +1,168 @@
+// Launches the balancing kernels.
+#include "backend/cuda/backend.h"
+#include "backend/cuda/balancing_kernels.h"
+
+namespace lotcast::cuda {
+namespace {
+
+Tables sizes_of(const balance::Solver& solver) {
+  return {solver.experts, solver.slots, solver.ranks, nullptr, nullptr};
+}
+
+std::vector<int32_t> words_of(const balance::Solver& solver) {
+  std::vector<int32_t> words(sizes_of(solver).size());
+  const balance::Graph to = sizes_of(solver).graph_in(words.data());
+  const auto put = [](const std::vector<int32_t>& from, const int32_t* array) {
+    std::copy(from.begin(), from.end(), const_cast<int32_t*>(array));
+  };
+  put(solver.expert_of, to.expert_of);
+  put(solver.rank_of, to.rank_of);
+  put(solver.expert_first, to.expert_first);
+  put(solver.expert_slots, to.expert_slots);
+  put(solver.replicated, to.replicated);
+  put(solver.rank_first, to.rank_first);
+  put(solver.rank_slots, to.rank_slots);
+  words[0] = static_cast<int32_t>(solver.replicated.size());
+  words[1] = solver.max_copies;
+  return words;
+}
+
+uint32_t read_and_clear(Gpu& gpu, uint32_t* word) {
+  uint32_t found = 0;
+  const uint32_t none = 0;
+  gpu.finish();
+  gpu.copy(&found, word, sizeof found, nullptr);
+  gpu.copy(word, &none, sizeof none, nullptr);
+  return found;
+}
+
+// Holds a copy of the placement's tables on the GPU, followed by a word for its faults.
+class Layer final : public backend::Layer {
+ public:
+  Layer(Gpu& gpu, const balance::Solver& solver) : gpu_(gpu), tables_(sizes_of(solver)) {
+    std::vector<int32_t> words = words_of(solver);
+    words.push_back(0);
+    memory_ = gpu.allocate(std::as_bytes(std::span(words)));
+    tables_.words = reinterpret_cast<const int32_t*>(memory_.get());
+    tables_.faults = reinterpret_cast<uint32_t*>(memory_.get()) + tables_.size();
+  }
+
+  // In place, so that captured graphs stay valid.
+  void update(const balance::Solver& next) override {
+    const std::vector<int32_t> words = words_of(next);
+    gpu_.finish();
+    gpu_.copy(memory_.get(), words.data(), words.size() * sizeof(int32_t), nullptr);
+  }
+
+  uint32_t take_faults() override { return read_and_clear(gpu_, tables_.faults); }
+
+  void solve(const balance::SolveCall& call, Location where) override {
+    Queue queue("solve", gpu_, where.stream);
+    launch(queue, Solve{{tables_}, call});
+  }
+
+  void count(const balance::CountCall& call, Location where) override {
+    Queue queue("count", gpu_, where.stream);
+    Count kernel = {{tables_}, IdArray(call.ids), call.valid_rows, call.out};
+    queue.stage("valid_rows", kernel.valid_rows);
+    launch(queue, kernel, kernel.ids.size());
+  }
+
+  void route(const balance::RouteCall& call, Location where) override {
+    const int64_t experts = tables_.experts;
+    Queue queue("route", gpu_, where.stream);
+    Route kernel = {{tables_},      IdArray(call.ids), IdArray(call.out),    call.valid_rows,
+                    call.objective, call.sources,      call.group != nullptr};
+    queue.stage("valid_rows", kernel.valid_rows);
+    arrays::Matrix& counts = kernel.sources.counts;
+    if (call.group != nullptr) {
+      auto* mine = queue.borrow<int64_t>(experts + 1);
+      const arrays::Output<int64_t> out("route", "counts", {mine + 1, {experts}}, {experts}, 1,
+                                        kHost);
+      launch(queue, Count{{tables_}, kernel.ids, kernel.valid_rows, out, mine, call.objective},
+             kernel.ids.size());
+      counts = balance::gathered_counts(queue.all_gather(call.group, mine, experts + 1),
+                                        call.group->size(), experts);
+    } else if (counts.data != nullptr) {
+      queue.stage("counts", counts);
+    } else {
+      counts = arrays::Matrix(View(nullptr, DType::int64, {experts}));  // The kernel's own count.
+      counts.column_stride = 1;
+    }
+    launch(queue, kernel, kernel.ids.size());
+  }
+
+  void linear_program(const balance::ProgramCall& call, Location where) override {
+    Queue queue("linear_program", gpu_, where.stream);
+    launch(queue, WriteProgram{{tables_}, call});
+  }
+
+  void probabilities_from(const balance::SharesCall& call, Location where) override {
+    Queue queue("probabilities_from", gpu_, where.stream);
+    WriteShares kernel = {{tables_}, call};
+    queue.stage("counts", kernel.loads);
+    launch(queue, kernel);
+  }
+
+ private:
+  // Launches one CTA, which reads so many ids, or none.
+  template <class Kernel>
+  void launch(Queue& queue, Kernel kernel, std::optional<int64_t> ids = {}) const {
+    const int threads = threads_for(ids.value_or(0) / 8 + tables_.slots, 2);
+    const size_t bytes = BalanceScratch(tables_, ids ? threads / 32 : 0, nullptr).bytes;
+    const Launch launch = launch_ctas(queue.properties(), 1, threads, bytes);
+    kernel.space = queue.space(launch, bytes);
+    queue.launch(kernel, launch);
+  }
+
+  Gpu& gpu_;  // The default device's, which is never closed.
+  Tables tables_;
+  std::shared_ptr<std::byte> memory_;
+};
+
+}  // namespace
+
+std::unique_ptr<backend::Layer> Backend::load(balance::Solver& solver) {
+  return std::make_unique<Layer>(*gpu, solver);
+}
+
+void Backend::dispatch_probability(const balance::DispatchCall& call, Location where) {
+  constexpr const char* kOperation = "dispatch_probability";
+  const View& given = call.options.random_vals;
+  Dispatch kernel = {IdArray(call.ids),
+                     IdArray(call.out),
+                     call.replicas,
+                     given.present ? arrays::Matrix(given) : arrays::Matrix(),
+                     {kOperation, call.options, 1, where.gpu},
+                     &gpu->counters()->dispatch_faults};
+  Queue queue(kOperation, *gpu, where.stream);
+  queue.stage("probabilities", kernel.replicas.probabilities);
+  queue.stage("replicas", kernel.replicas.slots);
+  queue.stage("random_vals", kernel.uniforms);
+  queue.stage(kernel.seeds, !given.present);
+  has_dispatched_ = true;
+  constexpr int kThreads = 128;
+  queue.launch(kernel, launch_ctas(queue.properties(),
+                                   (kernel.ids.size() + kThreads - 1) / kThreads, kThreads, 0));
+}
+
+uint32_t Backend::take_faults() {
+  return has_dispatched_ ? read_and_clear(*gpu, &gpu->counters()->dispatch_faults) : 0;
+}
+
+void Backend::solve_lp(const balance::LpBatch& batch, Location where) {
+  Queue queue("solve_lp", *gpu, where.stream);
+  SolveLp kernel = {batch};
+  queue.stage("b", kernel.batch.b);
+  queue.stage("c", kernel.batch.c);
+  parallel::Arena near;
+  parallel::Arena far;
+  balance::LpArrays(batch.m(), batch.n(), int64_t{batch.m()} * batch.n(), near, far);
+  const Launch launch = launch_ctas(queue.properties(), batch.size, threads_for(batch.m(), 1),
+                                    near.bytes(), far.bytes());
+  kernel.near = queue.space(launch, near.bytes());
+  kernel.far = {queue.borrow(far.bytes() * launch.ctas), far.bytes()};
+  queue.launch(kernel, launch);
+}
+
+}  // namespace lotcast::cuda

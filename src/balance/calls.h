@@ -1,0 +1,73 @@
+// The balancing calls as a back end receives them. Shapes, types and outputs have been checked.
+// The values in the arrays have not, since only the back end may be able to read them.
+#pragma once
+
+#include "balance/exact/deal.h"
+#include "balance/exact/split.h"
+#include "balance/lp/program.h"
+#include "balance/lp/replicas.h"
+
+namespace lotcast::balance {
+
+struct SolveCall {
+  arrays::Matrix counts;
+  Objective objective;
+  SplitWriter out;
+};
+
+struct CountCall {
+  View ids;
+  PerRow valid_rows;
+  arrays::Output<int64_t> out;
+};
+
+struct RouteCall {
+  View ids;
+  MutableView out;
+  PerRow valid_rows;
+  Objective objective;
+  Sources sources;  // If it has no counts they come from the group, or these ids are all there are.
+  Group* group;
+};
+
+// In a route, each rank sends the others its route_digest and then its count for each expert.
+inline size_t route_message_bytes(int64_t experts) {
+  return (experts + 1) * sizeof(int64_t);
+}
+
+// The counts in all ranks' messages. Column -1 is the digests.
+inline arrays::Matrix gathered_counts(const int64_t* messages, int64_t ranks, int64_t experts) {
+  return arrays::Matrix(View(messages + 1, {ranks, experts}, {experts + 1, 1}));
+}
+
+struct ProgramCall {
+  arrays::Matrix loads;
+  ProgramWriter out;
+};
+
+struct SharesCall {
+  arrays::Matrix x, loads;
+  ShareWriter out;
+};
+
+struct DispatchCall {
+  View ids;
+  MutableView out;
+  Replicas replicas;
+  DispatchOptions options;  // Its random_vals, if any, are shaped like the ids.
+};
+
+// A back end that does not wait for its work cannot throw on a bad value. It sets one of these
+// bits, which Balancer::check reads and clears.
+enum Fault : uint32_t {
+  kBadId = 1,
+  kBadCounts = 2,
+  kForeignCounts = 4,  // This rank's row is not the count of its ids.
+  kRanksDisagree = 8,
+  kBadSolution = 16,
+  kOutgrown = 32,  // An update has changed a shape that a captured call depends on.
+  kBadDispatch = 64,
+  kBadValidRows = 128,
+};
+
+}  // namespace lotcast::balance
