@@ -4,7 +4,7 @@ BUILD_PACKAGES = g++ cmake ninja-build libhwy-dev python3-dev python3-venv
 DEV_PACKAGES = libgtest-dev libbenchmark-dev librandom123-dev libopenmpi-dev openmpi-bin \
                libboost-context-dev
 
-.PHONY: demo test install-check platform-check bench gpu-check lint dev
+.PHONY: stubs demo test install-check platform-check bench gpu-check lint dev
 
 demo:
 	@scripts/need-packages $(BUILD_PACKAGES)
@@ -40,6 +40,11 @@ bench: dev
 # For a machine with a GPU. It installs nothing: docs/gpus.md lists what it needs.
 gpu-check:
 	@PYTHON=$(PYTHON) scripts/gpu-check
+
+# After a change to the table of options.
+stubs:
+	cmake --build --preset dev --target _core
+	.venv/bin/python scripts/write_stubs.py
 
 lint: dev
 	@scripts/need-packages clang-format clang-tidy libclang-rt-dev libomp-dev

@@ -36,4 +36,7 @@ if(SKBUILD)
 else()
   # Beside the sources, so that the package runs from the checkout.
   lotcast_module(_core "${CMAKE_CURRENT_SOURCE_DIR}/lotcast")
+  add_custom_target(check_stubs ALL DEPENDS _core COMMENT "Checking the keywords in _calls.pyi"
+                    COMMAND "${CMAKE_COMMAND}" -E env "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}"
+                            "${Python_EXECUTABLE}" "${PROJECT_SOURCE_DIR}/scripts/write_stubs.py" --check)
 endif()

@@ -31,6 +31,8 @@ struct DrawShape {
 
   /// For sample or sample_from_probs, or with `drafts` for verify.
   DrawShape(const Dims& logits, const PerRow& logprobs_option, bool drafts);
+  /// The same with no checks, given the option's largest value.
+  DrawShape(const Dims& logits, const PerRow& logprobs_option, int64_t largest, bool drafts);
 };
 
 /// The shape of a mask over these logits: 32 tokens to a word.

@@ -11,8 +11,8 @@
 
 namespace lotcast {
 
-namespace sampling {
-struct Context;
+namespace api {
+struct SamplerState;
 }
 
 struct SamplerConfig {
@@ -92,15 +92,17 @@ class Sampler {
   /// The sampler behind the free functions: one per thread, for logits of any size.
   static Sampler& for_this_thread();
 
+  api::SamplerState& state() { return *state_; }  ///< For the library's own bindings.
+
  private:
   Sampler();
   static Logits& spare_logits();  // One for each thread.
 
-  std::unique_ptr<sampling::Context> context_;
+  std::unique_ptr<api::SamplerState> state_;
 };
 
-/// Takes a rank's part in a call on host arrays that it cannot make, so that the others get an
+/// Takes a rank's part in a call that it cannot make, so that the others get an
 /// error and do not wait. The calls above do this themselves when they refuse an argument.
-void refuse(Group& group, const Dims& logits) noexcept;
+void refuse(Group& group, const Dims& logits, Location where = {}) noexcept;
 
 }  // namespace lotcast

@@ -11,13 +11,21 @@ from ._balance import (
     rebalance_experts,
     solve_lp,
 )
+from ._calls import Calls as _Calls
 from ._device import Device, DeviceConfig, open_device
-from ._draw import Draw
+from ._draw import Draw, Status
 from ._mesh import DistributedArray, Mesh, Replicate, Shard, distribute, distribute_like
 from ._sampler import Sampler
-from ._sampling import kept, probabilities, sample, sample_from_probs, score, verify
 
 __version__ = "0.1.0"
+
+_functions = _Calls()
+sample = _functions.sample
+sample_from_probs = _functions.sample_from_probs
+verify = _functions.verify
+score = _functions.score
+probabilities = _functions.probabilities
+kept = _functions.kept
 
 __all__ = [
     "Balancer",
@@ -33,6 +41,7 @@ __all__ = [
     "Sampler",
     "Shard",
     "Split",
+    "Status",
     "dispatch_probability",
     "distribute",
     "distribute_like",

@@ -9,22 +9,25 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from . import _core
-from ._draw import Array, beside, on_host
+from ._draw import Array, beside, on_host, with_field_docs
 
 Objective = Literal["tokens", "experts"]
 
 
+@with_field_docs
 class Split(NamedTuple):
-    """An optimal split of a batch. Pass one as `out=` to write into its arrays."""
+    """An optimal split of a batch. Pass one as `out=` to write into its arrays.
+
+    quotas: int64 [slots]: how many tokens each slot takes.
+    rank_loads: int64 [ranks]: tokens, or active experts for that objective.
+    peak: the highest rank load, as an int64 array with no dimension.
+    probabilities: float32 [experts, max_copies]: each replica's share of its expert.
+    """
 
     quotas: Array
-    """int64 [slots]: how many tokens each slot takes."""
     rank_loads: Array
-    """int64 [ranks]: tokens, or active experts for that objective."""
     peak: Array
-    """The highest rank load, as an int64 array with no dimension."""
     probabilities: Array
-    """float32 [experts, max_copies]: each replica's share of its expert."""
 
 
 class LpStatus(enum.IntEnum):
@@ -159,8 +162,9 @@ def dispatch_probability(
     out: Array = None,
 ) -> Array:
     """Draw a slot for each id, with `random_vals`, or a seed and position, or fresh noise."""
-    options = {"seed": seed, "position": position, "stream": stream, "out": out}
-    return _core.dispatch_probability(topk_ids, probabilities, replicas, random_vals, options)
+    return _core.dispatch_probability(
+        topk_ids, probabilities, replicas, random_vals, seed, position, stream, out
+    )
 
 
 def solve_lp(

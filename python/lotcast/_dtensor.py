@@ -1,4 +1,4 @@
-"""Sharded calls on a DTensor. This has the functions of `_core`, and gives back DTensors."""
+"""Sharded calls on a DTensor. Its `call` stands in for `_core.call`, and gives back DTensors."""
 
 from __future__ import annotations
 
@@ -10,11 +10,14 @@ import numpy as np
 import torch
 from torch.distributed.tensor import DTensor, Replicate, Shard
 
-from . import _core, _groups
+from . import _core, _groups, _torch
 from ._draw import Draw, on_host
 from ._mesh import Mesh, make_layout
+from ._options import OPTIONS
 
-_LISTS = ("allowed", "allowed_ids", "history", "parents")  # In one dimension, for every row.
+# The options of which one list may serve every row.
+_LISTS = [o.name for o in OPTIONS.values() if o.type == "Lists" and not o.positional]
+_BIASES = [o.name for o in OPTIONS.values() if o.type == "Bias"]
 
 
 def _is_sequence(value: Any) -> bool:
@@ -29,7 +32,7 @@ def _serves_every_row(name: str, value: Any) -> bool:
 
 def _local_rows(name: str, value: Any, rows: slice, batch: int) -> Any:
     """This rank's share of an option that is given for the whole batch."""
-    if name == "bias" and isinstance(value, list | tuple):
+    if name in _BIASES and isinstance(value, list | tuple):
         if not all(row is None or isinstance(row, dict) for row in value):
             kind = list if isinstance(value, list) else tuple
             return kind(_local_rows("history", array, rows, batch) for array in value)
@@ -40,7 +43,7 @@ def _local_rows(name: str, value: Any, rows: slice, batch: int) -> Any:
     return value[rows]
 
 
-def _run(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any]) -> Any:
+def call(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any]) -> Any:
     options: dict[str, Any] = {
         k: v.full_tensor() if isinstance(v, DTensor) else v for k, v in given.items()
     }
@@ -68,16 +71,16 @@ def _run(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
     if last > 0 and shape[0] != logits.shape[0]:
         # Rows on different ranks must not share their noise, as they would with equal streams.
         one_seed = function != "score" and not _is_sequence(options.get("seed"))
-        if fresh or (one_seed and options.get("stream") is None):
+        if one_seed and options.get("stream") is None:
             options["stream"] = torch.arange(logits.shape[0], device=local.device)
+        elif fresh:
+            own = options.get("entropy")
+            options["entropy"] = (_torch.entropy(local) if own is None else own) ^ offset[0]
         if np.ndim(options.get("logprobs", 0)) > 0:
             widest = max(int(torch.as_tensor(options["logprobs"]).max()), 0)
         rows = slice(offset[0], offset[0] + shape[0])
         options = {k: _local_rows(k, v, rows, logits.shape[0]) for k, v in options.items()}
-    ids = [options.pop("ids")] if "ids" in options else []
-    result = getattr(_core, function)(
-        sampler, local, *ids, options | ({"group": group} if axes else {})
-    )
+    result = _core.call(function, sampler, local, options | ({"group": group} if axes else {}))
 
     def spread(field: Any) -> DTensor:
         placements = [Shard(0) if dim == 0 and last > 0 else Replicate() for dim in dims]
@@ -97,15 +100,3 @@ def _run(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
             top_logprobs=torch.nn.functional.pad(result.top_logprobs, padding, value=-torch.inf),
         )
     return Draw(*(None if field is None else spread(field) for field in result))
-
-
-def sample(sampler: Any, logits: DTensor, options: Mapping[str, Any]) -> Any:
-    return _run("sample", sampler, logits, options)
-
-
-def verify(sampler: Any, logits: DTensor, drafts: Any, options: Mapping[str, Any]) -> Any:
-    return _run("verify", sampler, logits, {**options, "ids": drafts})
-
-
-def score(sampler: Any, logits: DTensor, tokens: Any, options: Mapping[str, Any]) -> Any:
-    return _run("score", sampler, logits, {**options, "ids": tokens})

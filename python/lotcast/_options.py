@@ -1,71 +1,65 @@
-"""The keyword options of the sampling calls, for type checkers. None always means the default."""
+"""The library's table of options, and the signatures and help that are made from it."""
 
-from collections.abc import Sequence
-from typing import Literal, TypeAlias, TypedDict
+from __future__ import annotations
 
-from ._device import Device
-from ._draw import Array, Draw
+import inspect
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-Reals: TypeAlias = "float | Sequence[float] | Array | None"
-Integers: TypeAlias = "int | Sequence[int] | Array | None"
+from . import _core
+from ._draw import Array
+
+Reals: TypeAlias = "float | Sequence[float] | Array"
+Integers: TypeAlias = "int | Sequence[int] | Array"
+Lists: TypeAlias = "Sequence[int] | Sequence[Sequence[int]] | Array"
 Bias: TypeAlias = "dict[int, float] | Sequence[dict[int, float] | None] | tuple[Array, Array]"
-LogprobsMode: TypeAlias = Literal["raw", "tempered", "processed"]
-FilterOrder: TypeAlias = Literal["transformers", "vllm", "sglang", "llama.cpp"]
+_Call = TypeVar("_Call", bound=Callable[..., Any])
 
 
-class CallOptions(TypedDict, total=False):
-    valid_vocab_size: int | None
-    check: bool
-    device: Device | None
+class Option(NamedTuple):
+    name: str
+    type: str
+    calls: tuple[str, ...]
+    positional: bool
+    default: Any
+    help: str
 
 
-class FilterOptions(CallOptions, total=False):
-    temperature: Reals
-    top_k: Integers
-    top_p: Reals
-    min_p: Reals
-    allowed: Array
-    allowed_ids: Array
-    bias: "Bias | None"
-    history: Array
-    prompt_length: Integers
-    repetition_penalty: Reals
-    frequency_penalty: Reals
-    presence_penalty: Reals
-    filter_order: FilterOrder
+_TABLE = [Option(*row) for row in _core.describe_options()]
+_EVERY_CALL = tuple({call for option in _TABLE for call in option.calls})
+OPTIONS = {
+    option.name: option
+    for option in (
+        *_TABLE,
+        Option("out", "Array", _EVERY_CALL, False, None, "An earlier result, to write into."),
+        Option(
+            "check", "bool", _EVERY_CALL, False, True,
+            "Raise ValueError for a row with a NaN or nothing to draw. On a GPU no call does.",
+        ),
+    )
+}  # fmt: skip
 
 
-class DrawOptions(CallOptions, total=False):
-    seed: Integers
-    position: Integers
-    stream: Integers
-    entropy: "int | Array"
-    bad_token: int
-    out: Draw | None
+def keywords_of(call: str) -> list[Option]:
+    return [option for option in OPTIONS.values() if call in option.calls and not option.positional]
 
 
-class ShardOptions(TypedDict, total=False):
-    group: object
-    vocab_offset: int | None
-
-
-class SampleOptions(FilterOptions, DrawOptions, ShardOptions, total=False):
-    logprobs: Integers
-    logprobs_mode: LogprobsMode
-
-
-class VerifyOptions(SampleOptions, total=False):
-    parents: Array
-    draft_probs: Array
-
-
-class ProbsOptions(DrawOptions, total=False):
-    nextn: bool
-
-
-class KeptSetOptions(FilterOptions, total=False):
-    out: Array
-
-
-class ScoreOptions(KeptSetOptions, ShardOptions, total=False):
-    logprobs_mode: LogprobsMode
+def documented(method: _Call) -> _Call:
+    """Show a method's `**options` to `help` and `inspect` as the keywords that it takes."""
+    keywords = keywords_of(method.__name__)
+    named = list(inspect.signature(method).parameters.values())[:-1]
+    method.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [parameter.replace(annotation=parameter.empty) for parameter in named]
+        + [
+            inspect.Parameter(o.name, inspect.Parameter.KEYWORD_ONLY, default=o.default)
+            for o in keywords
+        ]
+    )
+    lines = [
+        textwrap.fill(f"{o.name}: {o.help}", 88, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        for o in keywords
+    ]
+    heading = "Keywords. None means the default, and most numbers may also be one for each row:"
+    method.__doc__ = "\n".join([inspect.getdoc(method) or "", "", heading, *lines])
+    return method

@@ -2,29 +2,30 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _core
+from ._calls import Calls
 from ._device import Device
-from ._draw import Array, Draw
+from ._draw import Array
 from ._model_config import sampler_sizes
-from ._sampling import route, whole
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-    from ._options import KeptSetOptions, ProbsOptions, SampleOptions, ScoreOptions, VerifyOptions
 
 
-class Sampler:
-    """Owns buffers, and no sampling state: equal calls give equal results.
+class Sampler(Calls):
+    """The sampling calls, with fixed limits and working memory of their own.
 
-    `vocab_size` is the width of the logits, with any padding. A batch or a k past its maximum is
-    an error. Buffers come on first use, or are the caller's `buffer` of `buffer_bytes` bytes. Calls
-    from several threads take turns. The methods are the functions of the same names.
+    It has no sampling state: equal calls give equal results. `vocab_size` is the width of the
+    logits, with any padding. A batch or a k past its maximum is an error. Memory is taken on first
+    use, or is the caller's `buffer` of `buffer_bytes` bytes. Calls from several threads take turns.
+
+    >>> sampler = lotcast.Sampler(4, valid_vocab_size=3)
+    >>> sampler.sample([[0.0, 2.0, 1.0, 9.0]], temperature=0).tokens.tolist()
+    [1]
     """
+
+    _native: _core.Sampler
 
     def __init__(
         self,
@@ -88,30 +89,6 @@ class Sampler:
     def release(self) -> None:
         """Free the buffers. The next call makes them again."""
         self._native.release()
-
-    def sample(self, logits: Array, **options: Unpack[SampleOptions]) -> Draw:
-        draw: Draw = route(logits).sample(self._native, logits, options)
-        return draw
-
-    def sample_from_probs(self, probs: Array, **options: Unpack[ProbsOptions]) -> Draw:
-        probs = whole(probs)
-        draw: Draw = route(probs).sample_from_probs(self._native, probs, options)
-        return draw
-
-    def verify(self, logits: Array, drafts: Array, **options: Unpack[VerifyOptions]) -> Draw:
-        draw: Draw = route(logits).verify(self._native, logits, drafts, options)
-        return draw
-
-    def score(self, logits: Array, tokens: Array, **options: Unpack[ScoreOptions]) -> Array:
-        return route(logits).score(self._native, logits, tokens, options)
-
-    def probabilities(self, logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
-        logits = whole(logits)
-        return route(logits).probabilities(self._native, logits, options)
-
-    def kept(self, logits: Array, **options: Unpack[KeptSetOptions]) -> Array:
-        logits = whole(logits)
-        return route(logits).kept(self._native, logits, options)
 
 
 def _writable_bytes(buffer: Array) -> Array:

@@ -1,6 +1,6 @@
 """The sampling calls as a registered torch operator, so that torch can trace them.
 
-This has the functions of `_core`, and is used only while tracing. A call's options travel as a
+Its `call` stands in for `_core.call`, only while tracing. A call's options travel as a
 template with holes, and the operator fills them in and makes the eager call, whose checks therefore
 apply. Numbers are holes too, so that a new seed or temperature does not mean a new graph.
 """
@@ -18,8 +18,10 @@ from torch import Tensor
 
 from . import _core
 from ._draw import Draw
+from ._options import OPTIONS
 
-_DRAWS = ("sample", "sample_from_probs", "verify")
+_DRAWS = OPTIONS["seed"].calls
+_HANDLES = [name for name, option in OPTIONS.items() if option.type in ("Device", "object")]
 _HALF = 2**32  # An operator's integers have 63 bits and a seed has 64, so each goes in two halves.
 _parse = functools.lru_cache(maxsize=256)(ast.literal_eval)
 
@@ -86,8 +88,7 @@ def _call(
     options = _filled(template, tensors, integers, real=True)
     if "out" in options:
         options["out"] = _empty_like(options["out"])  # The graph copies it into the caller's.
-    ids = [options.pop("ids")] if "ids" in options else []
-    return _present(getattr(_core, function)(None, logits, *ids, options))
+    return _present(_core.call(function, None, logits, options))
 
 
 def _shape_of(ids: Any) -> tuple[int, ...]:
@@ -115,7 +116,7 @@ def _shapes(
     if function == "kept":
         return [ints(*batch, (width + 31) // 32)]
     if function not in _DRAWS:
-        return [floats(*_shape_of(options.get("ids", logits)))]
+        return [floats(*_shape_of(options.get("tokens", logits)))]
     fields = [ints(*batch), ints(*batch[:1])]
     if "logprobs" in options:
         given = options["logprobs"]
@@ -129,9 +130,9 @@ def _shapes(
     return [*fields, ints(batch[0]), ints(*batch)] if function == "verify" else fields
 
 
-def _run(function: str, sampler: Any, logits: Tensor, given: Mapping[str, Any]) -> Any:
+def call(function: str, sampler: Any, logits: Tensor, given: Mapping[str, Any]) -> Any:
     options = {name: value for name, value in given.items() if value is not None}
-    if sampler is not None or "device" in options or "group" in options:
+    if sampler is not None or [name for name in _HANDLES if name in options]:
         raise TypeError(f"{function}: torch traces only the free function, on the default device")
     if isinstance(options.get("logprobs"), int) and options["logprobs"] == -1:
         del options["logprobs"]
@@ -149,27 +150,3 @@ def _run(function: str, sampler: Any, logits: Tensor, given: Mapping[str, Any]) 
     if function not in _DRAWS:
         return results[0]
     return Draw(*(results if "logprobs" in options else [*results[:2], *[None] * 4, *results[2:]]))
-
-
-def sample(sampler: Any, logits: Tensor, options: Mapping[str, Any]) -> Any:
-    return _run("sample", sampler, logits, options)
-
-
-def sample_from_probs(sampler: Any, probs: Tensor, options: Mapping[str, Any]) -> Any:
-    return _run("sample_from_probs", sampler, probs, options)
-
-
-def verify(sampler: Any, logits: Tensor, drafts: Any, options: Mapping[str, Any]) -> Any:
-    return _run("verify", sampler, logits, {**options, "ids": drafts})
-
-
-def score(sampler: Any, logits: Tensor, tokens: Any, options: Mapping[str, Any]) -> Any:
-    return _run("score", sampler, logits, {**options, "ids": tokens})
-
-
-def probabilities(sampler: Any, logits: Tensor, options: Mapping[str, Any]) -> Any:
-    return _run("probabilities", sampler, logits, options)
-
-
-def kept(sampler: Any, logits: Tensor, options: Mapping[str, Any]) -> Any:
-    return _run("kept", sampler, logits, options)

@@ -5,7 +5,7 @@
 #include "balance/inputs.h"
 #include "gil.h"
 #include "mesh.h"
-#include "options.h"
+#include "values.h"
 
 namespace lotcast::python {
 namespace {
@@ -45,7 +45,8 @@ nb::object to_array(Arrays& arrays, const std::vector<T>& values, const Dims& sh
 }
 
 Objective read_objective(const Arrays& arrays, nb::handle name) {
-  return static_cast<Objective>(read_choice(arrays, "objective", name, {"tokens", "experts"}));
+  return static_cast<Objective>(
+      read_choice(arrays, "objective", name, std::array{"tokens", "experts"}));
 }
 
 // One on a GPU is copied back in a single piece.
@@ -91,23 +92,23 @@ nb::object count(Balancer& self, nb::handle ids, nb::handle valid_rows, nb::hand
 
 nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handle valid_rows,
                  nb::handle counts, nb::handle rank, nb::handle group, nb::handle out) {
-  Arrays arrays("route");
+  const auto call = [&](Group* joined) {
+    Arrays arrays("route");
+    follow_untraced(arrays, ids);
+    const View given = read_ids(arrays, "topk_ids", ids);
+    const RouteOptions options = {
+        read_objective(arrays, objective), read_per_row(arrays, "valid_rows", valid_rows),
+        arrays.read("counts", counts), read_optional(arrays, "rank", rank), joined};
+    balance::require_ids_shape("route", given);
+    MutableView view;
+    nb::object result = output(arrays, out, given.dtype, given.shape, view);
+    unlocked([&] { return self.route(given, options, view); });
+    return result;
+  };
   Collective collective;
-  Group* joined = collective.join(group);
-  if (joined != nullptr && !is_on_gpu(ids)) {
-    collective.on_error = [&self](Group& others) { self.refuse(others); };
-  }
-  follow_untraced(arrays, ids);
-  const View given = read_ids(arrays, "topk_ids", ids);
-  const RouteOptions options = {
-      read_objective(arrays, objective), read_per_row(arrays, "valid_rows", valid_rows),
-      arrays.read("counts", counts), read_optional(arrays, "rank", rank), joined};
-  balance::require_ids_shape("route", given);
-  MutableView view;
-  nb::object result = output(arrays, out, given.dtype, given.shape, view);
-  collective.on_error = nullptr;
-  unlocked([&] { return self.route(given, options, view); });
-  return result;
+  return api::call_or_refuse(collective.join(group), call, [&](Group& others) {
+    unlocked([&, where = location_of(ids)] { self.refuse(others, where); });
+  });
 }
 
 nb::object program_once(const Balancer& self, nb::handle counts, nb::handle out) {
@@ -146,13 +147,13 @@ nb::object probabilities_from(const Balancer& self, nb::handle x, nb::handle cou
 }
 
 nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replicas,
-                    nb::handle random_vals, const nb::dict& keywords) {
+                    nb::handle random_vals, nb::handle seed, nb::handle position, nb::handle stream,
+                    nb::handle out) {
   Arrays arrays("dispatch_probability");
   follow_untraced(arrays, ids);
-  Options given;
-  given.read(arrays, keywords, kNoise);
-  DispatchOptions options = {arrays.read("random_vals", random_vals), given.sample.seed,
-                             given.sample.position, given.sample.stream};
+  DispatchOptions options = {
+      arrays.read("random_vals", random_vals), read_seed(arrays, "seed", seed),
+      read_per_row(arrays, "position", position), read_per_row(arrays, "stream", stream)};
   if (arrays.torch() && !options.seed.present() && !options.random_vals.present) {
     options.entropy = torch_entropy(arrays);
   }
@@ -161,7 +162,7 @@ nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replica
                         arrays.read("replicas", replicas)};
   balance::require_ids_shape("dispatch_probability", views[0]);
   MutableView view;
-  nb::object result = output(arrays, given.out, views[0].dtype, views[0].shape, view);
+  nb::object result = output(arrays, out, views[0].dtype, views[0].shape, view);
   unlocked([&] { return dispatch_probability(views[0], views[1], views[2], options, view); });
   return result;
 }
@@ -196,7 +197,8 @@ nb::object plan(nb::handle loads, nb::handle slots, nb::handle ranks, nb::handle
       read_integer(arrays, "nodes", nodes),
       read_integer(arrays, "groups", groups),
       arrays.read("previous", previous),
-      static_cast<PlacementPolicy>(read_choice(arrays, "policy", policy, {"connected", "eplb"}))};
+      static_cast<PlacementPolicy>(
+          read_choice(arrays, "policy", policy, std::array{"connected", "eplb"}))};
   const std::vector<int32_t> ids = interruptibly([&] { return plan_placement(given, options); });
   const int64_t layers = std::ssize(ids) / options.slots;
   return to_array(arrays, std::vector<int64_t>(ids.begin(), ids.end()),
@@ -241,7 +243,7 @@ void bind_balance(nb::module_& module) {
       .def("linear_program", &linear_program, any, any)
       .def("check", &Balancer::check, nb::call_guard<Unlocked>())
       .def("probabilities_from", &probabilities_from, any, any, any);
-  module.def("dispatch_probability", &dispatch, any, any, any, any, any);
+  module.def("dispatch_probability", &dispatch, any, any, any, any, any, any, any, any);
   module.def("solve_lp", &lp, any, any, any, any, any);
   module.def("plan_placement", &plan, any, any, any, any, any, any, any);
 }

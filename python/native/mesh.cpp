@@ -8,12 +8,6 @@
 
 namespace lotcast::python {
 
-Collective::~Collective() {
-  if (transport_.is_valid() && on_error) {
-    on_error(*this);
-  }
-}
-
 Group* Collective::join(nb::handle group) {
   static PyObject* adapt = nullptr;
   if (!group.is_valid() || group.is_none()) {
@@ -27,11 +21,6 @@ Group* Collective::join(nb::handle group) {
   }
   transport_ = adapted;
   return this;
-}
-
-Group* Collective::join(const nb::dict& keywords) {
-  static PyObject* const name = PyUnicode_InternFromString("group");
-  return join(nb::handle(PyDict_GetItem(keywords.ptr(), name)));
 }
 
 void Collective::all_gather(std::span<const std::byte> mine, std::span<std::byte> all) {
@@ -57,6 +46,19 @@ void Collective::all_gather_on_gpu(std::span<const std::byte> mine, std::span<st
     return wrap(reinterpret_cast<uintptr_t>(bytes.data()), bytes.size(), where.gpu);
   };
   gather(tensor(mine), tensor(all));
+}
+
+Location location_of(nb::handle array) noexcept {
+  try {
+    return is_on_gpu(array) ? Arrays("")
+                                  .read("", array.attr("new_empty")(
+                                                0, nb::arg("dtype") =
+                                                       nb::module_::import_("torch").attr("int32")))
+                                  .location
+                            : Location();
+  } catch (...) {
+    return {};
+  }
 }
 
 Logits read_logits(Arrays& arrays, const char* name, nb::handle input) {

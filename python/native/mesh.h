@@ -1,8 +1,6 @@
 // Python's process groups and distributed arrays, as the library's.
 #pragma once
 
-#include <functional>
-
 #include "arrays.h"
 #include "lotcast/group.h"
 #include "lotcast/mesh.h"
@@ -12,13 +10,8 @@ namespace lotcast::python {
 // The `group=` of one call. It is made and destroyed with the GIL, and used without.
 class Collective final : public Group {
  public:
-  Collective() = default;
-  Collective(const Collective&) = delete;
-  ~Collective() override;
-
   // Returns this, or null if there is no group.
   Group* join(nb::handle group);
-  Group* join(const nb::dict& keywords);
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
@@ -26,14 +19,14 @@ class Collective final : public Group {
   void all_gather_on_gpu(std::span<const std::byte> mine, std::span<std::byte> all,
                          Location where) override;
 
-  // If it is still set at the end, the call failed before the library could tell the other ranks.
-  std::function<void(Group&)> on_error;
-
  private:
   nb::object transport_;
   int rank_ = 0;
   int size_ = 0;
 };
+
+// Where an array is, even one whose contents are refused. The host if there is no telling.
+Location location_of(nb::handle array) noexcept;
 
 // A plain array or a DistributedArray. Results will be of its kind.
 Logits read_logits(Arrays& arrays, const char* name, nb::handle input);

@@ -2,119 +2,146 @@
 
 #include <algorithm>
 
-#include "arrays/fail.h"
-
 namespace lotcast::python {
 namespace {
 
-struct Argument {
-  Options& to;
+using namespace sampling;
+
+// An overload for each kind of option.
+struct Reader {
   Arrays& arrays;
   const char* name;
   nb::handle value;
-};
 
-struct Keyword {
-  const char* name;
-  unsigned family;
-  void (*read)(const Argument&);
-};
-
-template <PerRow SampleOptions::*kField>
-void per_row(const Argument& a) {
-  a.to.sample.*kField = read_per_row(a.arrays, a.name, a.value);
-}
-
-void read_bad_token(const Argument& a) {
-  const int64_t token = read_integer(a.arrays, a.name, a.value);
-  if (token != static_cast<int32_t>(token)) {
-    fail(a.arrays.operation(), "bad_token must fit in int32, but is ", token);
-  }
-  a.to.sample.bad_token = static_cast<int32_t>(token);
-}
-
-void read_logprobs(const Argument& a) {
-  if (PyBool_Check(a.value.ptr())) {
-    fail<TypeError>(a.arrays.operation(), "logprobs must be an integer, the number of top ",
-                    "tokens: 0 gives only the drawn token's logprob, and None gives none");
-  }
-  per_row<&SampleOptions::logprobs>(a);
-}
-
-using A = const Argument&;
-constexpr Keyword kKeywords[] = {
-    {"temperature", kFilters, per_row<&SampleOptions::temperature>},
-    {"top_k", kFilters, per_row<&SampleOptions::top_k>},
-    {"top_p", kFilters, per_row<&SampleOptions::top_p>},
-    {"min_p", kFilters, per_row<&SampleOptions::min_p>},
-    {"seed", kNoise, [](A a) { a.to.sample.seed = read_seed(a.arrays, a.name, a.value); }},
-    {"position", kNoise, per_row<&SampleOptions::position>},
-    {"stream", kNoise, per_row<&SampleOptions::stream>},
-    {"out", kAlways, [](A a) { a.to.out = a.value; }},
-    {"check", kAlways, [](A a) { a.to.check = read_flag(a.arrays, a.name, a.value); }},
-    {"logprobs", kLogprobs, read_logprobs},
-    {"logprobs_mode", kLogprobsMode,
-     [](A a) {
-       a.to.sample.logprobs_mode = static_cast<LogprobsMode>(
-           read_choice(a.arrays, a.name, a.value, {"raw", "tempered", "processed"}));
-     }},
-    {"allowed", kFilters, [](A a) { a.to.sample.allowed = read_mask(a.arrays, a.value); }},
-    {"allowed_ids", kFilters,
-     [](A a) { a.to.sample.allowed_ids = read_ids(a.arrays, a.name, a.value); }},
-    {"bias", kFilters, [](A a) { a.to.sample.bias = read_bias(a.arrays, a.value); }},
-    {"history", kFilters, [](A a) { a.to.sample.history = read_ids(a.arrays, a.name, a.value); }},
-    {"prompt_length", kFilters, per_row<&SampleOptions::prompt_length>},
-    {"repetition_penalty", kFilters, per_row<&SampleOptions::repetition_penalty>},
-    {"frequency_penalty", kFilters, per_row<&SampleOptions::frequency_penalty>},
-    {"presence_penalty", kFilters, per_row<&SampleOptions::presence_penalty>},
-    {"filter_order", kFilters,
-     [](A a) {
-       a.to.sample.filter_order = static_cast<FilterOrder>(
-           read_choice(a.arrays, a.name, a.value, {"transformers", "vllm", "sglang", "llama.cpp"}));
-     }},
-    {"valid_vocab_size", kAlways,
-     [](A a) { a.to.sample.valid_vocab_size = read_integer(a.arrays, a.name, a.value); }},
-    {"bad_token", kNoise, read_bad_token},
-    {"entropy", kNoise, [](A a) { a.to.sample.entropy = read_seed(a.arrays, a.name, a.value); }},
-    {"device", kAlways, [](A a) { a.to.sample.device = read_device(a.arrays, a.value); }},
-    {"group", kShards, [](A) {}},  // Read first, by the call: it must hear of any later error.
-    {"vocab_offset", kShards,
-     [](A a) { a.to.sample.vocab_offset = read_integer(a.arrays, a.name, a.value); }},
-    {"nextn", kNextn, [](A a) { a.to.nextn = read_flag(a.arrays, a.name, a.value); }},
-    {"parents", kDrafts, [](A a) { a.to.drafts.parents = read_ids(a.arrays, a.name, a.value); }},
-    {"draft_probs", kDrafts,
-     [](A a) { a.to.drafts.probs = a.arrays.read_floats(a.name, a.value); }},
-};
-
-const Keyword* find_keyword(nb::handle name) {
-  // Keywords in source code are interned, so their addresses almost always match.
-  static const auto interned = [] {
-    std::array<PyObject*, std::size(kKeywords)> names{};
-    for (size_t i = 0; i < names.size(); ++i) {
-      names[i] = PyUnicode_InternFromString(kKeywords[i].name);
+  template <class Number>
+  void read(PerRow& to, const arrays::Range<Number>& /*kind*/) const {
+    if (PyBool_Check(value.ptr()) && name == std::string_view("logprobs")) {
+      fail<TypeError>(arrays.operation(), "logprobs must be an integer, the number of top ",
+                      "tokens: 0 gives only the drawn token's logprob, and None gives none");
     }
-    return names;
-  }();
-  const auto* found = std::find(interned.begin(), interned.end(), name.ptr());
-  if (found == interned.end()) {
-    found = std::find_if(interned.begin(), interned.end(),
-                         [&](PyObject* known) { return name.equal(nb::handle(known)); });
+    to = read_per_row(arrays, name, value);
   }
-  return found == interned.end() ? nullptr : kKeywords + (found - interned.begin());
+  void read(int32_t& to, Setting /*kind*/) const {
+    const int64_t number = read_integer(arrays, name, value);
+    to = static_cast<int32_t>(number);
+    if (to != number) {
+      fail(arrays.operation(), name, " must fit in int32, but is ", number);
+    }
+  }
+  template <class Enum>
+  void read(Enum& to, const Choice& kind) const {
+    to = static_cast<Enum>(read_choice(arrays, name, value, kind.choices()));
+  }
+  template <class Enum>
+  void read(std::optional<Enum>& to, const Choice& kind) const {
+    read(to.emplace(), kind);
+  }
+  // clang-format off
+  void read(PerRow& to, arrays::Bits) const { to = read_seed(arrays, name, value); }
+  void read(View& to, Ids) const { to = read_ids(arrays, name, value); }
+  void read(View& to, Parents) const { to = read_ids(arrays, name, value); }
+  void read(View& to, Mask) const { to = read_mask(arrays, value); }
+  void read(View& to, Probs) const { to = arrays.read_floats(name, value); }
+  void read(Bias& to, Amounts) const { to = read_bias(arrays, value); }
+  void read(bool& to, Setting) const { to = read_flag(arrays, name, value); }
+  void read(std::optional<int64_t>& to, auto) const { to = read_integer(arrays, name, value); }
+  void read(const Device*& to, Local) const { to = read_device(arrays, value); }
+  void read(Group*&, Local) const {}
+  // clang-format on
+};
+
+// The name of a kind's type in lotcast/_options.py.
+// clang-format off
+const char* type_of(const PerRow&, const Reals&) { return "Reals"; }
+const char* type_of(const PerRow&, const auto&) { return "Integers"; }
+const char* type_of(const View&, Probs) { return "Array"; }
+const char* type_of(const View&, const auto&) { return "Lists"; }
+const char* type_of(const Bias&, Amounts) { return "Bias"; }
+const char* type_of(bool, Setting) { return "bool"; }
+const char* type_of(int32_t, Setting) { return "int"; }
+const char* type_of(std::optional<int64_t>, const auto&) { return "int"; }
+const char* type_of(const Device*, Local) { return "Device"; }
+const char* type_of(const Group*, Local) { return "object"; }
+// clang-format on
+
+std::string type_of(const auto& /*field*/, const Choice& kind) {
+  return "Literal[" + quoted(kind.choices()) + "]";
+}
+
+template <class Field, class Kind>
+nb::object default_of(const Option& option, const Field& field, const Kind& kind) {
+  if constexpr (requires { kind.off; }) {
+    return (option.flags & kNoise) == 0 ? nb::cast(kind.off) : nb::none();
+  } else if constexpr (std::is_enum_v<Field>) {
+    return nb::str(kind.names[plain_value(field)]);
+  } else if constexpr (std::is_integral_v<Field>) {
+    return nb::cast(field);
+  }
+  return nb::none();
+}
+
+// A keyword's interned name, and the calls that take it. Row i of the table is entry i + 2.
+struct Keyword {
+  PyObject* name;
+  uint32_t flags;
+};
+
+std::vector<Keyword> list_keywords() {
+  std::vector<Keyword> all = {{PyUnicode_InternFromString("out"), kEveryCall},
+                              {PyUnicode_InternFromString("check"), kEveryCall}};
+  const Arguments defaults{};
+  each_option(defaults, [&](const Option& option, const auto&, const auto&) {
+    all.push_back({PyUnicode_InternFromString(option.name), option.flags});
+  });
+  return all;
 }
 
 }  // namespace
 
-void Options::read(Arrays& arrays, const nb::dict& keywords, unsigned accepts) {
+void Keywords::read(Arrays& arrays, Operation operation, const nb::dict& keywords) {
+  static const auto& known = *new std::vector(list_keywords());
   for (const auto [name, value] : keywords) {
-    const Keyword* keyword = find_keyword(name);
-    if (keyword == nullptr || (keyword->family & (accepts | kAlways)) == 0) {
+    // Keywords in source code are interned, so their addresses almost always match.
+    auto found = std::ranges::find(known, name.ptr(), &Keyword::name);
+    if (found == known.end()) {
+      found = std::ranges::find_if(
+          known, [name = name](const Keyword& one) { return name.equal(nb::handle(one.name)); });
+    }
+    if (found == known.end() || (found->flags & operation) == 0) {
       fail<TypeError>(arrays.operation(), "there is no option ", nb::repr(name).c_str());
     }
-    if (!value.is_none()) {
-      keyword->read({*this, arrays, keyword->name, value});
+    int64_t row = found - known.begin() - 2;
+    if (value.is_none()) {
+      continue;
     }
+    if (row == -2) {
+      out = value;
+    } else if (row == -1) {
+      check = read_flag(arrays, "check", value);
+    }
+    each_option(arguments, [&, value = value](const Option& option, auto& field, const auto& kind) {
+      if (row-- == 0) {
+        Reader{arrays, option.name, value}.read(field, kind);
+      }
+    });
   }
+}
+
+nb::list describe_options() {
+  nb::list table;
+  const Arguments defaults{};
+  each_option(defaults, [&](const Option& option, const auto& field, const auto& kind) {
+    nb::list calls;
+    for (size_t i = 0; i < std::size(kOperationNames); ++i) {
+      if ((option.flags >> i & 1) != 0) {
+        calls.append(kOperationNames[i]);
+      }
+    }
+    table.append(nb::make_tuple(option.name, std::string(type_of(field, kind)).c_str(),
+                                nb::tuple(calls), (option.flags & kPositional) != 0,
+                                default_of(option, field, kind), option.help));
+  });
+  return table;
 }
 
 }  // namespace lotcast::python

@@ -1,30 +1,23 @@
-// A call's keyword arguments, as the C++ options.
+// A sampling call's keyword arguments, read by the table of options.
 #pragma once
 
+#include "sampling/options.h"
 #include "values.h"
 
 namespace lotcast::python {
 
-// Which families of keywords a function takes.
-enum Accepts : unsigned {
-  kAlways = 1U << 0,
-  kFilters = 1U << 1,
-  kNoise = 1U << 2,
-  kLogprobs = 1U << 3,
-  kLogprobsMode = 1U << 4,
-  kNextn = 1U << 5,
-  kDrafts = 1U << 6,
-  kShards = 1U << 7,
-};
-
-struct Options {
-  SampleOptions sample;
-  Drafts drafts;
-  bool nextn = false;
-  bool check = true;
+struct Keywords {
+  sampling::Arguments arguments;
+  // These two exist only in Python.
   nb::handle out;
+  bool check = true;
 
-  void read(Arrays& arrays, const nb::dict& keywords, unsigned accepts);
+  // None stands for the default. The caller reads `group`, since it must hear of any error here.
+  void read(Arrays& arrays, sampling::Operation operation, const nb::dict& keywords);
 };
+
+// The table for Python: each option's name, kind, calls, whether it is positional, default and
+// help.
+nb::list describe_options();
 
 }  // namespace lotcast::python

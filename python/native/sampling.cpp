@@ -1,12 +1,9 @@
-#include "lotcast/sampling.h"
+#include "api/sampling.h"
 
-#include "arrays/per_row.h"
+#include "api/refusal.h"
 #include "gil.h"
-#include "lotcast/device.h"
 #include "mesh.h"
 #include "options.h"
-#include "sampling/batch.h"
-#include "sampling/check_options.h"
 
 namespace lotcast::python {
 namespace {
@@ -42,162 +39,107 @@ Dims shape_of(nb::handle array) noexcept {
   }
 }
 
-// One call from Python: its arguments converted, and the sampler that it runs on.
-struct Invocation {
-  Arrays arrays;
-  Logits logits;
-  Collective collective;
-  Options options;
-  Sampler& sampler;
+nb::handle draw_type() {
+  static PyObject* type = nullptr;
+  return import_attribute(type, "lotcast._draw", "Draw");
+}
 
-  Invocation(const char* operation, Sampler* given, nb::handle input, const nb::dict& keywords,
-             unsigned accepts)
-      : arrays(operation), sampler(given != nullptr ? *given : Sampler::for_this_thread()) {
-    const char* name = (accepts & kNextn) != 0 ? "probs" : "logits";
-    options.sample.group = (accepts & kShards) != 0 ? collective.join(keywords) : nullptr;
-    if (options.sample.group != nullptr && !is_on_gpu(input)) {
-      collective.on_error = [input](Group& group) { refuse(group, shape_of(input)); };
+nb::object make_draw(Arrays& arrays, const sampling::Call& call, DrawView& view) {
+  if (call.request.logprobs.gpu() != kHost) {
+    fail(call.name(),
+         "logprobs on a GPU needs out=, whose width sets how many top tokens a row may ask for");
+  }
+  const DrawShape shape = call.draw_shape();
+  const auto make = [&](bool wanted, DType dtype, const Dims& dims, MutableView& field) {
+    return wanted ? arrays.make(dtype, dims, field) : nb::object();
+  };
+  return make_record(draw_type(),
+                     {make(true, DType::int32, shape.tokens, view.tokens),
+                      make(true, DType::int32, shape.status, view.status),
+                      make(shape.logprobs, DType::float32, shape.tokens, view.logprobs),
+                      make(shape.logprobs, DType::int32, shape.tokens, view.ranks),
+                      make(shape.logprobs, DType::int32, shape.top, view.top_tokens),
+                      make(shape.logprobs, DType::float32, shape.top, view.top_logprobs),
+                      make(shape.drafts, DType::int32, shape.status, view.accepted),
+                      make(shape.drafts, DType::int32, shape.tokens, view.nodes)});
+}
+
+DrawView borrow_draw(Arrays& arrays, nb::handle out) {
+  if (!out.type().is(draw_type())) {
+    fail<TypeError>(arrays.operation(), "out must be a Draw, but is ", class_name(out));
+  }
+  const auto field = [&](int index, const char* name) {
+    return arrays.write(name, PyTuple_GET_ITEM(out.ptr(), index));
+  };
+  return {field(0, "out.tokens"),   field(1, "out.status"),     field(2, "out.logprobs"),
+          field(3, "out.ranks"),    field(4, "out.top_tokens"), field(5, "out.top_logprobs"),
+          field(6, "out.accepted"), field(7, "out.nodes")};
+}
+
+// Runs a checked call into `out`, or into new arrays of the logits' kind, and returns those.
+nb::object run(api::SamplerState& sampler, const sampling::Call& call, Arrays& arrays,
+               const Keywords& given) {
+  nb::object result = nb::borrow(given.out);
+  const auto finish = [&](const auto& view) {
+    unlocked([&] { api::run(sampler, call, view); });
+    if (given.check && !arrays.on_gpu()) {
+      check_rows(call.name(), view.status);
     }
+    return result;
+  };
+  if (call.request.draws()) {
+    DrawView view = result ? borrow_draw(arrays, result) : DrawView();
+    result = result ? result : make_draw(arrays, call, view);
+    return finish(view);
+  }
+  thread_local std::vector<Status> status;
+  status.resize(call.batch.rows());
+  ValuesView view = {arrays.write("out", result),
+                     arrays.on_gpu()
+                         ? MutableView()
+                         : MutableView(status.data(), arrays::leading(call.batch.shape()))};
+  const DType dtype = call.request.operation == sampling::kKept ? DType::int32 : DType::float32;
+  result = result ? result : arrays.make(dtype, call.values_shape, view.values);
+  return finish(view);
+}
+
+// Unseeded draws from torch's tensors follow torch's generator. Greedy decoding leaves that as it
+// was, as torch.argmax would.
+bool takes_torch_entropy(const Arrays& arrays, const SampleOptions& options) {
+  const PerRow& temperature = options.temperature;
+  return arrays.torch() && !options.seed.present() && !options.entropy.present() &&
+         (temperature.size() != PerRow::kScalar || temperature.gpu() != kHost ||
+          arrays::real_at(temperature, 0, 1) != 0);
+}
+
+// Any of the sampling calls, by name: convert, check, and run.
+nb::object call(nb::handle name, Sampler* given, nb::handle input, const nb::dict& keywords) {
+  static PyObject* const group_name = PyUnicode_InternFromString("group");
+  const auto operation = static_cast<sampling::Operation>(
+      1 << read_choice(Arrays("call"), "name", name, sampling::kOperationNames));
+  api::SamplerState& sampler = (given != nullptr ? *given : Sampler::for_this_thread()).state();
+  const auto check_and_run = [&](Group* group) {
+    Arrays arrays(name_of(operation));
     if (input.is_none()) {
-      fail<TypeError>(operation, name, " must be an array, but is None");
+      fail<TypeError>(arrays.operation(), input_of(operation), " must be an array, but is None");
     }
-    logits = read_logits(arrays, name, input);
-    options.read(arrays, keywords, accepts);
-    sampling::check_shape(operation, name, logits.shape, (accepts & kDrafts) != 0);
-    SampleOptions& sample = options.sample;
-    // Greedy decoding leaves torch's generator as it was, as torch.argmax would.
-    const bool greedy = sample.temperature.size() == PerRow::kScalar &&
-                        sample.temperature.gpu() == kHost &&
-                        arrays::real_at(sample.temperature, 0, 1) == 0;
-    if ((accepts & kNoise) != 0 && arrays.torch() && !sample.seed.present() &&
-        !sample.entropy.present() && !greedy) {
-      sample.entropy = torch_entropy(arrays);
+    const Logits logits = read_logits(arrays, input_of(operation), input);
+    Keywords options;
+    options.read(arrays, operation, keywords);
+    options.arguments.group = group;
+    if ((operation & sampling::kDraws) != 0 && takes_torch_entropy(arrays, options.arguments)) {
+      options.arguments.entropy = torch_entropy(arrays);
     }
-  }
-
-  template <class Run>
-  void run_unlocked(const MutableView& status, const Run& run) {
-    collective.on_error = nullptr;  // The library answers for its own checks.
-    unlocked(run);
-    if (options.check && !arrays.on_gpu()) {
-      check_rows(arrays.operation(), status);
-    }
-  }
-
-  // Calls run(view) on `out`, or on a new Draw, and returns that.
-  template <class Run>
-  nb::object draw(bool drafts, const Run& run) {
-    DrawView view;
-    nb::object result = options.out.is_valid()
-                            ? borrow_draw(view)
-                            : make_draw({logits.shape, options.sample.logprobs, drafts}, view);
-    run_unlocked(view.status, [&] { run(view); });
-    return result;
-  }
-
-  // The same for one array of values.
-  template <class Run>
-  nb::object values(DType dtype, const Dims& shape, const Run& run) {
-    thread_local std::vector<Status> status;
-    const Dims batch = arrays::leading(logits.shape);
-    status.resize(batch.product());
-    ValuesView view = {arrays.write("out", options.out),
-                       arrays.on_gpu() ? MutableView() : MutableView(status.data(), batch)};
-    nb::object result =
-        view.values.present ? nb::borrow(options.out) : arrays.make(dtype, shape, view.values);
-    run_unlocked(view.status, [&] { run(view); });
-    return result;
-  }
-
- private:
-  static nb::handle draw_type() {
-    static PyObject* type = nullptr;
-    return import_attribute(type, "lotcast._draw", "Draw");
-  }
-
-  nb::object make_draw(const DrawShape& shape, DrawView& view) {
-    if (options.sample.logprobs.gpu() != kHost) {
-      fail(arrays.operation(),
-           "logprobs on a GPU needs out=, whose width sets how many top tokens a row may ask for");
-    }
-    const auto make = [&](bool wanted, DType dtype, const Dims& dims, MutableView& field) {
-      return wanted ? arrays.make(dtype, dims, field) : nb::object();
-    };
-    return make_record(draw_type(),
-                       {make(true, DType::int32, shape.tokens, view.tokens),
-                        make(true, DType::int32, shape.status, view.status),
-                        make(shape.logprobs, DType::float32, shape.tokens, view.logprobs),
-                        make(shape.logprobs, DType::int32, shape.tokens, view.ranks),
-                        make(shape.logprobs, DType::int32, shape.top, view.top_tokens),
-                        make(shape.logprobs, DType::float32, shape.top, view.top_logprobs),
-                        make(shape.drafts, DType::int32, shape.status, view.accepted),
-                        make(shape.drafts, DType::int32, shape.tokens, view.nodes)});
-  }
-
-  nb::object borrow_draw(DrawView& view) {
-    const nb::handle out = options.out;
-    if (!out.type().is(draw_type())) {
-      fail<TypeError>(arrays.operation(), "out must be a Draw, but is ", class_name(out));
-    }
-    const auto field = [&](int index, const char* name) {
-      return arrays.write(name, PyTuple_GET_ITEM(out.ptr(), index));
-    };
-    view = {field(0, "out.tokens"),   field(1, "out.status"),     field(2, "out.logprobs"),
-            field(3, "out.ranks"),    field(4, "out.top_tokens"), field(5, "out.top_logprobs"),
-            field(6, "out.accepted"), field(7, "out.nodes")};
-    return nb::borrow(out);
-  }
-};
-
-constexpr unsigned kDraws = kFilters | kNoise | kLogprobs | kLogprobsMode | kShards;
-
-nb::object sample(Sampler* sampler, nb::handle logits, const nb::dict& keywords) {
-  Invocation call("sample", sampler, logits, keywords, kDraws);
-  return call.draw(false, [&](const DrawView& out) {
-    call.sampler.sample(call.logits, call.options.sample, out);
-  });
-}
-
-nb::object sample_from_probs(Sampler* sampler, nb::handle probs, const nb::dict& keywords) {
-  Invocation call("sample_from_probs", sampler, probs, keywords, kNoise | kNextn);
-  const SampleOptions& given = call.options.sample;
-  const ProbsOptions options = {
-      given.seed,      given.position, given.stream, call.options.nextn, given.valid_vocab_size,
-      given.bad_token, given.entropy,  given.device};
-  return call.draw(false, [&](const DrawView& out) {
-    call.sampler.sample_from_probs(call.logits, options, out);
-  });
-}
-
-nb::object verify(Sampler* sampler, nb::handle logits, nb::handle drafts,
-                  const nb::dict& keywords) {
-  Invocation call("verify", sampler, logits, keywords, kDraws | kDrafts);
-  call.options.drafts.tokens = read_ids(call.arrays, "drafts", drafts);
-  return call.draw(true, [&](const DrawView& out) {
-    call.sampler.verify(call.logits, call.options.drafts, call.options.sample, out);
-  });
-}
-
-nb::object score(Sampler* sampler, nb::handle logits, nb::handle tokens, const nb::dict& keywords) {
-  Invocation call("score", sampler, logits, keywords, kFilters | kLogprobsMode | kShards);
-  const View ids = read_ids(call.arrays, "tokens", tokens);
-  sampling::read_scored(arrays::leading(call.logits.shape), ids, call.logits.location.gpu);
-  return call.values(DType::float32, ids.shape, [&](const ValuesView& out) {
-    call.sampler.score(call.logits, ids, call.options.sample, out);
-  });
-}
-
-nb::object probabilities(Sampler* sampler, nb::handle logits, const nb::dict& keywords) {
-  Invocation call("probabilities", sampler, logits, keywords, kFilters);
-  return call.values(DType::float32, call.logits.shape, [&](const ValuesView& out) {
-    call.sampler.probabilities(call.logits, call.options.sample, out);
-  });
-}
-
-nb::object kept(Sampler* sampler, nb::handle logits, const nb::dict& keywords) {
-  Invocation call("kept", sampler, logits, keywords, kFilters);
-  return call.values(DType::int32, mask_shape(call.logits.shape), [&](const ValuesView& out) {
-    call.sampler.kept(call.logits, call.options.sample, out);
+    std::vector<sampling::Rows> room;
+    return run(sampler, check_call(operation, logits, options.arguments, sampler.config, room),
+               arrays, options);
+  };
+  Collective collective;
+  const nb::handle group =
+      (operation & sampling::kOnShards) != 0 ? PyDict_GetItem(keywords.ptr(), group_name) : nullptr;
+  return api::call_or_refuse(collective.join(group), check_and_run, [&](Group& others) {
+    unlocked(
+        [&, shape = shape_of(input), where = location_of(input)] { refuse(others, shape, where); });
   });
 }
 
@@ -227,12 +169,8 @@ void bind_sampling(nb::module_& module) {
            })
       .def("release", &Sampler::release, without_gil)
       .def("held_bytes", &Sampler::held_bytes, without_gil);
-  module.def("sample", &sample, any, any, any);
-  module.def("sample_from_probs", &sample_from_probs, any, any, any);
-  module.def("verify", &verify, any, any, any, any);
-  module.def("score", &score, any, any, any, any);
-  module.def("probabilities", &probabilities, any, any, any);
-  module.def("kept", &kept, any, any, any);
+  module.def("call", &call, any, any, any, any);
+  module.def("describe_options", &describe_options);
   module.def("check", [](nb::handle status, const char* operation) {
     Arrays arrays(operation);
     check_rows(operation, arrays.read("status", status));

@@ -167,19 +167,24 @@ const Device* read_device(const Arrays& arrays, nb::handle value) {
   return device;
 }
 
+std::string quoted(std::span<const char* const> choices) {
+  std::string names;
+  for (const char* choice : choices) {
+    names += text(names.empty() ? "'" : ", '", choice, "'");
+  }
+  return names;
+}
+
 int read_choice(const Arrays& arrays, const char* name, nb::handle value,
-                std::initializer_list<const char*> choices) {
+                std::span<const char* const> choices) {
   const auto matches = [&](const char* choice) {
     return PyUnicode_Check(value.ptr()) &&
            PyUnicode_CompareWithASCIIString(value.ptr(), choice) == 0;
   };
-  const auto* found = std::find_if(choices.begin(), choices.end(), matches);
+  const auto found = std::find_if(choices.begin(), choices.end(), matches);
   if (found == choices.end()) {
-    std::string names;
-    for (const char* choice : choices) {
-      names += text(names.empty() ? "'" : ", '", choice, "'");
-    }
-    fail(arrays.operation(), name, " must be one of ", names, ", but is ", nb::repr(value).c_str());
+    fail(arrays.operation(), name, " must be one of ", quoted(choices), ", but is ",
+         nb::repr(value).c_str());
   }
   return static_cast<int>(found - choices.begin());
 }
@@ -261,7 +266,7 @@ View read_mask(Arrays& arrays, nb::handle value) {
   arrays::require_sound(arrays.operation(), "allowed", given);
   const MutableView words = arrays.temporary(DType::uint32, given.shape);
   auto* to = static_cast<uint32_t*>(words.data);
-  for (int64_t index = 0; index < (given.shape.count == 3 ? given.shape[0] : 1); ++index) {
+  for (int64_t index = 0; index < arrays::matrices_in(given); ++index) {
     const arrays::Matrix from = arrays::matrix_at(given, index);
     for (int64_t i = 0; i < from.rows * from.columns; ++i) {
       const int64_t word = from.integer(i / from.columns, i % from.columns);

@@ -1,6 +1,8 @@
 // Python's numbers, lists and dicts, as the values that the library takes.
 #pragma once
 
+#include <span>
+
 #include "arrays.h"
 #include "lotcast/options.h"
 
@@ -16,7 +18,9 @@ std::optional<int64_t> read_optional(const Arrays& arrays, const char* name, nb:
 const Device* read_device(const Arrays& arrays, nb::handle value);
 // The index of a string among the choices.
 int read_choice(const Arrays& arrays, const char* name, nb::handle value,
-                std::initializer_list<const char*> choices);
+                std::span<const char* const> choices);
+// As in 'a', 'b'.
+std::string quoted(std::span<const char* const> choices);
 bool read_flag(const Arrays& arrays, const char* name, nb::handle value);
 // A seed for a call on torch input that has none, from torch's generator for its device.
 PerRow torch_entropy(Arrays& arrays);

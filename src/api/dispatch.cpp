@@ -34,7 +34,8 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
   const balance::Replicas given = {arrays::Matrix(probabilities), arrays::Matrix(replicas)};
   arrays::require_ids(kOperation, "replicas", given.slots, balance::kMaxSlots);
   balance::require_router_ids(kOperation, ids, {});
-  const arrays::Seeds seeds(kOperation, options, 1, gpu);
+  arrays::each_seed_option(options, 0, arrays::PerRowChecker{kOperation, 1, gpu});
+  arrays::require_position(kOperation, options);
   const View random_vals = shaped_like(ids, options.random_vals);
   if (random_vals.present) {
     balance::require_shape(kOperation, "random_vals", random_vals, ids.shape, gpu);
@@ -44,15 +45,18 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
     }
   }
   const arrays::Outputs outputs = balance::require_slots_output(kOperation, ids, out);
-  const auto apart = [&](const char* name, const auto& input) {
-    outputs.require_apart(name, input);
-  };
-  apart("probabilities", probabilities);
-  apart("replicas", replicas);
-  apart("random_vals", random_vals);
-  seeds.each_array(apart);
+  outputs.require_apart("probabilities", probabilities);
+  outputs.require_apart("replicas", replicas);
+  outputs.require_apart("random_vals", random_vals);
+  arrays::each_seed_option(options, 0,
+                           [&](const arrays::Option& option, const PerRow& input, auto) {
+                             outputs.require_apart(option.name, input);
+                           });
   balance::DispatchCall call = {ids, out, given, options};
   call.options.random_vals = random_vals;
+  if (!random_vals.present) {
+    arrays::supply_entropy(call.options);
+  }
   if (ids.shape.product() > 0 || gpu == kHost) {  // The host also checks the probabilities.
     backend::default_at(kOperation, ids.location).dispatch_probability(call, ids.location);
   }

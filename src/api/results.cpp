@@ -1,9 +1,7 @@
-// Results that own their arrays, and the calls that return them.
+// The shapes of results, and the results that own their arrays.
 #include <algorithm>
 
-#include "lotcast/sampler.h"
-#include "sampling/batch.h"
-#include "sampling/check_options.h"
+#include "sampling/call.h"
 
 namespace lotcast {
 namespace {
@@ -14,9 +12,13 @@ MutableView resized(std::vector<T>& vector, const Dims& shape, bool wanted = tru
   return wanted ? MutableView(vector.data(), shape) : MutableView();
 }
 
-template <class T>
-ValuesView resized(Values<T>& result, const Dims& logits, const Dims& shape) {
-  return {resized(result.values, shape), resized(result.status, arrays::leading(logits))};
+// Checks the `logprobs` option alone, and returns its largest value.
+int64_t checked_top_n(const Dims& logits, const PerRow& logprobs, bool drafts) {
+  const char* operation = drafts ? "verify" : "sample";
+  sampling::check_shape(operation, "logits", logits, drafts);
+  arrays::PerRowChecker{operation, logits.count > 1 ? logits[0] : 1, logprobs.gpu()}(
+      {"logprobs"}, logprobs, sampling::top_counts());
+  return sampling::largest_top_n(logprobs);
 }
 
 const char* cause_of(Status status) {
@@ -41,18 +43,17 @@ const char* cause_of(Status status) {
 }  // namespace
 
 DrawShape::DrawShape(const Dims& logits, const PerRow& logprobs_option, bool drafts)
+    : DrawShape(logits, logprobs_option, checked_top_n(logits, logprobs_option, drafts), drafts) {}
+
+DrawShape::DrawShape(const Dims& logits, const PerRow& logprobs_option, int64_t largest,
+                     bool drafts)
     : tokens(arrays::leading(logits)),
       status(drafts ? arrays::leading(tokens) : tokens),
-      drafts(drafts) {
-  const char* operation = drafts ? "verify" : "sample";
-  sampling::check_shape(operation, "logits", logits, drafts);
-  const int64_t largest =
-      sampling::largest_top_n(operation, logprobs_option, status.product(), logprobs_option.gpu());
-  // An array asks for the same results whatever its values, so that `out` can be reused.
-  logprobs =
-      largest >= 0 || logprobs_option.size() != PerRow::kScalar || logprobs_option.gpu() != kHost;
-  top = arrays::appended(tokens, std::max<int64_t>(largest, 0));
-}
+      top(arrays::appended(tokens, std::max<int64_t>(largest, 0))),
+      // An array asks for the same results whatever its values, so that `out` can be reused.
+      logprobs(largest >= 0 || logprobs_option.size() != PerRow::kScalar ||
+               logprobs_option.gpu() != kHost),
+      drafts(drafts) {}
 
 DrawView Draw::resize(const DrawShape& shape) {
   return {resized(tokens, shape.tokens),
@@ -79,48 +80,6 @@ void check_status(std::span<const Status> status, const char* operation) {
   const auto count = std::count_if(first, status.end(), bad);
   fail<std::domain_error>(operation, "row ", first - status.begin(), " ", cause,
                           count > 1 ? text(" (", count, " bad rows in all)") : "");
-}
-
-Draw Sampler::sample(const Logits& logits, const SampleOptions& options) {
-  Draw draw;
-  sample(logits, options, draw.resize({logits.shape, options.logprobs, false}));
-  return draw;
-}
-
-Draw Sampler::sample_from_probs(const View& probs, const ProbsOptions& options) {
-  sampling::check_shape("sample_from_probs", "probs", probs.shape, false);
-  Draw draw;
-  sample_from_probs(probs, options, draw.resize({probs.shape, {}, false}));
-  return draw;
-}
-
-Draw Sampler::verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options) {
-  Draw draw;
-  verify(logits, drafts, options, draw.resize({logits.shape, options.logprobs, true}));
-  return draw;
-}
-
-Values<float> Sampler::score(const Logits& logits, const View& tokens,
-                             const SampleOptions& options) {
-  sampling::check_shape("score", "logits", logits.shape, false);
-  sampling::read_scored(arrays::leading(logits.shape), tokens, logits.location.gpu);
-  Values<float> result;
-  score(logits, tokens, options, resized(result, logits.shape, tokens.shape));
-  return result;
-}
-
-Values<float> Sampler::probabilities(const Logits& logits, const SampleOptions& options) {
-  sampling::check_shape("probabilities", "logits", logits.shape, false);
-  Values<float> result;
-  probabilities(logits, options, resized(result, logits.shape, logits.shape));
-  return result;
-}
-
-Values<int32_t> Sampler::kept(const Logits& logits, const SampleOptions& options) {
-  sampling::check_shape("kept", "logits", logits.shape, false);
-  Values<int32_t> result;
-  kept(logits, options, resized(result, logits.shape, mask_shape(logits.shape)));
-  return result;
 }
 
 }  // namespace lotcast

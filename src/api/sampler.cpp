@@ -1,5 +1,6 @@
-// A sampler's configuration and memory.
-#include "sampling/session.h"
+// Sampler's public calls. Each names its operation, and hands its arguments to `invoke`.
+#include "api/refusal.h"
+#include "api/sampling.h"
 
 namespace lotcast {
 namespace {
@@ -17,15 +18,121 @@ void check_config(const SamplerConfig& config) {
   require_within("max_top_k", config.max_top_k, kMaxVocabSize);
 }
 
+// Where a call writes: the caller's arrays, or vectors that are sized for it here.
+template <class Out>
+const Out& view_for(const sampling::Call& /*call*/, const Out& out) {
+  return out;
+}
+
+DrawView view_for(const sampling::Call& call, Draw& draw) {
+  return draw.resize(call.draw_shape());
+}
+
+template <class T>
+ValuesView view_for(const sampling::Call& call, Values<T>& result) {
+  result.values.resize(call.values_shape.product());
+  result.status.resize(call.batch.rows());
+  return {{result.values.data(), call.values_shape},
+          {result.status.data(), arrays::leading(call.batch.shape())}};
+}
+
+// Checks a call and runs it. Returns `out`.
+template <class Out>
+Out&& invoke(api::SamplerState& sampler, sampling::Operation operation, const Logits& logits,
+             sampling::Arguments arguments, Out&& out) {
+  thread_local std::vector<sampling::Rows> room;
+  const auto check_and_run = [&](Group* group) {
+    arguments.group = group;
+    const sampling::Call call = check_call(operation, logits, arguments, sampler.config, room);
+    api::run(sampler, call, view_for(call, out));
+  };
+  api::call_or_refuse(arguments.group, check_and_run,
+                      [&](Group& group) { refuse(group, logits.shape, logits.location); });
+  return std::forward<Out>(out);
+}
+
+sampling::Arguments arguments_of(const ProbsOptions& given) {
+  const auto& [seed, position, stream, nextn, valid_vocab_size, bad_token, entropy, device] = given;
+  return {{.seed = seed,
+           .position = position,
+           .stream = stream,
+           .valid_vocab_size = valid_vocab_size,
+           .bad_token = bad_token,
+           .entropy = entropy,
+           .device = device},
+          {},
+          {},
+          {},
+          {},
+          nextn};
+}
+
+sampling::Arguments arguments_of(const SampleOptions& options, const Drafts& drafts) {
+  return {options, {}, drafts.tokens, drafts.parents, drafts.probs};
+}
+
 }  // namespace
 
-Sampler::Sampler() : context_(std::make_unique<sampling::Context>()) {}
+Draw Sampler::sample(const Logits& logits, const SampleOptions& options) {
+  return invoke(*state_, sampling::kSample, logits, {options}, Draw());
+}
+
+void Sampler::sample(const Logits& logits, const SampleOptions& options, const DrawView& out) {
+  invoke(*state_, sampling::kSample, logits, {options}, out);
+}
+
+Draw Sampler::sample_from_probs(const View& probs, const ProbsOptions& options) {
+  return invoke(*state_, sampling::kSampleFromProbs, probs, arguments_of(options), Draw());
+}
+
+void Sampler::sample_from_probs(const View& probs, const ProbsOptions& options,
+                                const DrawView& out) {
+  invoke(*state_, sampling::kSampleFromProbs, probs, arguments_of(options), out);
+}
+
+Draw Sampler::verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options) {
+  return invoke(*state_, sampling::kVerify, logits, arguments_of(options, drafts), Draw());
+}
+
+void Sampler::verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options,
+                     const DrawView& out) {
+  invoke(*state_, sampling::kVerify, logits, arguments_of(options, drafts), out);
+}
+
+Values<float> Sampler::score(const Logits& logits, const View& tokens,
+                             const SampleOptions& options) {
+  return invoke(*state_, sampling::kScore, logits, {options, tokens}, Values<float>());
+}
+
+void Sampler::score(const Logits& logits, const View& tokens, const SampleOptions& options,
+                    const ValuesView& out) {
+  invoke(*state_, sampling::kScore, logits, {options, tokens}, out);
+}
+
+Values<float> Sampler::probabilities(const Logits& logits, const SampleOptions& options) {
+  return invoke(*state_, sampling::kProbabilities, logits, {options}, Values<float>());
+}
+
+void Sampler::probabilities(const Logits& logits, const SampleOptions& options,
+                            const ValuesView& out) {
+  invoke(*state_, sampling::kProbabilities, logits, {options}, out);
+}
+
+Values<int32_t> Sampler::kept(const Logits& logits, const SampleOptions& options) {
+  return invoke(*state_, sampling::kKept, logits, {options}, Values<int32_t>());
+}
+
+void Sampler::kept(const Logits& logits, const SampleOptions& options, const ValuesView& out) {
+  invoke(*state_, sampling::kKept, logits, {options}, out);
+}
+
+Sampler::Sampler() : state_(std::make_unique<api::SamplerState>()) {}
 
 Sampler::Sampler(const SamplerConfig& config) : Sampler() {
   check_config(config);
-  context_->config = config;
-  context_->config.device = nullptr;  // The state outlives the handle, and says when it is closed.
-  context_->device = config.device != nullptr ? config.device->state() : nullptr;
+  state_->config = config;
+  state_->config.device = nullptr;  // The state outlives the handle, and says when it is closed.
+  state_->device = config.device != nullptr ? config.device->state() : nullptr;
 }
 
 Sampler::Sampler(Sampler&&) noexcept = default;
@@ -43,24 +150,20 @@ Logits& Sampler::spare_logits() {
 }
 
 void Sampler::release() {
-  const std::lock_guard turn(context_->turn());
-  context_->workspace = {};
-  context_->shards = {};
+  const std::lock_guard turn(state_->turn());
+  state_->memory = {};
 }
 
 size_t Sampler::held_bytes() const {
-  const std::lock_guard turn(context_->turn());
-  return context_->workspace.held_bytes() + context_->shards.held_bytes();
+  const std::lock_guard turn(state_->turn());
+  return state_->memory.held_bytes();
 }
 
 size_t Sampler::buffer_bytes(const SamplerConfig& config) {
   check_config(config);
-  const int64_t width = config.vocab_size;
-  constexpr int64_t kDrafts = 4096;
-  const cpu::Scratch largest({width, width, width, kDrafts, 0, true, true, true, true}, nullptr);
-  const Device& device = config.device != nullptr ? *config.device : default_device();
-  const int64_t threads = std::min<int64_t>(device.state()->threads(), config.max_batch_size);
-  return largest.bytes * static_cast<size_t>(threads) + parallel::Workspace::kAlignment;
+  return (config.device != nullptr ? *config.device : default_device())
+      .state()
+      ->host->buffer_bytes(config);
 }
 
 }  // namespace lotcast

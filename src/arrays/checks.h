@@ -58,19 +58,19 @@ inline void require_readable(const char* operation, const char* name, const View
   require_readable(operation, name, view.location.gpu, gpu);
 }
 
-// Takes `[rows, n]`, or `[n]` for every row. An absent view has no columns.
-inline Matrix per_row_lists(const char* operation, const char* name, const View& view, int64_t rows,
-                            int gpu) {
-  if (!view.present) {
-    return {};
-  }
+// Takes `[rows, n]`, `[n]` for every row, or if `nodes` is not 0 also `[rows, nodes, n]`.
+inline void require_lists(const char* operation, const char* name, const View& view, int64_t rows,
+                          int64_t nodes, int gpu) {
   require_readable(operation, name, view, gpu);
   const Dims& shape = view.shape;
-  if (shape.count != 1 && (shape.count != 2 || shape[0] != rows)) {
+  if (shape.count == 3 && nodes != 0) {
+    if (shape[0] != rows || shape[1] != nodes) {
+      fail(operation, name, " must have shape [", rows, ", ", nodes, ", n], but has ", shape);
+    }
+  } else if (shape.count != 1 && (shape.count != 2 || shape[0] != rows)) {
     fail(operation, name, " must have shape [", rows, ", n], or [n] for every row, but has ",
          shape);
   }
-  return Matrix(view);
 }
 
 template <class Id>

@@ -49,12 +49,12 @@ struct Matrix {
   int gpu = kHost;
 
   Matrix() = default;
-  // For a view of at most two dimensions.
+  // For a view of at most two dimensions. An absent one has no columns.
   LOTCAST_HD explicit Matrix(const View& view)
       : data(static_cast<const char*>(view.data)),
         dtype(view.dtype),
         rows(view.shape.count == 2 ? view.shape[0] : 1),
-        columns(view.shape.count > 0 ? view.shape.back() : 1),
+        columns(view.shape.count > 0 ? view.shape.back() : int64_t{view.present}),
         row_stride(rows > 1 ? view.strides[0] : 0),
         column_stride(view.shape.count > 0 ? view.strides.back() : 1),
         gpu(view.location.gpu) {}
@@ -73,6 +73,11 @@ struct Matrix {
     return read_real(address(row, column), dtype);
   }
 };
+
+// How many matrices a view holds: one, unless it has a third dimension in front.
+LOTCAST_HD int64_t matrices_in(const View& view) {
+  return view.shape.count == 3 ? view.shape[0] : 1;
+}
 
 // One matrix of a view that may have a dimension in front.
 LOTCAST_HD Matrix matrix_at(const View& view, int64_t index) {

@@ -80,16 +80,10 @@ bool repeats_elements(const View& view) {
   return false;
 }
 
-}  // namespace
-
-// Count a's elements up from its lowest and b's down from its highest. Two of them meet if those
-// offsets add up to the distance between the two ends, give or take an element.
-bool overlap(const View& a, const View& b) {
-  const auto [a_begin, a_end] = bounds_of(a);
-  const auto [b_begin, b_end] = bounds_of(b);
-  if (a_begin >= b_end || b_begin >= a_end) {
-    return false;
-  }
+// Whether some byte is in both, when a's first byte is `distance` before b's end. Count a's
+// elements up from its lowest and b's down from its highest. Two of them meet if those offsets add
+// up to that distance, give or take an element.
+bool overlap(const View& a, const View& b, int64_t distance) {
   std::array<Term, 6> terms{};
   add_terms(a, terms.data());
   add_terms(b, terms.data() + 3);
@@ -99,10 +93,11 @@ bool overlap(const View& a, const View& b) {
       terms[i - 1].most += std::exchange(terms[i].most, 0);
     }
   }
-  const auto distance = static_cast<int64_t>(b_end - a_begin);
   int tries = 1 << 22;
   return can_reach(terms, distance - size_of(a.dtype) - size_of(b.dtype) + 1, distance - 1, tries);
 }
+
+}  // namespace
 
 Outputs::Outputs(const char* operation, std::initializer_list<Named> outputs)
     : operation_(operation) {
@@ -124,7 +119,8 @@ void Outputs::compare(const char* name, const View& other, bool may_be_same) con
   const auto [begin, end] = bounds_of(other);
   for (const Entry& output : std::span(entries_).first(size_)) {
     if (begin < output.end && output.begin < end &&
-        !(may_be_same && same_elements(*output.view, other)) && overlap(*output.view, other)) {
+        !(may_be_same && same_elements(*output.view, other)) &&
+        overlap(*output.view, other, static_cast<int64_t>(end - output.begin))) {
       fail(operation_, output.name, " must not share memory with ", name,
            may_be_same ? ", unless it is that very array" : "", "; copy one of them");
     }

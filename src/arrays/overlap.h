@@ -1,16 +1,13 @@
-// Refuses outputs that share memory with an input or with each other.
+// Refuses outputs that share memory with an input or with each other. Arrays that only
+// interleave, as two columns of a table do, share none.
 #pragma once
 
 #include <array>
 #include <initializer_list>
 
-#include "arrays/matrix.h"
+#include "lotcast/view.h"
 
 namespace lotcast::arrays {
-
-// Whether some byte is in both. Views that only interleave, as two columns of a table do, have
-// none.
-bool overlap(const View& a, const View& b);
 
 // A call's outputs. They and the inputs must have passed their own checks.
 class Outputs {
@@ -32,11 +29,6 @@ class Outputs {
     if (input.present()) {
       const int64_t size = input.size() == PerRow::kScalar ? 1 : input.size();
       require_apart(name, View(input.address(0), input.dtype(), {size}, {input.stride()}));
-    }
-  }
-  void require_apart(const char* name, const Matrix& input) const {
-    if (input.data != nullptr) {
-      compare(name, input.view(), false);
     }
   }
   // For an input that the call can overwrite exactly in place.

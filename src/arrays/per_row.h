@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arrays/checks.h"
+#include "arrays/option.h"
 
 namespace lotcast::arrays {
 
@@ -12,6 +13,14 @@ LOTCAST_HD float real_at(const PerRow& values, int64_t row, float otherwise) {
 
 LOTCAST_HD int64_t integer_at(const PerRow& values, int64_t row, int64_t otherwise) {
   return values.present() ? read_integer(values.address(row), values.dtype()) : otherwise;
+}
+
+LOTCAST_HD float value_at(const PerRow& values, int64_t row, const Reals& kind) {
+  return real_at(values, row, kind.off);
+}
+
+LOTCAST_HD int64_t value_at(const PerRow& values, int64_t row, const Integers& kind) {
+  return integer_at(values, row, kind.off);
 }
 
 // How many of the values the host can read.
@@ -32,63 +41,50 @@ bool may_have(const PerRow& values, const Test& test) {
   return found;
 }
 
-// Checks the shape and type of each parameter, and its values unless they are on a GPU.
-class PerRowChecker {
- public:
-  PerRowChecker(const char* operation, int64_t rows, int gpu)
-      : operation_(operation), rows_(rows), gpu_(gpu) {}
+// Checks an option's shape and type, and its values unless they are on a GPU.
+struct PerRowChecker {
+  const char* operation;
+  int64_t rows;
+  int gpu;
 
-  // `valid` is asked about each value; `expected` says in words what it accepts.
-  template <class Valid>
-  void reals(const char* name, const PerRow& values, const char* expected, Valid valid) const {
-    for (int64_t row = 0, end = stored(name, values); row < end; ++row) {
-      if (!valid(real_at(values, row, 0))) {
-        refuse(name, values, expected, row, read_real(values.address(row), values.dtype()));
-      }
+  template <class Number>
+  void operator()(const Option& option, const PerRow& values, const Range<Number>& kind) const {
+    if (values.present()) {
+      check(option.name, values, kind);
     }
   }
 
-  template <class Valid>
-  void integers(const char* name, const PerRow& values, const char* expected, Valid valid) const {
-    const int64_t end = stored(name, values);
-    if (values.present() && values.size() != 0) {
-      require_integers(operation_, name, values.dtype());
-    }
-    for (int64_t row = 0; row < end; ++row) {
-      if (const int64_t value = integer_at(values, row, 0); !valid(value)) {
-        refuse(name, values, expected, row, value);
-      }
-    }
+  void operator()(const Option& option, const PerRow& values, Bits kind) const {
+    PerRowChecker{operation, kind.per_row ? rows : 1, gpu}(option, values,
+                                                           Integers{0, INT64_MIN, INT64_MAX, ""});
   }
 
  private:
-  int64_t stored(const char* name, const PerRow& values) const {
-    if (!values.present()) {
-      return 0;
-    }
-    require_readable(operation_, name, values.gpu(), gpu_);
-    require_numbers(operation_, name, values.dtype());
-    if (values.size() != rows_ && values.size() != PerRow::kScalar) {
-      fail(operation_, name, " must be a scalar or have shape [", rows_, "] or [", rows_,
+  template <class Number>
+  void check(const char* name, const PerRow& values, const Range<Number>& kind) const {
+    require_readable(operation, name, values.gpu(), gpu);
+    require_numbers(operation, name, values.dtype());
+    const bool scalar = values.size() == PerRow::kScalar;
+    if (values.size() != rows && !scalar) {
+      fail(operation, name, " must be a scalar or have shape [", rows, "] or [", rows,
            ", 1], but has ",
            values.size() == PerRow::kNotAColumn ? "more columns" : text(values.size(), " rows"));
     }
     if (values.size() != 0 && values.address(0) == nullptr) {
-      fail(operation_, name, " has a null pointer");
+      fail(operation, name, " has a null pointer");
     }
-    return on_host(values);
+    if (values.size() != 0 && std::is_integral_v<Number>) {
+      require_integers(operation, name, values.dtype());
+    }
+    for (int64_t row = 0, end = on_host(values); row < end; ++row) {
+      if (const Number value = value_at(values, row, kind); !kind.admits(value)) {
+        fail(operation, name, " must be ", kind.range, ", but ",
+             scalar ? "is " : text("row ", row, " has "),
+             std::is_integral_v<Number> ? text(value)
+                                        : text(read_real(values.address(row), values.dtype())));
+      }
+    }
   }
-
-  template <class Value>
-  [[noreturn]] void refuse(const char* name, const PerRow& values, const char* expected,
-                           int64_t row, Value value) const {
-    fail(operation_, name, " must be ", expected, ", but ",
-         values.size() == PerRow::kScalar ? "is " : text("row ", row, " has "), value);
-  }
-
-  const char* operation_;
-  int64_t rows_;
-  int gpu_;
 };
 
 }  // namespace lotcast::arrays

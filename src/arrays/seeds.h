@@ -1,4 +1,4 @@
-// Each row's seed, stream and position.
+// The four options that choose a row's noise. `Options` is any of the structs that have them.
 #pragma once
 
 #include <unistd.h>
@@ -10,73 +10,56 @@
 
 namespace lotcast::arrays {
 
-// A system call each time, so that a forked child cannot repeat its parent.
-inline uint64_t fresh_entropy() {
-  uint64_t bits = 0;
-  if (getentropy(&bits, sizeof bits) != 0) {
-    throw std::system_error(errno, std::generic_category(), "lotcast: getentropy");
-  }
-  return bits;
+// Their rows of the option table, which dispatch_probability also uses.
+template <class Options, class Row>
+LOTCAST_HD_CONSTEXPR void each_seed_option(Options& o, uint32_t flags, Row&& row) {
+  row({"seed", flags, "Makes the draw reproducible. It needs a position."}, o.seed,
+      Bits{.per_row = true});
+  row({"position", flags, "The index, in its sequence, of the token being drawn."}, o.position,
+      Integers{0, 0, (int64_t{1} << 62) - 1, "in [0, 2^62)"});
+  row({"stream", flags,
+       "Tells apart rows that share a seed. With one seed for the batch, it defaults to the row's "
+       "index."},
+      o.stream, Integers{0, 0, UINT32_MAX, "in [0, 2^32)"});
+  row({"entropy", flags,
+       "The randomness of a call that has no seed. By default it comes from torch's generator for "
+       "tensors, and otherwise from the system."},
+      o.entropy, Bits{.per_row = false});
 }
 
-struct Seeds {
-  PerRow seed, position, stream;
-  PerRow entropy;  // Stands in for a missing seed.
+template <class Options>
+void require_position(const char* operation, const Options& options) {
+  if (options.seed.present() && !options.position.present()) {
+    fail(operation,
+         "a seed needs a position, the token's index in its sequence; without one, every ",
+         "step would repeat the same noise");
+  }
+}
 
-  template <class Options>
-  Seeds(const char* operation, const Options& options, int64_t rows, int gpu)
-      : seed(options.seed),
-        position(options.position),
-        stream(options.stream),
-        entropy(options.entropy) {
-    const PerRowChecker require(operation, rows, gpu);
-    each_rule(require);
-    PerRowChecker(operation, 1, gpu).integers("entropy", entropy, "", [](int64_t) { return true; });
-    if (seed.present() && !position.present()) {
-      fail(operation,
-           "a seed needs a position, the token's index in its sequence; without one, every "
-           "step would repeat the same noise");
+// It makes a system call each time, so that a forked child cannot repeat its parent.
+template <class Options>
+void supply_entropy(Options& options) {
+  if (uint64_t bits = 0; !options.seed.present() && !options.entropy.present()) {
+    if (getentropy(&bits, sizeof bits) != 0) {
+      throw std::system_error(errno, std::generic_category(), "lotcast: getentropy");
     }
+    options.entropy = bits;
   }
+}
 
-  template <class Require>
-  LOTCAST_HD void each_rule(Require& require) const {
-    require.integers("seed", seed, "", [](int64_t) { return true; });
-    require.integers("position", position, "in [0, 2^62)",
-                     [](int64_t value) { return value >= 0 && value >> 62 == 0; });
-    require.integers("stream", stream, "in [0, 2^32)",
-                     [](int64_t value) { return value >= 0 && value >> 32 == 0; });
-  }
+LOTCAST_HD uint64_t bits_at(const PerRow& values, int64_t row) {
+  return values.present() ? read_bits(values.address(row), values.dtype()) : 0;
+}
 
-  template <class Visit>
-  void each_array(const Visit& visit) const {
-    visit("seed", seed);
-    visit("position", position);
-    visit("stream", stream);
-    visit("entropy", entropy);
-  }
-
-  bool on_gpu() const { return std::max({seed.gpu(), position.gpu(), stream.gpu()}) != kHost; }
-
-  void draw_entropy() {
-    if (!seeded() && !entropy.present()) {
-      entropy = fresh_entropy();
-    }
-  }
-
-  LOTCAST_HD bool seeded() const { return seed.present(); }
-  LOTCAST_HD uint64_t entropy_bits() const {
-    return entropy.present() ? read_bits(entropy.address(0), entropy.dtype()) : 0;
-  }
-
-  LOTCAST_HD numerics::Noise noise(int64_t row, int64_t depth = 0) const {
-    const int64_t default_stream = seed.size() == PerRow::kScalar ? row : 0;
-    // With no seed, rows must differ even if their streams are equal. No sequence is 2^40 long.
-    const int64_t apart = !seeded() && stream.present() ? row << 40 : 0;
-    return {seeded() ? read_bits(seed.address(row), seed.dtype()) : entropy_bits(),
-            static_cast<uint64_t>(integer_at(position, row, 0)) + depth + apart,
-            static_cast<uint32_t>(integer_at(stream, row, default_stream))};
-  }
-};
+// The noise of a row, so many draft tokens past its position.
+template <class Options>
+LOTCAST_HD numerics::Noise noise_of(const Options& o, int64_t row, int64_t depth = 0) {
+  const int64_t default_stream = o.seed.size() == PerRow::kScalar ? row : 0;
+  // With no seed, rows must differ even if their streams are equal. No sequence is 2^40 long.
+  const int64_t apart = !o.seed.present() && o.stream.present() ? row << 40 : 0;
+  return {o.seed.present() ? bits_at(o.seed, row) : bits_at(o.entropy, 0),
+          static_cast<uint64_t>(integer_at(o.position, row, 0)) + depth + apart,
+          static_cast<uint32_t>(integer_at(o.stream, row, default_stream))};
+}
 
 }  // namespace lotcast::arrays

@@ -4,11 +4,18 @@
 #include <memory>
 #include <vector>
 
+#include "backend/memory.h"
 #include "balance/calls.h"
 #include "balance/exact/solver.h"
 #include "balance/lp/lp_batch.h"
+#include "sampling/call.h"
+#include "sampling/row_steps.h"
 
 namespace lotcast::backend {
+
+using sampling::Call;
+using sampling::DrawWriter;
+using sampling::ValuesWriter;
 
 // One Balancer's placement on one back end. Its calls take turns.
 class Layer {
@@ -31,6 +38,15 @@ class Layer {
 class Backend {
  public:
   virtual ~Backend() = default;
+
+  virtual void sample(const Call& call, const DrawWriter& out, Memory& memory) = 0;
+  virtual void sample_from_probs(const Call& call, const DrawWriter& out, Memory& memory) = 0;
+  virtual void verify(const Call& call, const DrawWriter& out, Memory& memory) = 0;
+  virtual void score(const Call& call, const ValuesWriter<float>& out, Memory& memory) = 0;
+  virtual void probabilities(const Call& call, const ValuesWriter<float>& out, Memory& memory) = 0;
+  virtual void kept(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) = 0;
+  // How much of a caller's buffer any call may need. A back end may instead use memory of its own.
+  virtual size_t buffer_bytes(const SamplerConfig& /*config*/) const { return 0; }
 
   // The solver outlives the layer, which may work in its arrays.
   virtual std::unique_ptr<Layer> load(balance::Solver& solver) = 0;

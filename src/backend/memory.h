@@ -1,31 +1,30 @@
-// What a sharded call has learned, kept by the sampler so that its memory is reused.
+// The host memory that a Sampler keeps from call to call, for its back end to work in.
 #pragma once
 
 #include <map>
 #include <vector>
 
-#include "lotcast/mesh.h"
 #include "parallel/exchange.h"
+#include "parallel/workspace.h"
 #include "sampling/shards/messages.h"
 
-namespace lotcast::sampling {
+namespace lotcast::backend {
 
-struct ShardState {
-  std::vector<const Logits::Piece*> pieces;
-  parallel::Exchange summaries;
-  parallel::Exchange answers;
-  parallel::Exchange slices;
+struct Memory {
+  parallel::Workspace workspace;
+  // The rest is for sharded calls: each round's messages, and what the rank concludes from them.
+  parallel::Exchange summaries, answers, slices;
   sampling::Messages messages;
   std::vector<sampling::Merged> merged;
   std::vector<sampling::Candidates> candidates;
   std::vector<std::byte> whole_rows;
-  std::map<int, int64_t> widest_slices;  // On a GPU, by the size of the group.
+  std::map<int, int64_t> widest_slices;  // By the size of the group, once a GPU has had to ask.
 
   size_t held_bytes() const {
-    return summaries.held_bytes() + answers.held_bytes() + slices.held_bytes() +
-           merged.capacity() * sizeof(sampling::Merged) +
+    return workspace.held_bytes() + summaries.held_bytes() + answers.held_bytes() +
+           slices.held_bytes() + merged.capacity() * sizeof(sampling::Merged) +
            candidates.capacity() * sizeof(sampling::Candidates) + whole_rows.capacity();
   }
 };
 
-}  // namespace lotcast::sampling
+}  // namespace lotcast::backend

@@ -110,8 +110,7 @@ inline void require_router_ids(const char* operation, const View& ids, const Per
   if (ids.dtype != DType::int32 && ids.dtype != DType::int64) {
     fail<TypeError>(operation, "topk_ids must be int32 or int64, but is ", ids.dtype);
   }
-  arrays::PerRowChecker(operation, 1, ids.location.gpu)
-      .integers("valid_rows", valid_rows, "", [](int64_t) { return true; });
+  arrays::PerRowChecker{operation, 1, ids.location.gpu}({"valid_rows"}, valid_rows, arrays::Bits{});
   const int64_t rows = valid_rows.gpu() == kHost ? arrays::integer_at(valid_rows, 0, 0) : 0;
   if (rows < 0 || rows > ids.shape[0]) {
     fail(operation, "valid_rows must be in [0, ", ids.shape[0], "], but is ", rows);

@@ -21,8 +21,6 @@ void check_shape(const char* operation, const char* name, const Dims& shape, boo
   }
 }
 
-namespace {
-
 void check_memory(const char* operation, const char* name, const View& view) {
   if (view.dtype > DType::float16) {
     fail<TypeError>(operation, name, " must be float32, bfloat16 or float16, but is ", view.dtype);
@@ -31,93 +29,69 @@ void check_memory(const char* operation, const char* name, const View& view) {
   arrays::require_adjacent_columns(operation, name, view);
 }
 
+namespace {
+
+Rows rows_of(const View& view, int64_t first_row, int64_t first_id) {
+  return {static_cast<const char*>(view.data),
+          view.dtype,
+          view.strides[0],
+          view.strides[1],
+          first_row,
+          view.shape.count > 1 ? view.shape[0] : 1,
+          static_cast<int32_t>(first_id),
+          static_cast<int32_t>(first_id + view.shape.back())};
+}
+
+// Whether the pieces are bands of rows, one below another, that are all cut at the same ids.
+bool is_tiled(const Batch& batch) {
+  const auto shards = static_cast<size_t>(batch.shards);
+  int64_t row = 0;
+  for (size_t i = 0; i < batch.spread.size(); ++i) {
+    const Rows& piece = batch.spread[i];
+    const size_t shard = i % shards;
+    if (piece.first_row != row || piece.count != batch.spread[i - shard].count ||
+        piece.begin != (shard == 0 ? 0 : batch.spread[shard - 1].end) ||
+        piece.end != (shard + 1 == shards ? batch.shape().back() : batch.spread[shard].end)) {
+      return false;
+    }
+    row += shard + 1 == shards ? piece.count : 0;
+  }
+  return batch.spread.size() % shards == 0 && (row == batch.rows() || batch.shape().back() == 0);
+}
+
 }  // namespace
 
-Batch::Batch(const char* operation, const char* name, const View& view, bool has_nodes)
-    : name_(name), view_(view) {
-  check_shape(operation, name, view.shape, has_nodes);
-  check_memory(operation, name, view);
-}
-
-Batch::Batch(const char* operation, const Logits& logits, const SampleOptions& options,
-             bool has_nodes, std::vector<const Logits::Piece*>& room)
-    : name_("logits"), view_(logits), sharded_(options.group != nullptr || !logits.pieces.empty()) {
-  check_shape(operation, name_, logits.shape, has_nodes);
-  if (options.vocab_offset.has_value() != (options.group != nullptr) ||
-      (options.group != nullptr && !logits.pieces.empty())) {
-    fail(operation, "group and vocab_offset go together, with this rank's own columns");
+Batch check_batch(const char* operation, const char* name, const Logits& logits, bool has_nodes,
+                  int64_t first_id, std::vector<Rows>& room) {
+  check_shape(operation, name, logits.shape, has_nodes);
+  if (const int64_t last = kMaxVocabSize - logits.shape.back(); first_id < 0 || first_id > last) {
+    fail(operation, "vocab_offset must be in [0, ", last, "], but is ", first_id);
   }
-  if (!logits.pieces.empty()) {
-    arrange(operation, logits.pieces, room);
-    return;
+  Batch batch = {&logits, rows_of(logits, 0, first_id), {}};
+  if (logits.pieces.empty()) {
+    check_memory(operation, name, logits);
+    return batch;
   }
-  check_memory(operation, name_, logits);
-  const int64_t offset = options.vocab_offset.value_or(0);
-  if (offset < 0 || offset > kMaxVocabSize - columns()) {
-    fail(operation, "vocab_offset must be in [0, ", kMaxVocabSize - columns(), "], but is ",
-         offset);
-  }
-  offset_ = static_cast<int32_t>(offset);
-}
-
-void Batch::arrange(const char* operation, const std::vector<Logits::Piece>& pieces,
-                    std::vector<const Logits::Piece*>& room) {
+  bool alike = true;
   room.clear();
-  for (const Logits::Piece& piece : pieces) {
-    check_memory(operation, name_, piece.view);
-    arrays::require_at(operation, "each shard of logits", piece.view.location.gpu, gpu());
-    if (piece.view.shape.product() > 0) {
-      room.push_back(&piece);
+  for (const auto& [view, row, id] : logits.pieces) {
+    check_memory(operation, name, view);
+    arrays::require_at(operation, "each shard of logits", view.location.gpu, logits.location.gpu);
+    if (view.shape.product() > 0) {
+      alike = alike && view.dtype == logits.dtype && view.shape.count == logits.shape.count &&
+              (!has_nodes || view.shape[1] == batch.nodes()) && id >= 0 && id < kMaxVocabSize;
+      room.push_back(alike ? rows_of(view, row, id) : Rows());
     }
   }
-  pieces_ = room;
-  std::sort(pieces_.begin(), pieces_.end(), [](auto* a, auto* b) {
-    return std::pair(a->first_row, a->first_id) < std::pair(b->first_row, b->first_id);
-  });
-  const auto in_first_band = [](auto* piece) { return piece->first_row == 0; };
-  shards_ = std::max<int>(1, std::count_if(pieces_.begin(), pieces_.end(), in_first_band));
-  int64_t row = 0;
-  int64_t id = 0;
-  bool tiles = pieces_.size() % shards_ == 0;
-  for (size_t i = 0; tiles && i < pieces_.size(); ++i) {
-    const Logits::Piece& piece = *pieces_[i];
-    const size_t shard = i % shards_;
-    Dims expected = shape();
-    expected.values[0] = pieces_[i - shard]->view.shape[0];
-    expected.values[expected.count - 1] = pieces_[shard]->view.shape.back();
-    tiles = piece.view.shape == expected && piece.view.dtype == dtype() && piece.first_row == row &&
-            piece.first_id == id && expected.back() > 0;
-    id += expected.back();
-    if (shard + 1 == static_cast<size_t>(shards_)) {
-      tiles = tiles && std::exchange(id, 0) == columns();
-      row += batch_axes() == 1 ? expected[0] : 1;
-    }
-  }
-  if (!tiles || (row != rows() && columns() > 0)) {
-    fail(operation, "the shards of logits must be of one type and tile ", shape(),
+  std::ranges::sort(room, {},
+                    [](const Rows& piece) { return std::pair(piece.first_row, piece.begin); });
+  batch.spread = room;
+  batch.shards = std::max<int>(1, std::ranges::count(room, 0, &Rows::first_row));
+  if (!alike || !is_tiled(batch)) {
+    fail(operation, "the shards of logits must be of one type and tile ", logits.shape,
          ", split only by batch and by vocabulary");
   }
-}
-
-void Batch::limit(const Call& call, std::optional<int64_t> valid_vocab_size, int64_t total) {
-  total_ = total;
-  const SamplerConfig& config = call.config();
-  if (config.vocab_size != 0 && total != config.vocab_size) {
-    fail(call.operation(), name_, " must have the Sampler's vocab_size of ", config.vocab_size,
-         " columns, but has ", total);
-  }
-  if (rows() > config.max_batch_size) {
-    fail(call.operation(), name_, " may have the Sampler's max_batch_size of ",
-         config.max_batch_size, " rows, but has ", rows());
-  }
-  if (total == 0) {
-    fail(call.operation(), name_, " must have at least one column, but has shape ", shape());
-  }
-  const int64_t valid = valid_vocab_size.value_or(config.valid_vocab_size.value_or(total));
-  if (valid < 1 || valid > total) {
-    fail(call.operation(), "valid_vocab_size must be in [1, ", total, "], but is ", valid);
-  }
-  vocab_ = static_cast<int32_t>(valid);
+  return batch;
 }
 
 }  // namespace lotcast::sampling

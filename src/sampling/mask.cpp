@@ -5,17 +5,6 @@
 namespace lotcast::sampling {
 namespace {
 
-void check_lists(const char* operation, const char* name, View lists, int64_t rows, int64_t nodes,
-                 int gpu) {
-  lists.dtype = DType::int32;  // Only the shape and the memory are at issue.
-  arrays::require_readable(operation, name, lists, gpu);
-  if (lists.shape.count != 3) {
-    arrays::per_row_lists(operation, name, lists, rows, gpu);
-  } else if (lists.shape[0] != rows || lists.shape[1] != nodes) {
-    fail(operation, name, " must have shape [", rows, ", ", nodes, ", n], but has ", lists.shape);
-  }
-}
-
 // Whether a row holds nothing but ids, most of them distinct, and then any padding. A real mask
 // almost at once has a word that is too large for an id, or a run of equal words.
 bool holds_ids(const arrays::Matrix& words, int64_t row, int64_t vocab, int64_t fewest) {
@@ -53,31 +42,31 @@ bool holds_flags(const arrays::Matrix& lists) {
 
 }  // namespace
 
-void check_masks(const char* operation, const SampleOptions& options, int64_t rows, int64_t nodes,
-                 int gpu) {
-  if (const View& mask = options.allowed; mask.present) {
-    if (mask.dtype != DType::int32 && mask.dtype != DType::uint32 && mask.dtype != DType::boolean) {
-      fail<TypeError>(operation, "allowed must be bool, or int32 words of 32 tokens each, ",
-                      "but is ", mask.dtype, "; pass token ids as allowed_ids");
-    }
-    check_lists(operation, "allowed", mask, rows, nodes, gpu);
-    arrays::require_adjacent_columns(operation, "allowed", mask);
-  }
-  if (options.allowed_ids.present) {
-    check_lists(operation, "allowed_ids", options.allowed_ids, rows, nodes, gpu);
+void check_allowed_ids(const Call& call) {
+  const View& ids = call.request.allowed_ids;
+  if (ids.present && !ids.location.on_gpu() && call.columns > 8 &&
+      ids.shape.back() == call.columns && ids.shape.product() > 0 &&
+      holds_flags(arrays::matrix_at(ids, 0))) {
+    fail(call.name(), "allowed_ids must hold token ids, but has a 0 or 1 for each token; ",
+         "convert that to bool, and pass it as allowed");
   }
 }
 
-void check_mask_fits(const char* operation, const Request& request, int64_t total) {
-  if (const View& ids = request.allowed_ids; ids.present && !ids.location.on_gpu() && total > 8 &&
-                                             ids.shape.back() == total && ids.shape.product() > 0 &&
-                                             arrays::is_integer(ids.dtype) &&
-                                             holds_flags(arrays::matrix_at(ids, 0))) {
-    fail(operation, "allowed_ids must hold token ids, but has a 0 or 1 for each token; ",
-         "convert that to bool, and pass it as allowed");
-  }
+void check_mask(const Call& call) {
+  const char* operation = call.name();
+  const Request& request = call.request;
   const View& mask = request.allowed;
-  if (!mask.present) {
+  if (mask.dtype != DType::int32 && mask.dtype != DType::uint32 && mask.dtype != DType::boolean) {
+    fail<TypeError>(operation, "allowed must be bool, or int32 words of 32 tokens each, ",
+                    "but is ", mask.dtype, "; pass token ids as allowed_ids");
+  }
+  View as_numbers = mask;  // No other list may be bool.
+  as_numbers.dtype = DType::int32;
+  arrays::require_lists(operation, "allowed", as_numbers, call.batch.rows(), request.nodes,
+                        call.location().gpu);
+  arrays::require_adjacent_columns(operation, "allowed", mask);
+  const int64_t total = call.columns;
+  if (total == 0) {
     return;
   }
   const int64_t given = mask.shape.back();

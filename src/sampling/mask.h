@@ -1,15 +1,14 @@
-// Checks `allowed` and `allowed_ids`.
+// Checks `allowed` and `allowed_ids`, which are easy to mistake for each other.
 #pragma once
 
-#include "sampling/request.h"
+#include "sampling/call.h"
 
 namespace lotcast::sampling {
 
-// What can be checked before the number of tokens is known.
-void check_masks(const char* operation, const SampleOptions& options, int64_t rows, int64_t nodes,
-                 int gpu);
+// Refuses an `allowed` that cannot be a mask of the call's rows.
+void check_mask(const Call& call);
 
-// Refuses an `allowed` that cannot be a mask of rows of `total` columns.
-void check_mask_fits(const char* operation, const Request& request, int64_t total);
+// Refuses `allowed_ids` that are really a flag for each token.
+void check_allowed_ids(const Call& call);
 
 }  // namespace lotcast::sampling

@@ -9,10 +9,11 @@ struct ScratchNeeds {
   int64_t width = 0;    // Of the widest slice.
   int64_t patches = 0;  // The most bias and history entries in a row.
   int64_t ranked = 0;   // The most top logprobs in a row.
+  int64_t top_k = 0;    // The longest.
   int64_t drafts = 0;
   int64_t shards = 0;  // Of a sharded row.
   bool masks = false;
-  bool cuts = false;
+  bool cuts = false;      // Some row's exact kept set is needed.
   bool residual = false;  // Rejection sampling needs a whole row of probabilities.
   bool joins = false;     // A row's shards are copied into one place.
 };

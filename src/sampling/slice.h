@@ -1,6 +1,8 @@
 // The borrowed logits that a back end makes a row of.
 #pragma once
 
+#include <algorithm>
+
 #include "arrays/matrix.h"
 
 namespace lotcast::sampling {
@@ -22,6 +24,30 @@ struct Slice {
     }
     const uint16_t bits = static_cast<const uint16_t*>(data)[id - begin];
     return dtype == DType::bfloat16 ? numerics::widen_bfloat(bits) : numerics::widen_half(bits);
+  }
+};
+
+// Ids [begin, end) of some consecutive rows of the batch.
+struct Rows {
+  const char* data = nullptr;
+  DType dtype = DType::float32;
+  int64_t row_stride = 0;
+  int64_t node_stride = 0;
+  int64_t first_row = 0;
+  int64_t count = 0;
+  int32_t begin = 0;
+  int32_t end = 0;
+
+  // Without the padding past the tokens that exist.
+  Rows upto(int32_t vocab) const {
+    Rows rows = *this;
+    rows.end = std::clamp(vocab, begin, end);
+    return rows;
+  }
+
+  LOTCAST_HD Slice slice(int64_t row, int64_t node) const {
+    const int64_t offset = (row - first_row) * row_stride + node * node_stride;
+    return {data + offset * size_of(dtype), dtype, begin, end};
   }
 };
 

@@ -6,7 +6,7 @@ import argparse
 import sys
 from typing import TYPE_CHECKING, Any
 
-from .._sampling import sample
+from .. import sample
 from .arguments import add_command, add_filters, filters, positive
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .. import sample
 from .._draw import Array
-from .._sampling import sample
 from .arguments import add_command, add_filters, filters, positive
 from .balance import show_generated_load
 from .files import read_npy

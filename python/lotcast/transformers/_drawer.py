@@ -10,9 +10,8 @@ import torch
 import transformers
 from torch import Tensor
 
-from .. import _core
+from .. import _core, kept, sample
 from .._device import open_device
-from .._sampling import kept, sample
 from ._noise import Noise
 
 Call = TypeVar("Call")

@@ -6,9 +6,22 @@
 
 namespace lotcast::cpu {
 
+using backend::Memory;
+using sampling::Call;
+using sampling::DrawWriter;
+using sampling::ValuesWriter;
+
 class Backend final : public backend::Backend {
  public:
   Backend(const Kernels& kernels, int64_t threads) : kernels(kernels), threads(threads) {}
+
+  void sample(const Call& call, const DrawWriter& out, Memory& memory) override;
+  void sample_from_probs(const Call& call, const DrawWriter& out, Memory& memory) override;
+  void verify(const Call& call, const DrawWriter& out, Memory& memory) override;
+  void score(const Call& call, const ValuesWriter<float>& out, Memory& memory) override;
+  void probabilities(const Call& call, const ValuesWriter<float>& out, Memory& memory) override;
+  void kept(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) override;
+  size_t buffer_bytes(const SamplerConfig& config) const override;
 
   std::unique_ptr<backend::Layer> load(balance::Solver& solver) override;
   void dispatch_probability(const balance::DispatchCall& call, Location where) override;

@@ -78,9 +78,7 @@ const float* given_uniforms(const Kernels& kernels, const View& given, std::vect
   return values;
 }
 
-const float* drawn_uniforms(arrays::Seeds seeds, int64_t size, std::vector<float>& out) {
-  seeds.draw_entropy();
-  const numerics::Noise noise = seeds.noise(0);
+const float* drawn_uniforms(const numerics::Noise& noise, int64_t size, std::vector<float>& out) {
   out.resize(size + 3);
   for (int64_t i = 0; i < size; i += 4) {
     const numerics::PhiloxWords x = balance::replica_words(noise, i);
@@ -102,7 +100,7 @@ void Backend::dispatch_probability(const balance::DispatchCall& call, Location /
   const float* uniforms =
       call.options.random_vals.present
           ? given_uniforms(kernels, call.options.random_vals, memory)
-          : drawn_uniforms({kOperation, call.options, 1, kHost}, call.ids.shape.product(), memory);
+          : drawn_uniforms(arrays::noise_of(call.options, 0), call.ids.shape.product(), memory);
   ids.write_runs(call.out, [&](const Numbers& run, int64_t first, void* slots) {
     kernels.draw_replicas(filled, run, uniforms + first, slots, call.out.strides.back());
   });

@@ -1,4 +1,3 @@
-// Merging the summaries, and the later rounds.
 #include "backend/cpu/rounds.h"
 
 #include <algorithm>
@@ -6,117 +5,167 @@
 
 #include "backend/cpu/merger.h"
 #include "backend/cpu/row.h"
+#include "sampling/shards/digest.h"
 #include "sampling/shards/steps.h"
 
-namespace lotcast::sampling {
+namespace lotcast::cpu {
+namespace {
 
-bool Rounds::run() {
-  send_summaries();
-  if (group_ != nullptr) {
-    check_agreement();
-  }
-  state_.merged.assign(tasks_, {});
-  state_.candidates.resize(tasks_);
-  for_each_node(batch_.vocab(), true, [&](const cpu::Worker& worker, const Node& at) {
-    const int64_t index = request_.index(at);
-    state_.merged[index] = sampling::merge_shards(cpu::Merger{worker}, state_.messages, request_,
-                                                  at, state_.candidates[index]);
+using sampling::Merged;
+using sampling::Node;
+using sampling::ShardHeader;
+
+// Calls body(worker, node) for each node that drafts can reach.
+template <class Body>
+void for_each_node(const RowLoop& loop, bool reads_logits, const Body& body) {
+  const sampling::Request& request = loop.call.request;
+  const int64_t width = reads_logits ? loop.call.batch.shape().back() : request.vocab;
+  loop.run(loop.call.tasks(), width, !reads_logits, [&](const Worker& worker, int64_t task) {
+    Node at = {task / request.nodes, task % request.nodes, {worker.scratch.path}};
+    at.path.size = request.tree().path_to(at.row, at.node, worker.scratch.path);
+    if (at.path.size >= 0) {
+      body(worker, at);
+    }
   });
-  send_answers();
-  return send_whole_rows();
 }
 
-void Rounds::send_answers() {
+void exchange_answers(const RowLoop& loop, const sampling::Rounds& rounds) {
+  const Call& call = loop.call;
+  const sampling::Request& request = call.request;
+  Memory& memory = loop.memory;
   size_t words = 0;
-  for (Merged& merged : state_.merged) {
+  for (Merged& merged : memory.merged) {
+    assert(merged.words <= rounds.answer_words);
     merged.offset = std::exchange(words, words + merged.words);
   }
-  // How many words there are depends on the logits, so there is room for the most that these
-  // options could need.
-  const bool open_p = arrays::may_have(request_.top_p, [](float p) { return p < 1; });
-  const bool open_k = may_pass_list(request_, sampling::kSummaryLimit);
-  state_.answers.reserve(
-      group_, batch_.local_shards(),
-      tasks_ * sampling::most_words(open_p, open_k, request_.purpose.scores ? 0 : job_.top_n,
-                                    request_.scored.columns));
-  state_.answers.open(group_, batch_.local_shards(), words * sizeof(uint64_t));
+  // How many words there are depends on the logits. A later call must find room for any number.
+  memory.answers.reserve(request.group, call.batch.shards, call.tasks() * rounds.answer_words);
+  memory.answers.open(request.group, call.batch.shards, words * sizeof(uint64_t));
   if (words == 0) {
     return;
   }
-  for_each_node(batch_.columns(), false, [&](const cpu::Worker& worker, const Node& at) {
-    for (int shard = 0; shard < batch_.local_shards(); ++shard) {
-      answer(worker, at, shard);
+  for_each_node(loop, true, [&](const Worker& worker, const Node& at) {
+    const Merged& merged = memory.merged[request.index(at)];
+    for (int shard = 0; shard < call.batch.shards && merged.words > 0; ++shard) {
+      if (const Slice slice = call.slice(at, shard); slice.begin < slice.end) {
+        EditedRow edited(worker, slice, request.edits(at));
+        const sampling::MergedRow row(Merger{worker}, memory.messages, merged, request, at,
+                                      request.scores());
+        sampling::answer_shard<parallel::Solo>(
+            edited, slice, row, memory.answers.outgoing<uint64_t>(shard) + merged.offset);
+      }
     }
   });
-  state_.answers.run();
-  state_.messages.answers = state_.answers.incoming<uint64_t>(0);
-  state_.messages.answer_words = words;
+  memory.answers.run();
+  memory.messages.answers = memory.answers.incoming<uint64_t>(0);
+  memory.messages.answer_words = words;
 }
 
-void Rounds::answer(const cpu::Worker& worker, const Node& at, int local_shard) {
-  const Merged& merged = state_.merged[request_.index(at)];
-  const cpu::Slice slice = batch_.slice(at.row, at.node, local_shard);
-  if (merged.words > 0 && slice.begin < slice.end) {
-    cpu::EditedRow edited(worker, slice, request_.edits(at));
-    const sampling::MergedRow row(cpu::Merger{worker}, state_.messages, merged, request_, at,
-                                  request_.purpose.scores);
-    sampling::answer_shard<parallel::Solo>(
-        edited, slice, row, state_.answers.outgoing<uint64_t>(local_shard) + merged.offset);
-  }
-}
-
-bool Rounds::send_whole_rows() {
-  const auto size = static_cast<size_t>(size_of(batch_.dtype()));
+bool exchange_logits(const RowLoop& loop, const sampling::Rounds& rounds) {
+  const Call& call = loop.call;
+  Memory& memory = loop.memory;
+  const int32_t vocab = call.request.vocab;
+  const auto size = static_cast<size_t>(size_of(call.batch.logits->dtype));
   size_t rows = 0;
-  for (Merged& merged : state_.merged) {
-    merged.offset = merged.whole ? rows++ * batch_.vocab() * size : merged.offset;
+  size_t most = 0;  // A bad row is not gathered, but may be in a later call, which must find room.
+  for (Merged& merged : memory.merged) {
+    merged.offset = merged.whole ? rows++ * vocab * size : merged.offset;
+    most += merged.whole || (rounds.gathers && merged.status != Status::ok) ? 1 : 0;
   }
-  const auto existing = [&](const ShardHeader& shard) {
-    return std::clamp(batch_.vocab() - shard.begin, 0, shard.columns) * size;
+  const auto bytes_of = [&](const ShardHeader& shard) {
+    return std::clamp(vocab - shard.begin, 0, shard.columns) * size;
   };
   size_t widest = 0;
-  for (int shard = 0; shard < state_.messages.shards; ++shard) {
-    widest = std::max(widest, existing(state_.messages.header(shard)));
+  for (int shard = 0; shard < memory.messages.shards; ++shard) {
+    widest = std::max(widest, bytes_of(memory.messages.header(shard)));
   }
-  // A bad row is not gathered, but may be at the next step, which must find the room there.
-  const auto is_bad = [](const Merged& merged) {
-    return !merged.whole && merged.status != Status::ok;
-  };
-  const bool gathers =
-      job_.scratch_needs(0).cuts || may_pass_list(request_, sampling::kSummaryLimit);
-  const size_t most = rows + (gathers ? std::ranges::count_if(state_.merged, is_bad) : 0);
-  state_.slices.reserve(group_, batch_.local_shards(), (most * widest + 7) / 8);
-  state_.whole_rows.reserve(most * batch_.vocab() * size);
+  memory.slices.reserve(call.request.group, call.batch.shards, (most * widest + 7) / 8);
+  memory.whole_rows.reserve(most * vocab * size);
   if (rows == 0) {
     return false;
   }
-  // Calls copy(task, where its slice lies in a message).
-  const auto for_each_whole = [&](const auto& copy) {
-    for (int64_t task = 0, row = 0; task < tasks_; ++task) {
-      if (state_.merged[task].whole) {
-        copy(task, row++ * widest);
+  // Calls copy(task, shard, where its slice lies in the shard's message) for each gathered row.
+  const auto for_each_slice = [&](int shards, const auto& copy) {
+    for (int64_t task = 0, row = 0; task < call.tasks();
+         row += memory.merged[task++].whole ? 1 : 0) {
+      for (int shard = 0; shard < shards && memory.merged[task].whole; ++shard) {
+        copy(task, shard, row * widest);
       }
     }
   };
-  state_.slices.open(group_, batch_.local_shards(), rows * widest);
-  for_each_whole([&](int64_t task, size_t offset) {
-    for (int shard = 0; shard < batch_.local_shards(); ++shard) {
-      const cpu::Slice slice = batch_.slice(task / batch_.nodes(), task % batch_.nodes(), shard);
-      std::copy_n(static_cast<const std::byte*>(slice.data), (slice.end - slice.begin) * size,
-                  state_.slices.outgoing<std::byte>(shard) + offset);
-    }
+  memory.slices.open(call.request.group, call.batch.shards, rows * widest);
+  for_each_slice(call.batch.shards, [&](int64_t task, int shard, size_t offset) {
+    const Slice slice = call.slice({task / call.request.nodes, task % call.request.nodes}, shard);
+    std::copy_n(static_cast<const std::byte*>(slice.data), (slice.end - slice.begin) * size,
+                memory.slices.outgoing<std::byte>(shard) + offset);
   });
-  state_.slices.run();
-  state_.whole_rows.resize(rows * batch_.vocab() * size);
-  for_each_whole([&](int64_t task, size_t offset) {
-    for (int shard = 0; shard < state_.messages.shards; ++shard) {
-      const ShardHeader& from = state_.messages.header(shard);
-      std::copy_n(state_.slices.incoming<std::byte>(shard) + offset, existing(from),
-                  state_.whole_rows.data() + state_.merged[task].offset +
-                      std::min(from.begin, batch_.vocab()) * size);
-    }
+  memory.slices.run();
+  memory.whole_rows.resize(rows * vocab * size);
+  for_each_slice(memory.messages.shards, [&](int64_t task, int shard, size_t offset) {
+    const ShardHeader& from = memory.messages.header(shard);
+    std::copy_n(
+        memory.slices.incoming<std::byte>(shard) + offset, bytes_of(from),
+        memory.whole_rows.data() + memory.merged[task].offset + std::min(from.begin, vocab) * size);
   });
   return true;
 }
 
-}  // namespace lotcast::sampling
+}  // namespace
+
+Call exchange_summaries(const RowLoop& loop) {
+  const Call& call = loop.call;
+  const sampling::Request& request = call.request;
+  parallel::Exchange& exchange = loop.memory.summaries;
+  exchange.open(request.group, call.batch.shards, sampling::summary_bytes(call.tasks()));
+  for (int shard = 0; shard < call.batch.shards; ++shard) {
+    *exchange.outgoing<ShardHeader>(shard) = header_of(call, shard);
+    exchange.outgoing<ShardHeader>(shard)->entropy = arrays::bits_at(request.entropy, 0);
+  }
+  for_each_node(loop, true, [&](const Worker& worker, const Node& at) {
+    for (int shard = 0; shard < call.batch.shards; ++shard) {
+      sampling::Summary& summary =
+          summary_after(exchange.outgoing<ShardHeader>(shard), request.index(at));
+      summary.digest = request.group != nullptr ? row_digest<parallel::Solo>(request, at) : 0;
+      if (const Slice slice = call.slice(at, shard);
+          slice.begin < slice.end && !request.gathers_rows) {
+        EditedRow row(worker, slice, request.edits(at));
+        summarise_shard<parallel::Solo>(row, slice, request.task(at), request.draws(), summary);
+      }
+    }
+  });
+  exchange.run();
+  const sampling::Messages& messages =
+      loop.memory.messages = {request.group != nullptr ? request.group->size() : call.batch.shards,
+                              exchange.incoming<std::byte>(0), call.tasks()};
+  if (request.group == nullptr) {
+    return call;
+  }
+  const int64_t columns = agreed_columns(call.name(), messages);
+  for (int rank = 1; rank < messages.shards; ++rank) {
+    for (int64_t task = 0; task < call.tasks(); ++task) {
+      if (messages.summary(rank, task).digest != messages.summary(0, task).digest) {
+        fail(call.name(), "ranks 0 and ", rank, " disagree on the seed, position, ",
+             "parameters or ids of row ", task / request.nodes);
+      }
+    }
+  }
+  Call agreed = with_columns(call, columns);
+  agreed.request.entropy = messages.header(0).entropy;
+  return agreed;
+}
+
+bool settle_rows(const RowLoop& loop) {
+  Memory& memory = loop.memory;
+  memory.merged.assign(loop.call.tasks(), {});
+  memory.candidates.resize(loop.call.tasks());
+  for_each_node(loop, false, [&](const Worker& worker, const Node& at) {
+    const int64_t task = loop.call.request.index(at);
+    memory.merged[task] = merge_shards(Merger{worker}, memory.messages, loop.call.request, at,
+                                       memory.candidates[task]);
+  });
+  const sampling::Rounds rounds = plan_rounds(loop.call, loop.call.top_n);
+  exchange_answers(loop, rounds);
+  return exchange_logits(loop, rounds);
+}
+
+}  // namespace lotcast::cpu

@@ -59,7 +59,7 @@ struct Scratch {
       arena.take(patches.ids, count);
       arena.take(patches.seen, count);
     }
-    if (needs.cuts || needs.ranked > kListLimit) {
+    if (needs.cuts || std::max(needs.ranked, needs.top_k) > kListLimit) {
       const int64_t wanted = std::max({int64_t{4096}, needs.width / 8, needs.ranked});
       narrow_capacity = static_cast<int>(std::min(wanted, needs.width));
       arena.take(narrow_logits, narrow_capacity + kBlockSize);

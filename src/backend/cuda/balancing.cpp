@@ -128,18 +128,13 @@ std::unique_ptr<backend::Layer> Backend::load(balance::Solver& solver) {
 
 void Backend::dispatch_probability(const balance::DispatchCall& call, Location where) {
   constexpr const char* kOperation = "dispatch_probability";
-  const View& given = call.options.random_vals;
-  Dispatch kernel = {IdArray(call.ids),
-                     IdArray(call.out),
-                     call.replicas,
-                     given.present ? arrays::Matrix(given) : arrays::Matrix(),
-                     {kOperation, call.options, 1, where.gpu},
+  Dispatch kernel = {IdArray(call.ids), IdArray(call.out), call.replicas, call.options,
                      &gpu->counters()->dispatch_faults};
   Queue queue(kOperation, *gpu, where.stream);
   queue.stage("probabilities", kernel.replicas.probabilities);
   queue.stage("replicas", kernel.replicas.slots);
-  queue.stage("random_vals", kernel.uniforms);
-  queue.stage(kernel.seeds, !given.present);
+  queue.stage("random_vals", kernel.options.random_vals);
+  queue.stage_seeds(kernel.options, !call.options.random_vals.present);
   has_dispatched_ = true;
   constexpr int kThreads = 128;
   queue.launch(kernel, launch_ctas(queue.properties(),

@@ -120,8 +120,7 @@ struct Route : BalanceWork {
 struct Dispatch {
   IdArray ids, out;
   balance::Replicas replicas;
-  arrays::Matrix uniforms;  // If it has no data, they come from the seeds.
-  arrays::Seeds seeds;
+  DispatchOptions options;
   uint32_t* faults;
 };
 

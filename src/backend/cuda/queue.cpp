@@ -25,7 +25,7 @@ void Queue::stage(const char* name, View& view) {
   const int64_t size = size_of(view.dtype);
   std::vector<std::byte> packed(view.shape.product() * size);
   std::byte* to = packed.data();
-  for (int64_t index = 0; index < (view.shape.count == 3 ? view.shape[0] : 1); ++index) {
+  for (int64_t index = 0; index < arrays::matrices_in(view); ++index) {
     const arrays::Matrix from = arrays::matrix_at(view, index);
     const int64_t run = from.column_stride == 1 ? from.columns : 1;
     for (int64_t i = 0; i < from.rows * from.columns; i += run, to += run * size) {
@@ -62,27 +62,16 @@ void Queue::stage(const char* name, PerRow& values) {
   }
 }
 
-void Queue::stage(arrays::Seeds& seeds, bool draws) {
-  if (!draws) {
-    seeds.seed = seeds.position = seeds.stream = seeds.entropy = {};
+// A captured graph keeps the number that it was given, so a kernel makes new entropy from it.
+void Queue::stage_entropy(PerRow& entropy) {
+  if (entropy.gpu() != kHost) {
     return;
   }
-  if (arrays::on_host(seeds.position) > 0 && is_capturing()) {
-    fail(operation_, "position must be on the GPU while a graph is captured; from the ",
-         "host, every replay would repeat the same noise");
-  }
-  seeds.draw_entropy();
-  stage("seed", seeds.seed);
-  stage("position", seeds.position);
-  stage("stream", seeds.stream);
-  if (seeds.seeded()) {
-    seeds.entropy = {};
-  } else if (seeds.entropy.gpu() == kHost && is_capturing()) {
+  entropy = arrays::bits_at(entropy, 0);
+  if (is_capturing()) {
     auto* fresh = borrow<uint64_t>(1);
-    launch(FreshEntropy{seeds.entropy_bits(), &gpu_.counters()->tickets, fresh}, {});
-    seeds.entropy = View(fresh, Dims()).at(location());
-  } else if (seeds.entropy.gpu() == kHost) {
-    seeds.entropy = seeds.entropy_bits();
+    launch(FreshEntropy{arrays::bits_at(entropy, 0), &gpu_.counters()->tickets, fresh}, {});
+    entropy = View(fresh, Dims()).at(location());
   }
 }
 

@@ -56,13 +56,29 @@ class Queue {
   void stage(const char* name, View& view);
   void stage(const char* name, arrays::Matrix& matrix);
   void stage(const char* name, PerRow& values);
-  // `draws` is false if no noise will be used.
-  void stage(arrays::Seeds& seeds, bool draws);
+  // The same for the four options of arrays/seeds.h. They are dropped if no noise is `used`.
+  template <class Options>
+  void stage_seeds(Options& o, bool used) {
+    if (!used) {
+      o.seed = o.position = o.stream = o.entropy = {};
+      return;
+    }
+    if (arrays::on_host(o.position) > 0 && is_capturing()) {
+      fail(operation_, "position must be on the GPU while a graph is captured; from the ",
+           "host, every replay would repeat the same noise");
+    }
+    stage("seed", o.seed);
+    stage("position", o.position);
+    stage("stream", o.stream);
+    o.seed.present() ? void(o.entropy = {}) : stage_entropy(o.entropy);
+  }
 
   // Whether one of those was on the GPU already, so that the host has not checked its values.
   bool unchecked() const { return unchecked_; }
 
  private:
+  void stage_entropy(PerRow& entropy);
+
   const char* operation_;
   Gpu& gpu_;
   void* stream_;

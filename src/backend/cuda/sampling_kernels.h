@@ -8,27 +8,10 @@
 
 namespace lotcast::cuda {
 
-// Ids [begin, end) of some consecutive rows of the batch.
-struct Rows {
-  const char* data = nullptr;
-  DType dtype = DType::float32;
-  int64_t row_stride = 0;
-  int64_t node_stride = 0;
-  int64_t first_row = 0;
-  int64_t count = 0;
-  int32_t begin = 0;
-  int32_t end = 0;
-
-  LOTCAST_HD sampling::Slice slice(int64_t row, int64_t node) const {
-    const int64_t offset = (row - first_row) * row_stride + node * node_stride;
-    return {data + offset * size_of(dtype), dtype, begin, end};
-  }
-};
-
 // What the kernels that read logits have in common.
 struct RowWork {
   sampling::Request request;
-  Rows logits{};
+  sampling::Rows logits{};
   sampling::ScratchNeeds needs{};
   ScratchSpace space{};
   int64_t top_width = -1;  // The most top tokens that a row may ask for.
@@ -44,9 +27,7 @@ struct Sample : RowWork {
 struct Verify : RowWork {
   sampling::DrawWriter out;
 };
-struct VerifyByRejection : Verify {
-  Rows draft_probs;
-};
+struct VerifyByRejection : Verify {};
 struct Score : RowWork {
   sampling::ValuesWriter<float> out;
 };
@@ -56,13 +37,8 @@ struct KeptSet : RowWork {
   int64_t width;
 };
 
-struct SampleFromProbs {
-  arrays::Seeds seeds;
-  Rows probs;
-  bool nextn;
+struct SampleFromProbs : RowWork {
   sampling::DrawWriter out;
-  sampling::ScratchNeeds needs{};
-  ScratchSpace space{};
 };
 
 // The rounds of a sharded call. The first and third are launched for each local piece.
@@ -89,7 +65,7 @@ struct ScoreMerged : RowWork {
 
 // Copies slices into longer rows, which start at id `to_begin`.
 struct CopySlices {
-  Rows from;
+  sampling::Rows from;
   int64_t nodes;
   const sampling::ShardHeader* part;  // If not null, it says where the slices begin and end.
   std::byte* to;

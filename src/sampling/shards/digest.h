@@ -1,4 +1,4 @@
-// All that ranks must agree on about one row.
+// Hashes all that the ranks must agree on about one node of one row.
 #pragma once
 
 #include "arrays/digest.h"
@@ -6,28 +6,57 @@
 
 namespace lotcast::sampling {
 
+// An overload for each kind of option. A list that all of a row's nodes share is hashed at node 0.
+template <class Team>
+struct RowHasher {
+  const Node& at;
+  arrays::Digest& digest;
+
+  LOTCAST_HD void add(const PerRow& values, const Reals& kind) const {
+    digest.add(arrays::value_at(values, at.row, kind));
+  }
+  LOTCAST_HD void add(const PerRow& values, const Integers& kind) const {
+    digest.add(numerics::larger(arrays::value_at(values, at.row, kind), kind.off));
+  }
+  LOTCAST_HD void add(const View& lists, Ids /*kind*/) const {
+    const Numbers ids = is_due(lists) ? list_at(lists, at) : Numbers();
+    digest.add_each<Team>(ids.size, [&](int64_t i) { return ids.id(i); });
+  }
+  LOTCAST_HD void add(const View& parents, Parents /*kind*/) const { add(parents, Ids()); }
+  LOTCAST_HD void add(const View& mask, Mask /*kind*/) const {
+    const Edits edits = is_due(mask) ? masked_by(mask, at) : Edits();
+    digest.add_each<Team>(edits.mask_words(),
+                          [&](int64_t i) { return edits.mask_word(static_cast<int32_t>(32 * i)); });
+  }
+  LOTCAST_HD void add(const Bias& bias, Amounts /*kind*/) const {
+    add(bias.ids, Ids());
+    const Numbers ids = is_due(bias.ids) ? list_at(bias.ids, at) : Numbers();
+    const Numbers values = list_at(bias.values, at);
+    digest.add_each<Team>(ids.size,
+                          [&](int64_t i) { return ids.id(i) < 0 ? 0.0F : values.real(i); });
+  }
+
+  // clang-format off
+  LOTCAST_HD void add(const PerRow&, arrays::Bits) const {}  // Hashed as the row's noise.
+  LOTCAST_HD void add(const View&, Probs) const {}           // Too large to be worth reading.
+  template <class Field> LOTCAST_HD void add(const Field&, Setting) const {}  // In the header.
+  template <class Field> LOTCAST_HD void add(const Field&, Local) const {}
+  // clang-format on
+
+  LOTCAST_HD bool is_due(const View& lists) const { return at.node == 0 || lists.shape.count == 3; }
+};
+
 template <class Team>
 LOTCAST_HD uint64_t row_digest(const Request& request, const Node& at) {
-  const RowTask task = request.task(at);
-  const Edits edits = request.edits(at);
   arrays::Digest digest;
-  digest.add(task.filters.temperature, task.filters.top_k, task.filters.top_p, task.filters.min_p,
-             task.top_n);
-  digest.add(request.seeds.seeded() ? task.noise.seed : 0, task.noise.position, task.noise.stream);
-  digest.add(edits.penalties.repetition, edits.penalties.frequency, edits.penalties.presence);
-  digest.add(edits.prompt_length, edits.masked, edits.listed);
-  digest.add_each<Team>(edits.mask_words(),
-                        [&](int64_t i) { return edits.mask_word(static_cast<int32_t>(32 * i)); });
-  const auto add_ids = [&](const Numbers& ids) {
-    digest.add_each<Team>(ids.size, [&](int64_t i) { return ids.id(i); });
-  };
-  add_ids(edits.allowed_ids);
-  add_ids(edits.bias_ids);
-  add_ids(edits.history);
-  add_ids(at.path);
-  add_ids(arrays::numbers(request.scored, at.row));
-  digest.add_each<Team>(edits.bias_ids.size, [&](int64_t i) {
-    return edits.bias_ids.id(i) < 0 ? 0.0F : edits.bias_values.real(i);
+  const numerics::Noise noise = arrays::noise_of(request, at.row);
+  digest.add(request.seed.present() ? noise.seed : 0, noise.position, noise.stream);
+  digest.add(request.allowed.present, request.allowed_ids.present);  // Empty is not absent.
+  const uint32_t skipped = numerics::any(request.penalties(at.row)) ? kNoise : kNoise | kPenalty;
+  each_option(request, [&](const Option& option, const auto& field, const auto& kind) {
+    if ((option.flags & skipped) == 0) {
+      RowHasher<Team>{at, digest}.add(field, kind);
+    }
   });
   return digest.value();
 }

@@ -37,7 +37,7 @@ class MergedRow {
         merged_(merged),
         index_(request.index(at)),
         task_(request.task(at)),
-        scored_(scores ? arrays::numbers(request.scored, at.row) : Numbers{}),
+        scored_(scores ? request.scored(at.row) : Numbers{}),
         raw_(scores && task_.mode == LogprobsMode::raw) {}
 
   LOTCAST_HD const RowTask& task() const { return task_; }

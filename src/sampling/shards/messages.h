@@ -9,12 +9,13 @@ namespace lotcast::sampling {
 
 // What a shard says once per call, before its rows' summaries.
 struct ShardHeader {
-  uint64_t request;  // A digest of the options that are not per row.
+  uint64_t digest;  // Of the options that are not per row. 0 if its rank has refused the call.
   uint64_t entropy;
   int32_t begin;    // Its first id,
   int32_t columns;  // and how many it holds, padding included.
-  int32_t refused;  // Its rank found a bad argument, and has sent nothing else.
-  int32_t unused;
+  // The size of the next round, if this rank will start that without looking at these headers. A
+  // rank that has refused the call takes part in it all the same.
+  uint64_t next_bytes;
 };
 
 LOTCAST_HD size_t summary_bytes(int64_t tasks) {

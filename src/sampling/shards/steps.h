@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampling/shards/merged_row.h"
+#include "sampling/shards/rounds.h"
 
 namespace lotcast::sampling {
 
@@ -54,7 +55,7 @@ template <ListMerger Merger>
 LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
                                const Request& request, const Node& at, Candidates& room) {
   const int64_t index = request.index(at);
-  Merged merged = {.whole = request.purpose.whole_rows};
+  Merged merged = {.whole = request.gathers_rows};
   bool nan = false;
   for (int shard = 0; shard < messages.shards; ++shard) {
     const Summary& summary = messages.summary(shard, index);
@@ -72,19 +73,20 @@ LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
   };
   MergedRow row(merger, messages, merged, request, at, false);
   const RowTask& task = row.task();
-  if (request.purpose.draws || task.needs_kept_set()) {
-    if (total_needs_cut(task.filters, kSummaryLimit)) {
-      merged.whole = true;
-      return merged;
-    }
+  const Pending pending = pending_for(task.filters, request.draws(), task.needs_kept_set());
+  if (pending.gathers) {
+    merged.whole = true;
+    return merged;
+  }
+  if (request.draws() || task.needs_kept_set()) {
     if (lists(task.filters, kSummaryLimit)) {
       merged.list = merger.merge(messages.shards, list_of, task.filters.top_k, room.list);
     }
     merged.sieve = make_sieve(row, task.filters);
-    merged.whole = task.needs_kept_set() && merged.sieve.open();
+    assert(merged.sieve.open_p == pending.open_p && (merged.sieve.open_k != 0) == pending.open_k);
   }
-  if (request.purpose.draws && !merged.whole) {
-    merged.front = find_candidates(merger, messages, list_of, merged, task, request.seeds.seeded(),
+  if (request.draws()) {
+    merged.front = find_candidates(merger, messages, list_of, merged, task, request.seed.present(),
                                    room.front);
     merged.whole = merged.front.size == 0;
   }
@@ -92,15 +94,8 @@ LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
     merged.words += question.words();
     return false;
   });
-  merged.words += merged.whole ? 0 : request.scored.columns;
+  merged.words += merged.whole ? 0 : request.scored(at.row).size;
   return merged;
-}
-
-// The most `words` of any row with these filters, logprobs and scored tokens.
-inline size_t most_words(bool open_p, bool open_k, int64_t top_n, int64_t scored) {
-  const size_t front = open_p || open_k ? kSummaryLimit : 1;
-  return (open_p ? front : 0) + (open_k ? front : 0) + (top_n >= 0 ? 1 + top_n + front : 0) +
-         scored;
 }
 
 // Round 2. `out` starts as zeros.

@@ -14,7 +14,7 @@ struct Summary {
   Key keys[kSummaryLimit];
   float raw[kSummaryLimit];  // The same tokens' incoming logits.
   Key raw_best;              // 0 if there is none.
-  uint64_t request;          // A digest of the row's options.
+  uint64_t digest;           // Of the row's options.
   int32_t size;
   Status status;
   int32_t overflowed;  // The front had more tokens than fit.

@@ -35,4 +35,15 @@ LOTCAST_HD int32_t accept_or_redraw(const Rows& rows, Row& row, const RowTask& t
   return token;
 }
 
+// What verify does at a node when it has the drafts' probabilities. Past the last draft it samples.
+template <class Rows, ReportingRow Row, class Team>
+LOTCAST_HD int32_t reject_or_sample(const Rows& rows, Row& row, const RowTask& task,
+                                    const Request& request, int32_t node, const DrawWriter& out,
+                                    Cell<Team> cell) {
+  const int32_t draft = node < request.tree().size() ? request.tree().token(cell.row, node) : -1;
+  return draft < 0
+             ? sample_row(row, task, out, cell)
+             : accept_or_redraw(rows, row, task, draft, request.drafted(cell.row, node), out, cell);
+}
+
 }  // namespace lotcast::sampling

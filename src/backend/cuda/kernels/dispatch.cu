@@ -5,11 +5,11 @@
 namespace lotcast::cuda {
 
 LOTCAST_DEVICE float uniform_at(const Dispatch& work, int i) {
-  if (work.uniforms.data != nullptr) {
-    const auto columns = static_cast<int>(work.uniforms.columns);
-    return static_cast<float>(work.uniforms.real(i / columns, i % columns));
+  if (const arrays::Matrix given(work.options.random_vals); given.data != nullptr) {
+    const auto columns = static_cast<int>(given.columns);
+    return static_cast<float>(given.real(i / columns, i % columns));
   }
-  const numerics::PhiloxWords x = balance::replica_words(work.seeds.noise(0), i);
+  const numerics::PhiloxWords x = balance::replica_words(arrays::noise_of(work.options, 0), i);
   return balance::replica_uniform((i & 2) != 0   ? ((i & 1) != 0 ? x.w3 : x.w2)
                                   : (i & 1) != 0 ? x.w1
                                                  : x.w0);
@@ -34,8 +34,8 @@ LOTCAST_DEVICE int32_t draw_replica(const Dispatch& work, int64_t id, float unif
 }
 
 LOTCAST_DEVICE void run(const Dispatch& work) {
-  RowChecker require(0);
-  work.seeds.each_rule(require);
+  NumberChecker require = {0};
+  arrays::each_seed_option(work.options, 0, require);
   const bool admitted = require.passed();
   parallel::share_out<Grid>(work.ids.size(), [&](int i) {
     const int64_t id = work.ids.get(i);

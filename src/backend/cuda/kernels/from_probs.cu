@@ -6,14 +6,12 @@ namespace lotcast::cuda {
 
 LOTCAST_DEVICE void run(const SampleFromProbs& work) {
   lay_out_scratch(work.needs, work.space);
-  Cluster::for_each_job(work.probs.count, [&](int64_t index) {
-    const ProbabilityRow<Stored> row({work.probs.slice(index, 0)});
-    RowChecker require(index);
-    work.seeds.each_rule(require);
-    const Status status = require.passed() ? row.status() : Status::bad_parameter;
-    const double uniform = numerics::cdf_uniform(work.seeds.noise(index), work.nextn);
-    work.out.write(sampling::Cell<Cluster>{index}, status,
-                   status == Status::ok ? row.draw(uniform) : -1);
+  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+    const ProbabilityRow<Stored> row({work.logits.slice(index, 0)});
+    NumberChecker require = {index};
+    arrays::each_seed_option(work.request, 0, require);
+    sampling::sample_cdf(row, require.passed() ? row.status() : Status::bad_parameter, work.request,
+                         work.out, sampling::Cell<Cluster>{index});
   });
 }
 LOTCAST_KERNEL(SampleFromProbs)

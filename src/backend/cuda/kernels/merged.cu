@@ -13,12 +13,11 @@ LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
   bool differs = total < work.least_columns || total > work.most_columns;
   bool refused = !work.request.mask_fits(total);
   parallel::share_out<Cta>(messages.shards, [&](int shard) {
-    differs = differs || messages.header(shard).request != messages.header(0).request ||
+    differs = differs || messages.header(shard).digest != messages.header(0).digest ||
               messages.header(shard).columns > work.widest || messages.passes(shard, total) ||
               messages.meets(shard) >= 0;
     for (int64_t task = row * nodes; task < (row + 1) * nodes; ++task) {
-      differs =
-          differs || messages.summary(shard, task).request != messages.summary(0, task).request;
+      differs = differs || messages.summary(shard, task).digest != messages.summary(0, task).digest;
       refused = refused || messages.summary(shard, task).status == Status::bad_parameter;
     }
   });
@@ -39,10 +38,10 @@ LOTCAST_DEVICE void run(const Merge& work) {
     sampling::Merged merged = {.status = judge_request(work, at.row)};
     if (merged.status == Status::ok) {
       // A node that drafts cannot reach has empty summaries, and so merges to nothing.
-      at.path.size = request.tree.path_to(at.row, at.node, nullptr);
+      at.path.size = request.tree().path_to(at.row, at.node, nullptr);
       merged = sampling::merge_shards(Merger(), work.messages, request, at, work.candidates[task]);
     }
-    if (merged.status == Status::ok && merged.whole && !request.purpose.whole_rows) {
+    if (merged.status == Status::ok && merged.whole && !request.gathers_rows) {
       merged.status = Status::front_overflow;
     }
     merged.offset = work.messages.answer_words / work.messages.tasks * task;
@@ -53,12 +52,8 @@ LOTCAST_KERNEL(Merge)
 
 LOTCAST_DEVICE sampling::MergedRow<Merger> merged_row(const RowWork& work,
                                                       const sampling::Node& at) {
-  return {Merger(),
-          work.messages,
-          work.merged[work.request.index(at)],
-          work.request,
-          at,
-          work.request.purpose.scores};
+  return {Merger(), work.messages,        work.merged[work.request.index(at)], work.request,
+          at,       work.request.scores()};
 }
 
 LOTCAST_DEVICE void run(const DrawMerged& work) {
@@ -69,7 +64,7 @@ LOTCAST_DEVICE void run(const DrawMerged& work) {
       return sampling::sample_row(row, row.task(), work.out, cell);
     };
     if (work.out.has_drafts()) {
-      work.request.tree.walk<Cta>(index, work.out, nullptr, draw);
+      work.request.tree().walk<Cta>(index, work.out, nullptr, draw);
     } else {
       draw({index}, 0);
     }
@@ -80,7 +75,7 @@ LOTCAST_KERNEL(DrawMerged)
 LOTCAST_DEVICE void run(const ScoreMerged& work) {
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     auto row = merged_row(work, {index});
-    sampling::score_row(row, row.task(), arrays::numbers(work.request.scored, index), work.out,
+    sampling::score_row(row, row.task(), work.request.scored(index), work.out,
                         sampling::Cell<Cta>{index});
   });
 }

@@ -20,7 +20,7 @@ LOTCAST_DEVICE void run(const Summarise& work) {
   const sampling::Request& request = work.request;
   if (Grid::index() == 0) {
     *work.message = work.header;
-    work.message->entropy = request.seeds.entropy_bits();
+    work.message->entropy = arrays::bits_at(request.entropy, 0);
   }
   for_each_node(work, [&](sampling::Node at) {
     sampling::Summary& summary = sampling::summary_after(work.message, request.index(at));
@@ -30,16 +30,16 @@ LOTCAST_DEVICE void run(const Summarise& work) {
       parallel::share_out<Cta>(1, [&](int) { summary.status = Status::bad_parameter; });
       return;
     }
-    at.path.size = request.tree.path_to(at.row, at.node, path_to_write());
+    at.path.size = request.tree().path_to(at.row, at.node, path_to_write());
     sync_cta();
     if (at.path.size >= 0 && work.digests) {
       const uint64_t digest = sampling::row_digest<Cta>(request, at);
-      parallel::share_out<Cta>(1, [&](int) { summary.request = digest; });
+      parallel::share_out<Cta>(1, [&](int) { summary.digest = digest; });
     }
     const sampling::Slice slice = work.logits.slice(at.row, at.node);
-    if (at.path.size >= 0 && slice.begin < slice.end && !request.purpose.whole_rows) {
+    if (at.path.size >= 0 && slice.begin < slice.end && !request.gathers_rows) {
       EditedRow row(work, at, Status::ok);
-      sampling::summarise_shard<Cta>(row, slice, row.task(), request.purpose.draws, summary);
+      sampling::summarise_shard<Cta>(row, slice, row.task(), request.draws(), summary);
     }
   });
 }
@@ -54,12 +54,11 @@ LOTCAST_DEVICE void run(const Answer& work) {
     const size_t room = work.messages.answer_words / work.messages.tasks;
     parallel::phase<Cta>(room, [&](size_t i) { out[i] = 0; });
     if (merged.words > 0 && slice.begin < slice.end) {
-      at.path.size = request.tree.path_to(at.row, at.node, path_to_write());
+      at.path.size = request.tree().path_to(at.row, at.node, path_to_write());
       EditedRow row(work, at, Status::ok);
       sampling::answer_shard<Cta>(
           row, slice,
-          sampling::MergedRow(Merger(), work.messages, merged, request, at, request.purpose.scores),
-          out);
+          sampling::MergedRow(Merger(), work.messages, merged, request, at, request.scores()), out);
     }
   });
 }

@@ -7,7 +7,7 @@ LOTCAST_DEVICE void run(const Score& work) {
   lay_out_scratch(work.needs, work.space);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
     EditedRow row(work, {index});
-    sampling::score_row(row, row.task(), arrays::numbers(work.request.scored, index), work.out,
+    sampling::score_row(row, row.task(), work.request.scored(index), work.out,
                         sampling::Cell<Cluster>{index});
   });
 }

@@ -10,11 +10,11 @@ template <class Draw>
 LOTCAST_DEVICE void walk(const Verify& work, const Draw& draw) {
   lay_out_scratch(work.needs, work.space);
   Cluster::for_each_job(work.logits.count, [&](int64_t index) {
-    work.request.tree.walk<Cluster>(index, work.out, path_to_write(),
-                                    [&](sampling::Cell<Cluster> cell, int32_t node) {
-                                      EditedRow row(work, node_at(index, node, cell.step));
-                                      return draw(row, cell, node);
-                                    });
+    work.request.tree().walk<Cluster>(index, work.out, path_to_write(),
+                                      [&](sampling::Cell<Cluster> cell, int32_t node) {
+                                        EditedRow row(work, node_at(index, node, cell.step));
+                                        return draw(row, cell, node);
+                                      });
   });
 }
 
@@ -26,13 +26,9 @@ LOTCAST_DEVICE void run(const Verify& work) {
 LOTCAST_KERNEL(Verify)
 
 LOTCAST_DEVICE void run(const VerifyByRejection& work) {
-  const sampling::DraftTree& tree = work.request.tree;
   walk(work, [&](EditedRow& row, sampling::Cell<Cluster> cell, int32_t node) {
-    const int32_t draft = node < tree.size() ? tree.token(cell.row, node) : -1;
-    return draft < 0
-               ? sampling::sample_row(row, row.task(), work.out, cell)
-               : sampling::accept_or_redraw(Probabilities(), row, row.task(), draft,
-                                            work.draft_probs.slice(cell.row, node), work.out, cell);
+    return sampling::reject_or_sample(Probabilities(), row, row.task(), work.request, node,
+                                      work.out, cell);
   });
 }
 LOTCAST_KERNEL(VerifyByRejection)

@@ -1,0 +1,121 @@
+#include "api/sampling.h"
+
+#include "arrays/overlap.h"
+#include "parallel/float_mode.h"
+#include "sampling/shards/messages.h"
+
+namespace lotcast {
+namespace api {
+namespace {
+
+using sampling::Call;
+
+// With `in_place`, an output may be the very array of the logits or of the mask.
+void require_inputs_apart(const Call& call, const arrays::Outputs& outputs, bool in_place) {
+  const auto replaceable = [&](const char* name, const View& input) {
+    in_place ? outputs.require_apart_or_same(name, input) : outputs.require_apart(name, input);
+  };
+  const Logits& logits = *call.batch.logits;
+  if (logits.pieces.empty()) {
+    replaceable(sampling::input_of(call.request.operation), logits);
+  }
+  for (const Logits::Piece& piece : logits.pieces) {
+    replaceable("logits", piece.view);
+  }
+  sampling::each_array(
+      call.request, [&]<class Kind>(const arrays::Option& option, const auto& input, const Kind&) {
+        if constexpr (std::is_same_v<Kind, sampling::Mask>) {
+          replaceable(option.name, input);
+        } else {
+          outputs.require_apart(option.name, input);
+        }
+      });
+}
+
+template <class Writer>
+void dispatch(SamplerState& sampler, const Call& call, const arrays::Outputs& outputs,
+              const Writer& out,
+              void (backend::Backend::*method)(const Call&, const Writer&, backend::Memory&)) {
+  // A kept set is written after the last read of its row.
+  require_inputs_apart(call, outputs, !call.request.draws() && !call.request.scores());
+  if (const std::span<std::byte> bytes = sampler.config.buffer; !bytes.empty()) {
+    const MutableView buffer(bytes.data(), DType::boolean, {std::ssize(bytes)});
+    outputs.require_apart("the Sampler's buffer", buffer);
+    require_inputs_apart(call, {call.name(), {{"the Sampler's buffer", buffer}}}, false);
+  }
+  const std::lock_guard turn(sampler.turn());
+  backend::State& device = call.request.device != nullptr ? *call.request.device->state()
+                           : sampler.device               ? *sampler.device
+                                                          : *default_device().state();
+  const backend::Use use(call.name(), device);
+  // Ranks on the host compare their calls even when those have no rows.
+  if (call.tasks() == 0 && (call.request.group == nullptr || call.location().on_gpu())) {
+    return;
+  }
+  const parallel::IeeeMode mode;
+  (device.at(call.name(), call.location()).*method)(call, out, sampler.memory);
+}
+
+}  // namespace
+
+void run(SamplerState& sampler, const Call& call, const DrawView& out) {
+  const sampling::DrawWriter writer(call.name(), call.draw_shape(), out, call.request.bad_token,
+                                    call.location().gpu);
+  const arrays::Outputs outputs(call.name(), {{"out.tokens", out.tokens},
+                                              {"out.status", out.status},
+                                              {"out.logprobs", out.logprobs},
+                                              {"out.ranks", out.ranks},
+                                              {"out.top_tokens", out.top_tokens},
+                                              {"out.top_logprobs", out.top_logprobs},
+                                              {"out.accepted", out.accepted},
+                                              {"out.nodes", out.nodes}});
+  dispatch(sampler, call, outputs, writer,
+           call.request.operation == sampling::kSample   ? &backend::Backend::sample
+           : call.request.operation == sampling::kVerify ? &backend::Backend::verify
+                                                         : &backend::Backend::sample_from_probs);
+}
+
+void run(SamplerState& sampler, const Call& call, const ValuesView& out) {
+  const auto write = [&]<class Writer>(void (backend::Backend::*method)(const Call&, const Writer&,
+                                                                        backend::Memory&)) {
+    const Writer writer(call.name(), arrays::leading(call.batch.shape()), call.values_shape, out,
+                        call.location().gpu);
+    if (!call.request.scores()) {
+      arrays::require_adjacent_columns(call.name(), "out", out.values);
+    }
+    dispatch(sampler, call, {call.name(), {{"out", out.values}, {"out.status", out.status}}},
+             writer, method);
+  };
+  if (call.request.operation == sampling::kKept) {
+    write(&backend::Backend::kept);
+  } else {
+    write(call.request.scores() ? &backend::Backend::score : &backend::Backend::probabilities);
+  }
+}
+
+}  // namespace api
+
+void refuse(Group& group, const Dims& logits, Location where) noexcept {
+  try {
+    const Dims rows = arrays::leading(logits);
+    sampling::check_shape("refuse", "logits", arrays::appended(rows, 1), logits.count == 3);
+    if (rows.product() == 0 && where.on_gpu()) {
+      return;  // The others send nothing either.
+    }
+    backend::Backend& backend = backend::default_at("refuse", where);
+    const auto heard = backend.gather_zeros(group, sampling::summary_bytes(rows.product()), where);
+    const sampling::Messages messages = {heard.empty() ? 0 : group.size(), heard.data(),
+                                         rows.product()};
+    uint64_t next_bytes = 0;
+    for (int rank = 0; rank < messages.shards; ++rank) {
+      next_bytes = std::max(next_bytes, messages.header(rank).next_bytes);
+    }
+    if (next_bytes > 0) {
+      backend.gather_zeros(group, next_bytes, where);
+    }
+  } catch (...) {
+    // The error that led here is the one to report.
+  }
+}
+
+}  // namespace lotcast

@@ -1,0 +1,31 @@
+// What a row of the option table is made of. sampling/options.h has the table.
+#pragma once
+
+#include "parallel/portable.h"
+
+namespace lotcast::arrays {
+
+struct Option {
+  const char* name;
+  uint32_t flags = 0;
+  const char* help = "";
+};
+
+// These kinds are a PerRow: one number, or one for each row. `off` is the value that does nothing,
+// and `range` says in words what [least, most] says.
+template <class Number>
+struct Range {
+  Number off, least, most;
+  const char* range;
+
+  LOTCAST_HD bool admits(Number value) const { return value >= least && value <= most; }
+};
+using Reals = Range<float>;
+using Integers = Range<int64_t>;
+
+// Any 64 bits, signed or not.
+struct Bits {
+  bool per_row;
+};
+
+}  // namespace lotcast::arrays

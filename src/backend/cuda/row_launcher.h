@@ -1,0 +1,58 @@
+// One sampling call's work on a stream. The host reads no value on the GPU, so a sharded call's
+// rounds are those that its options allow, and every row's message has the same size.
+#pragma once
+
+#include "backend/cuda/backend.h"
+#include "backend/cuda/sampling_kernels.h"
+#include "backend/cuda/scratch.h"
+
+namespace lotcast::cuda {
+
+class RowLauncher {
+ public:
+  RowLauncher(Gpu& gpu, const Call& call)
+      : call_(call), queue_(call.name(), gpu, call.location().stream), work_{call.request} {}
+
+  // Copies the options to the GPU, and runs the rounds of a sharded call. The results have room for
+  // `top_width` top tokens.
+  void prepare(int64_t top_width, Memory& memory);
+
+  const RowWork& work() const { return work_; }
+  // Whether the rows exist only as their shards' messages.
+  bool is_merged() const { return call_.is_sharded() && !work_.request.gathers_rows; }
+
+  // Launches a kernel on the batch's rows.
+  template <class Kernel>
+  void launch(const Kernel& kernel) {
+    launch(kernel, call_.batch.rows(), !is_merged());
+  }
+
+ private:
+  // Gives a kernel its scratch too.
+  template <class Kernel>
+  void launch(Kernel kernel, int64_t rows, bool may_cluster) {
+    const size_t bytes = Scratch(kernel.needs, nullptr).bytes;
+    const Launch launch =
+        launch_rows(queue_.properties(), rows, kernel.needs.width, bytes, may_cluster);
+    kernel.space = queue_.space(launch, bytes);
+    queue_.launch(kernel, launch);
+  }
+
+  // These are in rounds.cpp.
+  void run_rounds(Memory& memory);
+  void exchange_summaries(size_t next_bytes);
+  void merge(int64_t columns, int64_t widest);
+  void exchange_answers();
+  void exchange_logits(int64_t widest);
+  // Waits for the headers. Returns the width of a whole row, and that of its widest shard.
+  std::pair<int64_t, int64_t> read_widths();
+  // Calls use(the index of its shard, the work on it) for each piece of the logits.
+  template <class Use>
+  void for_each_piece(const Use& use) const;
+
+  const Call& call_;
+  Queue queue_;
+  RowWork work_;
+};
+
+}  // namespace lotcast::cuda

@@ -1,0 +1,151 @@
+#include "sampling/call.h"
+
+#include "parallel/float_mode.h"
+#include "sampling/check_options.h"
+
+namespace lotcast::sampling {
+namespace {
+
+// Sets the width of a row and the number of tokens, and checks all that depends on them.
+void set_columns(Call& call, int64_t columns) {
+  const int64_t most = columns != 0 ? columns : kMaxVocabSize;
+  const int64_t valid = call.request.valid_vocab_size.value_or(most);
+  if (valid < 1 || valid > most) {
+    fail(call.name(), "valid_vocab_size must be in [1, ", most, "], but is ", valid);
+  }
+  call.columns = columns;
+  call.request.vocab = static_cast<int32_t>(valid);
+  check_options(call);
+}
+
+void require_columns(const Call& call, int64_t columns) {
+  const char* input = input_of(call.request.operation);
+  if (const int64_t wanted = call.config->vocab_size; wanted != 0 && columns != wanted) {
+    fail(call.name(), input, " must have the Sampler's vocab_size of ", wanted,
+         " columns, but has ", columns);
+  }
+  if (columns == 0) {
+    fail(call.name(), input, " must have at least one column, but has shape ", call.batch.shape());
+  }
+}
+
+// score's tokens as a list for each row.
+View as_lists(const Dims& rows, View tokens) {
+  const int extra_axes = tokens.shape.count - rows.count;
+  if (!tokens.present || extra_axes < 0 || extra_axes > 1 ||
+      (rows.count == 1 && tokens.shape[0] != rows[0])) {
+    fail("score", "tokens must have shape ", rows, ", or that and one more axis, but has ",
+         tokens.shape);
+  }
+  if (extra_axes == 0) {
+    tokens.shape.push_back(1);
+    tokens.strides.push_back(1);
+  }
+  return tokens;
+}
+
+}  // namespace
+
+Call check_call(Operation operation, const Logits& logits, const Arguments& arguments,
+                const SamplerConfig& config, std::vector<Rows>& room) {
+  const parallel::IeeeMode mode;
+  const char* name = name_of(operation);
+  const bool grouped = arguments.group != nullptr;
+  if (arguments.vocab_offset.has_value() != grouped || (grouped && !logits.pieces.empty())) {
+    fail(name, "group and vocab_offset go together, with this rank's own columns");
+  }
+  const Batch batch = check_batch(name, input_of(operation), logits, operation == kVerify,
+                                  arguments.vocab_offset.value_or(0), room);
+  Call call = {batch,
+               {arguments, operation, batch.nodes(), config.max_top_k.value_or(kMaxVocabSize),
+                arguments.logprobs_mode.value_or(LogprobsMode::raw), arguments.draft_probs.present},
+               &config};
+  Request& request = call.request;
+  if (call.is_sharded() && (operation & kOnShards) == 0) {
+    fail(name, input_of(operation), " must be whole rows, but are sharded");
+  }
+  if (batch.rows() > config.max_batch_size) {
+    fail(name, input_of(operation), " may have the Sampler's max_batch_size of ",
+         config.max_batch_size, " rows, but has ", batch.rows());
+  }
+  if (!grouped) {
+    require_columns(call, logits.shape.back());
+  }
+  if (operation == kVerify && request.drafts.shape != Dims{batch.rows(), batch.nodes() - 1}) {
+    fail(name, "drafts must have shape ", Dims{batch.rows(), batch.nodes() - 1},
+         ", one fewer than the logits' nodes, but has ", request.drafts.shape);
+  }
+  if (operation == kScore) {
+    call.values_shape = request.tokens.shape;
+    request.tokens = as_lists(arrays::leading(logits.shape), request.tokens);
+  } else if (!request.draws()) {
+    call.values_shape = operation == kKept ? mask_shape(logits.shape) : logits.shape;
+  }
+  request.valid_vocab_size =
+      request.valid_vocab_size ? request.valid_vocab_size : config.valid_vocab_size;
+  set_columns(call, grouped ? config.vocab_size : logits.shape.back());
+
+  request.penalised = first_that_is_on(request, kAlters | kPenalty) != nullptr;
+  request.logprobs = request.draws() ? request.logprobs : PerRow();
+  call.top_n = largest_top_n(request.logprobs);
+  if (!request.seed.present() && needs_noise(request)) {
+    arrays::supply_entropy(request);
+  }
+  return call;
+}
+
+Call with_columns(Call call, int64_t columns) {
+  require_columns(call, columns);
+  set_columns(call, columns);
+  return call;
+}
+
+ScratchNeeds Call::scratch_needs(int64_t width, int64_t most_top) const {
+  const bool processed =
+      (most_top >= 0 || request.scores()) && request.mode == LogprobsMode::processed;
+  const int64_t history = request.penalised ? arrays::Matrix(request.history).columns + 1 : 0;
+  return {.width = width,
+          .patches = arrays::Matrix(request.bias.ids).columns + history,
+          .ranked = std::min(most_top, width),
+          .top_k = longest_top_k(request),
+          .drafts = request.nodes - 1,
+          .masks = request.allowed.present || request.allowed_ids.present,
+          .cuts = (request.operation & (kProbabilities | kKept)) != 0 || request.gathers_rows ||
+                  processed,
+          .residual = request.draft_probs.present};
+}
+
+int64_t largest_top_n(const PerRow& logprobs) {
+  int64_t largest = -1;
+  for (int64_t row = 0, end = arrays::on_host(logprobs); row < end; ++row) {
+    largest = std::max(largest, arrays::integer_at(logprobs, row, -1));
+  }
+  return largest;
+}
+
+bool needs_noise(const Request& request) {
+  int64_t rows = request.draws() ? 1 : 0;
+  for (const PerRow* values :
+       {&request.temperature, &request.top_k, &request.top_p, &request.min_p}) {
+    if (rows == 0 || values->gpu() != kHost || values->size() == 0) {
+      return rows > 0;
+    }
+    rows = std::max(rows, values->size());
+  }
+  while (rows > 0 && request.filters(rows - 1).greedy()) {
+    --rows;
+  }
+  return rows > 0;
+}
+
+int64_t longest_top_k(const Request& request) {
+  int64_t longest =
+      request.top_k.gpu() != kHost ? std::min<int64_t>(request.max_top_k, request.vocab - 1) : 0;
+  for (int64_t row = 0, end = arrays::on_host(request.top_k); row < end; ++row) {
+    const int64_t k = arrays::integer_at(request.top_k, row, 0);
+    longest = k < request.vocab ? std::max(longest, k) : longest;
+  }
+  return longest;
+}
+
+}  // namespace lotcast::sampling

@@ -1,0 +1,65 @@
+// A checked sampling call. It is plain data, complete when check_call returns it, and never
+// changed. It borrows the arrays, the configuration and the room that it was made from.
+#pragma once
+
+#include <bit>
+
+#include "lotcast/sampler.h"
+#include "sampling/batch.h"
+#include "sampling/request.h"
+#include "sampling/scratch_needs.h"
+
+namespace lotcast::sampling {
+
+inline const char* name_of(Operation operation) {
+  return kOperationNames[std::countr_zero<uint32_t>(operation)];
+}
+
+// What a call names its first argument.
+inline const char* input_of(Operation operation) {
+  return operation == kSampleFromProbs ? "probs" : "logits";
+}
+
+struct Call {
+  Batch batch;
+  Request request;
+  const SamplerConfig* config;
+  int64_t columns = 0;  // Of a whole row, padding included. 0 if only the other ranks can tell.
+  int64_t top_n = -1;   // The largest `logprobs` that the host can read.
+  Dims values_shape{};  // Of the result of score, probabilities or kept.
+
+  const char* name() const { return name_of(request.operation); }
+  const Location& location() const { return batch.logits->location; }
+  bool is_sharded() const { return request.group != nullptr || !batch.logits->pieces.empty(); }
+  int64_t tasks() const { return batch.rows() * request.nodes; }  // A task is one node of one row.
+
+  DrawShape draw_shape() const {
+    return {batch.shape(), request.logprobs, top_n, request.operation == kVerify};
+  }
+
+  // One shard of a node's logits, without any padding.
+  Slice slice(const Node& at, int shard = 0) const {
+    return batch.piece(at.row, shard).upto(request.vocab).slice(at.row, at.node);
+  }
+
+  // For slices of this width, when a row may ask for so many top tokens.
+  ScratchNeeds scratch_needs(int64_t width, int64_t most_top) const;
+};
+
+// Throws on any bad argument that the host can read.
+Call check_call(Operation operation, const Logits& logits, const Arguments& arguments,
+                const SamplerConfig& config, std::vector<Rows>& room);
+
+// The same call, for a rank that has learned the width of a whole row. It is checked again.
+Call with_columns(Call call, int64_t columns);
+
+// The largest `logprobs` that the host can read, or -1.
+int64_t largest_top_n(const PerRow& logprobs);
+
+// False only if every row is known to be greedy, or nothing is drawn.
+bool needs_noise(const Request& request);
+
+// The largest top-k that any row may have, among those that leave out a token. 0 if there is none.
+int64_t longest_top_k(const Request& request);
+
+}  // namespace lotcast::sampling

@@ -1,0 +1,169 @@
+// The table of options. Each row gives an option's name, flags and help, its field, and its kind.
+//
+// Everything that handles options in general visits this table: the checks on the host and on a
+// GPU, the overlap test, the copy to a GPU, the ranks' digest, Python's keywords and their help.
+// Each has an overload for every kind, so a new row needs no more than its logic.
+#pragma once
+
+#include <algorithm>
+#include <cfloat>
+#include <span>
+
+#include "arrays/seeds.h"
+#include "lotcast/options.h"
+
+namespace lotcast::sampling {
+
+// The sampling calls. In a row's flags they say which calls take the option.
+enum Operation : uint32_t {
+  kSample = 1 << 0,
+  kSampleFromProbs = 1 << 1,
+  kVerify = 1 << 2,
+  kScore = 1 << 3,
+  kProbabilities = 1 << 4,
+  kKept = 1 << 5,
+};
+inline constexpr const char* kOperationNames[] = {"sample", "sample_from_probs", "verify",
+                                                  "score",  "probabilities",     "kept"};
+
+inline constexpr uint32_t kDraws = kSample | kSampleFromProbs | kVerify;
+inline constexpr uint32_t kOnShards = kSample | kVerify | kScore;
+inline constexpr uint32_t kOnLogits = kOnShards | kProbabilities | kKept;
+inline constexpr uint32_t kEveryCall = kOnLogits | kDraws;
+
+// The other flags.
+inline constexpr uint32_t kAlters = 1 << 8;  // It alone changes the distribution, unless it is off.
+inline constexpr uint32_t kPenalty = 1 << 9;      // It is a penalty, or matters only to one.
+inline constexpr uint32_t kNoise = 1 << 10;       // It is one of the four in arrays/seeds.h.
+inline constexpr uint32_t kPositional = 1 << 11;  // It is an argument of its call, not a keyword.
+
+using arrays::Integers;
+using arrays::Option;
+using arrays::Reals;
+
+// The kinds beside those of arrays/option.h.
+struct Ids {      // Token ids, `[B, n]`, or `[n]` for every row. -1 pads.
+  bool per_node;  // `[B, nodes, n]` is taken too.
+};
+struct Mask {};     // A bool for each token, or 32 tokens to a word.
+struct Amounts {};  // Ids, with a number for each.
+struct Parents {};  // A node of the draft tree for each draft.
+struct Probs {};    // A row of probabilities for each draft.
+struct Setting {};  // One value for the whole call, which all ranks must share.
+struct Choice : Setting {
+  std::array<const char*, 4> names;  // Of the enumerators, in order.
+
+  std::span<const char* const> choices() const {
+    return {names.begin(), std::ranges::find(names, nullptr)};
+  }
+};
+struct Local {};  // One value for the whole call, which is each rank's own.
+
+// What any of the calls can be given, beside its logits and its outputs.
+struct Arguments : SampleOptions {
+  View tokens{}, drafts{}, parents{}, draft_probs{};
+  bool nextn = false;
+};
+
+// DrawShape checks `logprobs` too, apart from any call.
+LOTCAST_HD constexpr Integers top_counts() {
+  return {-1, -1, kMaxVocabSize, "in [0, 2^22], or -1 for none"};
+}
+
+// Calls row(option, field, kind) for each option.
+// clang-format off
+template <class Options, class Row>
+LOTCAST_HD_CONSTEXPR void each_option(Options& o, Row&& row) {
+  constexpr uint32_t kFilter = kOnLogits | kAlters;
+  row({"temperature", kFilter, "Divides the logits. 0 is greedy."},
+      o.temperature, Reals{1, 0, FLT_MAX, "finite and at least 0"});
+  row({"top_k", kFilter, "Keeps the k likeliest tokens. 0 keeps all."},
+      o.top_k, Integers{0, -1, INT64_MAX, "positive, or 0 or -1 for off"});
+  row({"top_p", kFilter, "Keeps the nucleus: the fewest likeliest tokens with this probability."},
+      o.top_p, Reals{1, 0, 1, "in [0, 1]"});
+  row({"min_p", kFilter, "Keeps the tokens that have this share of the likeliest's probability."},
+      o.min_p, Reals{0, 0, 1, "in [0, 1]"});
+  row({"filter_order", kOnLogits, "The engine whose order of filters to match."},
+      o.filter_order, Choice{{}, {"transformers", "vllm", "sglang", "llama.cpp"}});
+
+  arrays::each_seed_option(o, kDraws | kNoise, row);
+  row({"nextn", kSampleFromProbs, "Use the uniform of a next-n draft head, not the main head's."},
+      o.nextn, Setting{});
+
+  row({"logprobs", kSample | kVerify, "Report logprobs, with so many top tokens. -1 reports none."},
+      o.logprobs, top_counts());
+  row({"logprobs_mode", kOnShards, "Whose logprobs: the incoming logits' (raw, the default), those "
+       "after edits and temperature (tempered), or those after the filters too (processed)."},
+      o.logprobs_mode, Choice{{}, {"raw", "tempered", "processed"}});
+
+  row({"allowed", kFilter, "The tokens that may be drawn: a bool for each, or an int32 bitmask."},
+      o.allowed, Mask{});
+  row({"allowed_ids", kFilter, "The tokens that may be drawn, as ids."},
+      o.allowed_ids, Ids{.per_node = true});
+  row({"bias", kFilter, "Added to logits: {id: amount}, one such dict per row, or (ids, amounts)."},
+      o.bias, Amounts{});
+
+  // Drafts continue the history, and so count as one.
+  const bool has_history = o.history.present || o.drafts.present;
+  const Reals subtracted = has_history ? Reals{0, -FLT_MAX, FLT_MAX, "finite"}
+                                       : Reals{0, 0, 0, "0 without a history, which may be empty"};
+  row({"history", kOnLogits | kPenalty, "The token ids so far, which the penalties count."},
+      o.history, Ids{.per_node = false});
+  row({"prompt_length", kOnLogits | kPenalty, "How much of the history is the prompt, which the "
+       "frequency and presence penalties do not count."},
+      o.prompt_length,
+      Integers{0, 0, o.history.shape.count > 0 ? o.history.shape.back() : INT64_MAX,
+               "in [0, the width of history]"});
+  row({"repetition_penalty", kFilter | kPenalty, "Divides the positive logits of the tokens in the "
+       "history, and multiplies the negative ones."},
+      o.repetition_penalty,
+      has_history ? Reals{1, FLT_TRUE_MIN, FLT_MAX, "finite and above 0"}
+                  : Reals{1, 1, 1, "1 without a history, which may be empty"});
+  row({"frequency_penalty", kFilter | kPenalty, "Subtracted each time that a token was generated."},
+      o.frequency_penalty, subtracted);
+  row({"presence_penalty", kFilter | kPenalty, "Subtracted once if a token was generated."},
+      o.presence_penalty, subtracted);
+
+  row({"tokens", kScore | kPositional}, o.tokens, Ids{.per_node = false});
+  row({"drafts", kVerify | kPositional}, o.drafts, Ids{.per_node = false});
+  row({"parents", kVerify, "Each draft's parent node, for a tree. By default they are a chain."},
+      o.parents, Parents{});
+  row({"draft_probs", kVerify, "What a chain was drawn from, [B, n, V], for rejection sampling."},
+      o.draft_probs, Probs{});
+
+  row({"valid_vocab_size", kEveryCall, "How many tokens exist. Later columns are padding."},
+      o.valid_vocab_size, Setting{});
+  row({"bad_token", kDraws, "The token of a row that has none to draw."}, o.bad_token, Setting{});
+  row({"group", kOnShards, "The ranks that hold the other columns of these rows."},
+      o.group, Local{});
+  row({"vocab_offset", kOnShards, "With a group, the id of this rank's first column."},
+      o.vocab_offset, Local{});
+  row({"device", kEveryCall, "From open_device. By default the call runs where its arrays are."},
+      o.device, Local{});
+}
+// clang-format on
+
+// The value of a Setting, with 0 for one that is absent.
+template <class Field>
+int64_t plain_value(const Field& field) {
+  if constexpr (requires { field.has_value(); }) {
+    return field ? plain_value(*field) : 0;
+  } else {
+    return static_cast<int64_t>(field);
+  }
+}
+
+// Calls visit(option, array, kind) for each PerRow and View in the table.
+template <class Options, class Visit>
+void each_array(Options& options, const Visit& visit) {
+  each_option(options, [&]<class Kind>(const Option& option, auto& field, const Kind& kind) {
+    if constexpr (std::is_same_v<Kind, Amounts>) {
+      visit(option, field.ids, kind);
+      visit(option, field.values, kind);
+    } else if constexpr (!std::is_base_of_v<Setting, Kind> && !std::is_same_v<Kind, Local>) {
+      visit(option, field, kind);
+    }
+  });
+}
+
+}  // namespace lotcast::sampling
