@@ -2,12 +2,20 @@ add_library(lotcast_bindings OBJECT
   native/arrays.cpp
   native/balance.cpp
   native/device.cpp
-  native/dlpack.cpp
+  native/tensors.cpp
   native/mesh.cpp
   native/options.cpp
   native/sampling.cpp
   native/values.cpp
 )
+# DLPack's own header, from its maintainers' Python package or else from torch. Debian's is too old.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import sys; print(*sys.path, sep=';', end='')"
+                OUTPUT_VARIABLE python_path)
+find_file(LOTCAST_DLPACK_HEADER dlpack.h REQUIRED NO_DEFAULT_PATH NO_CACHE PATHS ${python_path}
+          PATH_SUFFIXES tvm_ffi/include/dlpack torch/include/ATen)
+configure_file("${LOTCAST_DLPACK_HEADER}" include/dlpack/dlpack.h COPYONLY)
+target_include_directories(lotcast_bindings SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/include")
+
 nanobind_build_library(nanobind-static AS_SYSINCLUDE)
 target_include_directories(lotcast_bindings PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_compile_options(lotcast_bindings PRIVATE ${LOTCAST_WARNINGS})

@@ -60,7 +60,9 @@ constexpr DType dtype_of() {
 }
 
 constexpr int64_t size_of(DType dtype) {
-  return 0x1'8484'8224 >> 4 * static_cast<int>(dtype) & 0xF;  // A digit for each, from the right.
+  // Each hex digit is the size of one DType, the first at the right. Unlike an array or a switch,
+  // this costs a GPU no load and no branch.
+  return 0x1'8484'8224 >> 4 * static_cast<int>(dtype) & 0xF;
 }
 
 /// Up to three extents or strides.

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <optional>
 
-#include "dlpack.h"
 #include "parallel/float_mode.h"
 #include "sampling/batch.h"
+#include "tensors.h"
 
 namespace lotcast::python {
 namespace {
@@ -26,6 +26,15 @@ constexpr int kNumpyTypes[] = {NPY_FLOAT32, NPY_UINT16, NPY_FLOAT16, NPY_FLOAT64
 
 int numpy_type(DType dtype) {
   return kNumpyTypes[static_cast<int>(dtype)];
+}
+
+// DLPack's code for NumPy's kind of element.
+uint8_t code_of(char kind) {
+  return kind == 'f'   ? kDLFloat
+         : kind == 'i' ? kDLInt
+         : kind == 'u' ? kDLUInt
+         : kind == 'b' ? kDLBool
+                       : kDLOpaqueHandle;
 }
 
 nb::object wrap(const View& view) {
@@ -124,7 +133,9 @@ View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool b
   const PyArray_Descr* type = PyArray_DESCR(array);
   const int64_t bytes = PyArray_ITEMSIZE(array);
   bfloat = bfloat || (bytes == 2 && std::strcmp(type->typeobj->tp_name, "ml_dtypes.bfloat16") == 0);
-  const std::optional<DType> dtype = dtype_for(bfloat ? 'E' : type->kind, bytes);
+  const std::optional<DType> dtype =
+      dtype_for({bfloat ? uint8_t{kDLBfloat} : code_of(type->kind),
+                 static_cast<uint8_t>(8 * std::min<int64_t>(bytes, 16)), 1});
   if (need == Need::mask && !dtype) {
     refuse_mask(operation_, to_text(object.attr("dtype")));
   }
@@ -181,7 +192,7 @@ nb::handle Arrays::settled(const char* name, nb::handle tensor, Need need) {
     // So that autograd refuses to go on with a saved tensor that has been overwritten.
     import_attribute(increment_version, "torch._C", "_increment_version")(nb::make_tuple(tensor));
   }
-  if (exchange_table(tensor) == nullptr) {
+  if (exchange_api(tensor) == nullptr) {
     tensor = keep(tensor.attr("detach")());
   }
   first_ = is_first ? tensor : first_;
@@ -219,42 +230,35 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
     return borrow_numpy(name, object, need, false);
   }
   const bool torch = !is_list(object) && is_torch(object);
-  if (torch) {
-    object = settled(name, object, need);
-  } else if (need == Need::writable) {
-    require_writable(operation_, name, object);
+  object = torch ? settled(name, object, need) : object;
+  const bool asks = need == Need::writable && !torch;  // Only __dlpack__ says whether it is.
+  const DLPackExchangeAPI* api = is_list(object) || asks ? nullptr : exchange_api(object);
+  const Exported exported =
+      api == nullptr && nb::hasattr(object, "__dlpack__") ? export_tensor(object) : Exported();
+  if (asks && !nb::hasattr(object, "__dlpack__")) {
+    fail<TypeError>(operation_, name, " must be an array, but is ", class_name(object));
   }
-  dltensor tensor;
-  nb::ndarray<nb::ro> lent;
-  const ExchangeTable* table = is_list(object) ? nullptr : exchange_table(object);
-  const bool found = table != nullptr
-                         ? table->lend(object.ptr(), &tensor) == 0
-                         : nb::hasattr(object, "__dlpack__") && nb::try_cast(object, lent, false);
-  if (!found) {
+  if (asks && !exported.writable) {
+    fail(operation_, name, " must be writable, but this ", class_name(object),
+         " does not say through DLPack that it is");
+  }
+  DLTensor tensor;
+  if (exported.tensor != nullptr) {
+    keep(exported.capsule);
+    tensor = *exported.tensor;
+  } else if (api == nullptr || api->dltensor_from_py_object_no_sync(object.ptr(), &tensor) != 0) {
     PyErr_Clear();
     if (torch) {
       fail<TypeError>(operation_, name, " must be a dense tensor that holds its values, but is a ",
                       class_name(object), " with layout ", to_text(object.attr("layout")),
                       " on device ", to_text(object.attr("device")));
     }
-    if (need == Need::writable) {
-      fail<TypeError>(operation_, name, " must be a plain array, but is ", class_name(object));
-    }
     return borrow_numpy(name, converted(name, object, need), need, false);
-  }
-  if (table == nullptr) {
-    keep(nb::cast(lent));
-    tensor.data = const_cast<void*>(lent.data());
-    tensor.device = {lent.device_type(), lent.device_id()};
-    tensor.ndim = static_cast<int32_t>(lent.ndim());
-    tensor.dtype = lent.dtype();
-    tensor.shape = const_cast<int64_t*>(lent.shape_ptr());
-    tensor.strides = const_cast<int64_t*>(lent.stride_ptr());
   }
   if (need == Need::mask && tensor.dtype.bits < 32 && dtype_for(tensor.dtype) != DType::boolean) {
     refuse_mask(operation_, text("of a type of ", int{tensor.dtype.bits}, " bits"));
   }
-  const Location location = location_of(operation_, name, tensor, torch ? table : nullptr);
+  const Location location = location_of(operation_, name, tensor, torch ? api : nullptr);
   const View view = view_of(operation_, name, tensor).at(location);
   if (need != Need::mask) {
     arrays::require_numbers(operation_, name, view.dtype);

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "arrays/checks.h"
-#include "dlpack.h"
 #include "lotcast/device.h"
+#include "tensors.h"
 
 namespace lotcast::python {
 namespace {

@@ -1,0 +1,35 @@
+// DLPack tensors as views.
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <optional>
+
+#include "lotcast/view.h"
+#include "module.h"
+
+static_assert(DLPACK_MAJOR_VERSION == 1 && DLPACK_MINOR_VERSION >= 2);
+
+namespace lotcast::python {
+
+// The C exchange API of an object's type, or null. It lends a tensor in tens of nanoseconds, where
+// __dlpack__ takes microseconds.
+const DLPackExchangeAPI* exchange_api(nb::handle object);
+
+// What __dlpack__ gives. The tensor is null if the object cannot be exported.
+struct Exported {
+  nb::object capsule;  // Keeps the tensor alive.
+  const DLTensor* tensor = nullptr;
+  bool writable = false;  // Only DLPack 1.0 and later can say so.
+};
+Exported export_tensor(nb::handle object);
+
+std::optional<DType> dtype_for(DLDataType type);
+void require_dimensions(const char* operation, const char* name, int64_t count);
+
+// `api` is null unless the array is a torch tensor that came through one.
+Location location_of(const char* operation, const char* name, const DLTensor& tensor,
+                     const DLPackExchangeAPI* api);
+View view_of(const char* operation, const char* name, const DLTensor& tensor);
+
+}  // namespace lotcast::python
