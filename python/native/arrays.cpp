@@ -89,7 +89,7 @@ nb::handle import_attribute(PyObject*& cache, const char* module, const char* na
   return cache;
 }
 
-nb::object make_record(nb::handle type, std::initializer_list<nb::handle> fields) {
+nb::object make_record(nb::handle type, std::span<const nb::object> fields) {
   auto* tuple_type = reinterpret_cast<PyTypeObject*>(type.ptr());
   nb::object record = checked(tuple_type->tp_alloc(tuple_type, std::ssize(fields)));
   Py_ssize_t index = 0;
@@ -279,22 +279,6 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
                   need == Need::mask ? need : Need::any);
   }
   return borrow_numpy(name, wrap(view), need, view.dtype == DType::bfloat16);
-}
-
-View Arrays::read(const char* name, nb::handle object) {
-  return borrow(name, object, Need::any);
-}
-
-View Arrays::read_rows(const char* name, nb::handle object) {
-  return borrow(name, object, Need::rows);
-}
-
-View Arrays::read_mask(nb::handle object) {
-  return borrow("allowed", object, Need::mask);
-}
-
-View Arrays::read_floats(const char* name, nb::handle object) {
-  return borrow(name, object, Need::floats);
 }
 
 MutableView Arrays::write(const char* name, nb::handle object) {

@@ -1,6 +1,7 @@
 // Python arrays as views, with no copy unless the layout or type forces one.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -25,13 +26,13 @@ class Arrays {
   void follow(nb::handle object);
 
   // From NumPy, any DLPack producer, or nested lists. None is absent.
-  View read(const char* name, nb::handle object);
+  View read(const char* name, nb::handle given) { return borrow(name, given, Need::any); }
   // The same, with adjacent columns.
-  View read_rows(const char* name, nb::handle object);
+  View read_rows(const char* name, nb::handle given) { return borrow(name, given, Need::rows); }
   // The same, with float64 and lists rounded to float32.
-  View read_floats(const char* name, nb::handle object);
+  View read_floats(const char* name, nb::handle given) { return borrow(name, given, Need::floats); }
   // `allowed`, with adjacent columns. It alone may be bool, and its integers are never widened.
-  View read_mask(nb::handle object);
+  View read_mask(nb::handle given) { return borrow("allowed", given, Need::mask); }
   // An `out` array: never a copy.
   MutableView write(const char* name, nb::handle object);
 
@@ -83,6 +84,6 @@ inline std::string to_text(nb::handle object) {
 nb::handle import_attribute(PyObject*& cache, const char* module, const char* name);
 
 // An instance of a NamedTuple class, without the cost of its Python constructor.
-nb::object make_record(nb::handle type, std::initializer_list<nb::handle> fields);
+nb::object make_record(nb::handle type, std::span<const nb::object> fields);
 
 }  // namespace lotcast::python

@@ -10,15 +10,18 @@
 namespace lotcast::python {
 namespace {
 
-// torch would record the results as constants, and a replay would route every batch like this one.
-void follow_untraced(Arrays& arrays, nb::handle first) {
+// The arrays of a call whose first argument this is. A tracer is refused: it would record the
+// results as constants, and a replay would route every batch like this one.
+Arrays untraced(const char* operation, nb::handle first) {
   static PyObject* is_tracing = nullptr;
+  Arrays arrays(operation);
   arrays.follow(first);
   if (arrays.torch() &&
       import_attribute(is_tracing, "lotcast._torch", "is_tracing")().is(Py_True)) {
     fail<std::runtime_error>(arrays.operation(), "make_fx and jit.trace cannot record ",
                              "balancing calls; make this one outside the traced function");
   }
+  return arrays;
 }
 
 // Borrows `given`, or makes a new array.
@@ -28,12 +31,26 @@ nb::object output(Arrays& arrays, nb::handle given, DType dtype, const Dims& sha
   return view.present ? nb::borrow(given) : arrays.make(dtype, shape, view);
 }
 
-// Field `index` of an `out` record, or nothing.
-nb::handle field(const Arrays& arrays, nb::handle out, nb::handle type, int index) {
+struct Field {
+  MutableView& view;
+  DType dtype;
+  Dims shape;
+};
+
+// Borrows the fields of `out`, or makes a new record of this class of lotcast._balance.
+template <size_t kSize>
+nb::object output_record(Arrays& arrays, nb::handle out, PyObject*& cache, const char* name,
+                         const Field (&fields)[kSize]) {
+  const nb::handle type = import_attribute(cache, "lotcast._balance", name);
   if (!out.is_none() && !out.type().is(type)) {
     fail<TypeError>(arrays.operation(), "out must be an earlier result, but is ", class_name(out));
   }
-  return out.is_none() ? nb::handle() : PyTuple_GET_ITEM(out.ptr(), index);
+  std::array<nb::object, kSize> parts;
+  for (size_t i = 0; i < kSize; ++i) {
+    parts[i] = output(arrays, out.is_none() ? nullptr : PyTuple_GET_ITEM(out.ptr(), i),
+                      fields[i].dtype, fields[i].shape, fields[i].view);
+  }
+  return out.is_none() ? make_record(type, parts) : nb::borrow(out);
 }
 
 template <class T>
@@ -55,33 +72,26 @@ View read_placement(Arrays& arrays, nb::handle placement) {
                               : arrays.read("placement", placement);
 }
 
-nb::object solve_once(Balancer& self, nb::handle counts, nb::handle objective, nb::handle out) {
-  static PyObject* cache = nullptr;
-  const nb::handle type = import_attribute(cache, "lotcast._balance", "Split");
-  Arrays arrays("solve");
-  follow_untraced(arrays, counts);
-  const View given = arrays.read("counts", counts);
-  SplitView view;
-  const auto part = [&](int index, DType dtype, const Dims& shape, MutableView& to) {
-    return output(arrays, field(arrays, out, type, index), dtype, shape, to);
-  };
-  const nb::object parts[] = {
-      part(0, DType::int64, {self.slots()}, view.quotas),
-      part(1, DType::int64, {self.ranks()}, view.rank_loads), part(2, DType::int64, {}, view.peak),
-      part(3, DType::float32, {self.experts(), self.max_copies()}, view.probabilities)};
-  const Objective goal = read_objective(arrays, objective);
-  unlocked([&] { return self.solve(given, goal, view); });
-  return out.is_none() ? make_record(type, {parts[0], parts[1], parts[2], parts[3]})
-                       : nb::borrow(out);
-}
-
 nb::object solve(Balancer& self, nb::handle counts, nb::handle objective, nb::handle out) {
-  return api::on_one_placement(self, [&] { return solve_once(self, counts, objective, out); });
+  static PyObject* type = nullptr;
+  Arrays arrays = untraced("solve", counts);
+  const View given = arrays.read("counts", counts);
+  const Objective goal = read_objective(arrays, objective);
+  return api::on_one_placement(self, [&] {
+    SplitView view;
+    nb::object result =
+        output_record(arrays, out, type, "Split",
+                      {{view.quotas, DType::int64, {self.slots()}},
+                       {view.rank_loads, DType::int64, {self.ranks()}},
+                       {view.peak, DType::int64, {}},
+                       {view.probabilities, DType::float32, {self.experts(), self.max_copies()}}});
+    unlocked([&] { return self.solve(given, goal, view); });
+    return result;
+  });
 }
 
 nb::object count(Balancer& self, nb::handle ids, nb::handle valid_rows, nb::handle out) {
-  Arrays arrays("count");
-  follow_untraced(arrays, ids);
+  Arrays arrays = untraced("count", ids);
   const View given = read_ids(arrays, "topk_ids", ids);
   const PerRow rows = read_per_row(arrays, "valid_rows", valid_rows);
   MutableView view;
@@ -93,8 +103,7 @@ nb::object count(Balancer& self, nb::handle ids, nb::handle valid_rows, nb::hand
 nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handle valid_rows,
                  nb::handle counts, nb::handle rank, nb::handle group, nb::handle out) {
   const auto call = [&](Group* joined) {
-    Arrays arrays("route");
-    follow_untraced(arrays, ids);
+    Arrays arrays = untraced("route", ids);
     const View given = read_ids(arrays, "topk_ids", ids);
     const RouteOptions options = {
         read_objective(arrays, objective), read_per_row(arrays, "valid_rows", valid_rows),
@@ -111,31 +120,25 @@ nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handl
   });
 }
 
-nb::object program_once(const Balancer& self, nb::handle counts, nb::handle out) {
-  static PyObject* cache = nullptr;
-  const nb::handle type = import_attribute(cache, "lotcast._balance", "LinearProgram");
-  Arrays arrays("linear_program");
-  follow_untraced(arrays, counts);
-  const View given = arrays.read("counts", counts);
-  const Dims shape = unlocked([&] { return self.program_shape(); });
-  ProgramView view;
-  const auto part = [&](int index, const Dims& extents, MutableView& to) {
-    return output(arrays, field(arrays, out, type, index), DType::float64, extents, to);
-  };
-  const nb::object parts[] = {part(0, shape, view.a), part(1, {shape[0]}, view.b),
-                              part(2, {shape[1]}, view.c)};
-  unlocked([&] { return self.linear_program(given, view); });
-  return out.is_none() ? make_record(type, {parts[0], parts[1], parts[2]}) : nb::borrow(out);
-}
-
 nb::object linear_program(const Balancer& self, nb::handle counts, nb::handle out) {
-  return api::on_one_placement(self, [&] { return program_once(self, counts, out); });
+  static PyObject* type = nullptr;
+  Arrays arrays = untraced("linear_program", counts);
+  const View given = arrays.read("counts", counts);
+  return api::on_one_placement(self, [&] {
+    const Dims shape = unlocked([&] { return self.program_shape(); });
+    ProgramView view;
+    nb::object result = output_record(arrays, out, type, "LinearProgram",
+                                      {{view.a, DType::float64, shape},
+                                       {view.b, DType::float64, {shape[0]}},
+                                       {view.c, DType::float64, {shape[1]}}});
+    unlocked([&] { return self.linear_program(given, view); });
+    return result;
+  });
 }
 
 nb::object probabilities_from(const Balancer& self, nb::handle x, nb::handle counts,
                               nb::handle out) {
-  Arrays arrays("probabilities_from");
-  follow_untraced(arrays, x);
+  Arrays arrays = untraced("probabilities_from", x);
   const View views[] = {arrays.read("x", x), arrays.read("counts", counts)};
   return api::on_one_placement(self, [&] {
     MutableView view;
@@ -149,8 +152,7 @@ nb::object probabilities_from(const Balancer& self, nb::handle x, nb::handle cou
 nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replicas,
                     nb::handle random_vals, nb::handle seed, nb::handle position, nb::handle stream,
                     nb::handle out) {
-  Arrays arrays("dispatch_probability");
-  follow_untraced(arrays, ids);
+  Arrays arrays = untraced("dispatch_probability", ids);
   DispatchOptions options = {
       arrays.read("random_vals", random_vals), read_seed(arrays, "seed", seed),
       read_per_row(arrays, "position", position), read_per_row(arrays, "stream", stream)};
@@ -168,28 +170,23 @@ nb::object dispatch(nb::handle ids, nb::handle probabilities, nb::handle replica
 }
 
 nb::object lp(nb::handle a, nb::handle b, nb::handle c, nb::handle max_iterations, nb::handle out) {
-  static PyObject* cache = nullptr;
-  const nb::handle type = import_attribute(cache, "lotcast._balance", "LpSolution");
-  Arrays arrays("solve_lp");
-  follow_untraced(arrays, a);
+  static PyObject* type = nullptr;
+  Arrays arrays = untraced("solve_lp", a);
   const View views[] = {arrays.read("A", a), arrays.read("b", b), arrays.read("c", c)};
   const Dims shape = lp_shape(views[0], views[1], views[2]);
   LpView view;
-  const nb::object parts[] = {
-      output(arrays, field(arrays, out, type, 0), DType::float64, shape, view.x),
-      output(arrays, field(arrays, out, type, 1), DType::float64, arrays::leading(shape),
-             view.objective),
-      output(arrays, field(arrays, out, type, 2), DType::int32, arrays::leading(shape),
-             view.status)};
+  nb::object result = output_record(arrays, out, type, "LpSolution",
+                                    {{view.x, DType::float64, shape},
+                                     {view.objective, DType::float64, arrays::leading(shape)},
+                                     {view.status, DType::int32, arrays::leading(shape)}});
   const int64_t iterations = read_integer(arrays, "max_iterations", max_iterations);
   interruptibly([&] { return solve_lp(views[0], views[1], views[2], view, iterations); });
-  return out.is_none() ? make_record(type, {parts[0], parts[1], parts[2]}) : nb::borrow(out);
+  return result;
 }
 
 nb::object plan(nb::handle loads, nb::handle slots, nb::handle ranks, nb::handle nodes,
                 nb::handle groups, nb::handle previous, nb::handle policy) {
-  Arrays arrays("plan_placement");
-  follow_untraced(arrays, loads);
+  Arrays arrays = untraced("plan_placement", loads);
   const View given = arrays.read("loads", loads);
   const PlacementOptions options = {
       read_integer(arrays, "slots", slots),

@@ -5,32 +5,25 @@
 #include <nanobind/stl/vector.h>
 
 #include "gil.h"
-#include "options.h"
+#include "values.h"
 
 namespace lotcast::python {
 namespace {
 
-nb::dict to_dict(const DeviceSettings& settings) {
-  nb::dict dict;
-  dict["backend"] = settings.backend;
-  dict["index"] = settings.index;
-  dict["threads"] = settings.threads;
-  dict["simd"] = settings.simd;
-  dict["queues"] = settings.queues;
-  dict["workspace_bytes"] = settings.workspace_bytes;
-  dict["allow_fallback"] = settings.allow_fallback;
-  return dict;
+using namespace nb::literals;
+
+const nb::handle kDict = reinterpret_cast<PyObject*>(&PyDict_Type);
+
+nb::object to_dict(const DeviceSettings& s) {
+  return kDict("backend"_a = s.backend, "index"_a = s.index, "threads"_a = s.threads,
+               "simd"_a = s.simd, "queues"_a = s.queues, "workspace_bytes"_a = s.workspace_bytes,
+               "allow_fallback"_a = s.allow_fallback);
 }
 
-nb::dict to_dict(const GpuProperties& gpu) {
-  nb::dict dict;
-  dict["name"] = gpu.name;
-  dict["capability"] = gpu.capability;
-  dict["multiprocessors"] = gpu.multiprocessors;
-  dict["memory_bytes"] = gpu.memory_bytes;
-  dict["shared_bytes"] = gpu.shared_bytes;
-  dict["clusters"] = gpu.clusters;
-  return dict;
+nb::object to_dict(const GpuProperties& gpu) {
+  return kDict("name"_a = gpu.name, "capability"_a = gpu.capability,
+               "multiprocessors"_a = gpu.multiprocessors, "memory_bytes"_a = gpu.memory_bytes,
+               "shared_bytes"_a = gpu.shared_bytes, "clusters"_a = gpu.clusters);
 }
 
 DeviceConfig to_config(nb::handle config) {
@@ -47,17 +40,11 @@ DeviceConfig to_config(nb::handle config) {
                         read_flag(arrays, "allow_fallback", config.attr("allow_fallback"))};
 }
 
-nb::dict describe(const Device& device) {
-  const DeviceDescription description = device.describe();
-  nb::dict dict;
-  dict["requested"] = to_dict(description.requested);
-  dict["opened"] = to_dict(description.opened);
-  dict["reasons"] = description.reasons;
-  dict["architecture"] = description.architecture;
-  dict["cores"] = description.cores;
-  dict["simd_targets"] = description.simd_targets;
-  dict["gpu"] = description.gpu ? nb::object(to_dict(*description.gpu)) : nb::none();
-  return dict;
+nb::object describe(const Device& device) {
+  const DeviceDescription d = device.describe();
+  return kDict("requested"_a = to_dict(d.requested), "opened"_a = to_dict(d.opened),
+               "reasons"_a = d.reasons, "architecture"_a = d.architecture, "cores"_a = d.cores,
+               "simd_targets"_a = d.simd_targets, "gpu"_a = d.gpu ? to_dict(*d.gpu) : nb::none());
 }
 
 }  // namespace

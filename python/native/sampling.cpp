@@ -14,14 +14,12 @@ void check_rows(const char* operation, const View& status) {
   }
   arrays::require_at(operation, "status", status.location.gpu, kHost);
   const arrays::Matrix rows(status);
-  if (rows.column_stride == 1 || rows.columns <= 1) {
-    check_status({static_cast<const Status*>(status.data), static_cast<size_t>(rows.columns)},
-                 operation);
-    return;
-  }
-  std::vector<Status> packed;
+  std::vector<Status> packed;  // It stays empty if every row is fine.
   for (int64_t row = 0; row < rows.columns; ++row) {
-    packed.push_back(static_cast<Status>(rows.integer(0, row)));
+    if (const auto one = static_cast<Status>(rows.integer(0, row)); one != Status::ok) {
+      packed.resize(rows.columns);
+      packed[row] = one;
+    }
   }
   check_status(packed, operation);
 }
@@ -54,14 +52,14 @@ nb::object make_draw(Arrays& arrays, const sampling::Call& call, DrawView& view)
     return wanted ? arrays.make(dtype, dims, field) : nb::object();
   };
   return make_record(draw_type(),
-                     {make(true, DType::int32, shape.tokens, view.tokens),
-                      make(true, DType::int32, shape.status, view.status),
-                      make(shape.logprobs, DType::float32, shape.tokens, view.logprobs),
-                      make(shape.logprobs, DType::int32, shape.tokens, view.ranks),
-                      make(shape.logprobs, DType::int32, shape.top, view.top_tokens),
-                      make(shape.logprobs, DType::float32, shape.top, view.top_logprobs),
-                      make(shape.drafts, DType::int32, shape.status, view.accepted),
-                      make(shape.drafts, DType::int32, shape.tokens, view.nodes)});
+                     std::array{make(true, DType::int32, shape.tokens, view.tokens),
+                                make(true, DType::int32, shape.status, view.status),
+                                make(shape.logprobs, DType::float32, shape.tokens, view.logprobs),
+                                make(shape.logprobs, DType::int32, shape.tokens, view.ranks),
+                                make(shape.logprobs, DType::int32, shape.top, view.top_tokens),
+                                make(shape.logprobs, DType::float32, shape.top, view.top_logprobs),
+                                make(shape.drafts, DType::int32, shape.status, view.accepted),
+                                make(shape.drafts, DType::int32, shape.tokens, view.nodes)});
 }
 
 DrawView borrow_draw(Arrays& arrays, nb::handle out) {

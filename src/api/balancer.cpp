@@ -6,47 +6,39 @@
 namespace lotcast {
 namespace {
 
-balance::Solver solver_on_host(const char* operation, const View& placement, int64_t ranks,
-                               std::optional<int64_t> experts, std::optional<int64_t> width) {
-  if (experts.value_or(1) > placement.shape[0]) {
-    fail(operation, "each of ", *experts, " experts must have a slot, but there are ",
-         placement.shape[0]);
-  }
-  const std::vector<int32_t> ids = balance::read_placement(
-      operation, "placement", arrays::Matrix(placement), 0, experts.value_or(balance::kMaxSlots));
-  const int64_t count = experts.value_or(*std::max_element(ids.begin(), ids.end()) + 1);
-  balance::Solver solver(ids, static_cast<int>(ranks), static_cast<int>(count));
-  for (int expert = 0; expert < count; ++expert) {
-    if (solver.slots_of(expert).empty()) {
-      fail(operation, "each expert must have a slot, but expert ", expert, " has none");
-    }
-  }
-  if (width && (*width < solver.max_copies || *width > solver.slots)) {
-    fail(operation, "max_copies must be in [", solver.max_copies, ", ", solver.slots,
-         "] for this placement, but is ", *width);
-  }
-  solver.max_copies = static_cast<int>(width.value_or(solver.max_copies));
-  return solver;
-}
-
-// A placement on a GPU is read back, which waits for its stream.
-balance::Solver solver_for(const char* operation, const View& placement, int64_t ranks,
+balance::Solver solver_for(const char* operation, View placement, int64_t ranks,
                            std::optional<int64_t> experts, std::optional<int64_t> width) {
   if (placement.shape.count != 1) {
     fail(operation, "placement must have shape [slots], but has ", placement.shape);
   }
   balance::require_ranks(operation, placement.shape[0], ranks);
   arrays::require_sound(operation, "placement", placement);
-  if (!placement.location.on_gpu()) {
-    return solver_on_host(operation, placement, ranks, experts, width);
+  if (experts.value_or(1) > placement.shape[0]) {
+    fail(operation, "each of ", *experts, " experts must have a slot, but there are ",
+         placement.shape[0]);
   }
-  arrays::require_adjacent_columns(operation, "placement", placement);
-  std::vector<int64_t> copy(placement.shape[0]);
-  backend::default_at(operation, placement.location)
-      .read(std::as_writable_bytes(std::span(copy)).first(copy.size() * size_of(placement.dtype)),
-            placement.data, placement.location);
-  return solver_on_host(operation, {copy.data(), placement.dtype, placement.shape}, ranks, experts,
-                        width);
+  std::vector<std::byte> copy(placement.shape[0] * size_of(placement.dtype));
+  if (placement.location.on_gpu()) {  // It is read back, which waits for its stream.
+    arrays::require_adjacent_columns(operation, "placement", placement);
+    backend::default_at(operation, placement.location)
+        .read(copy, placement.data, placement.location);
+    placement = {copy.data(), placement.dtype, placement.shape};
+  }
+  const std::vector<int32_t> ids = balance::read_placement(
+      operation, "placement", arrays::Matrix(placement), 0, experts.value_or(balance::kMaxSlots));
+  const int64_t count = experts.value_or(*std::max_element(ids.begin(), ids.end()) + 1);
+  balance::Solver solver(ids, static_cast<int>(ranks), static_cast<int>(count));
+  for (int expert = 0; expert < count; ++expert) {
+    if (solver.graph().copies(expert) == 0) {
+      fail(operation, "each expert must have a slot, but expert ", expert, " has none");
+    }
+  }
+  if (width && (*width < solver.max_copies() || *width > solver.slots)) {
+    fail(operation, "max_copies must be in [", solver.max_copies(), ", ", solver.slots,
+         "] for this placement, but is ", *width);
+  }
+  solver.words[balance::Solver::kMaxCopies] = static_cast<int>(width.value_or(solver.max_copies()));
+  return solver;
 }
 
 arrays::Matrix checked_loads(const char* operation, const View& counts, int experts, int gpu) {
@@ -88,12 +80,11 @@ void Balancer::update(const View& placement) {
   balance::require_shape("update", "placement", placement, {slots()}, placement.location.gpu);
   balance::Solver solver = solver_for("update", placement, ranks(), experts(), state_->fixed_width);
   const std::lock_guard turn(state_->turn());
-  state_->on_host->update(solver);
   if (state_->on_gpu) {
     state_->on_gpu->update(solver);
   }
   const std::lock_guard gate(parallel::fork_gate());
-  state_->max_copies = solver.max_copies;
+  state_->max_copies = solver.max_copies();
   std::swap(state_->solver, solver);
   ++state_->updates;
 }
@@ -122,9 +113,10 @@ uint64_t Balancer::updates() const { return state_->updates; }
 std::vector<int32_t> Balancer::replicas() const {
   const std::lock_guard turn(state_->turn());
   std::vector<int32_t> table(experts() * max_copies(), -1);
+  const balance::Graph graph = state_->solver.graph();
   for (int expert = 0; expert < experts(); ++expert) {
-    const std::span<const int32_t> slots = state_->solver.slots_of(expert);
-    std::copy(slots.begin(), slots.end(), table.begin() + expert * max_copies());
+    std::copy_n(graph.expert_slots + graph.expert_first[expert], graph.copies(expert),
+                &table[expert * max_copies()]);
   }
   return table;
 }
@@ -134,7 +126,7 @@ void Balancer::solve(const View& counts, Objective objective, const SplitView& o
   const balance::Solver& solver = state_->solver;
   const int gpu = counts.location.gpu;
   balance::require_shape("solve", "counts", counts, {experts()}, gpu);
-  const balance::SplitWriter writer(out, solver.graph(), solver.max_copies, gpu);
+  const balance::SplitWriter writer(out, solver.graph(), solver.max_copies(), gpu);
   arrays::Outputs("solve", {{"out.quotas", out.quotas},
                             {"out.rank_loads", out.rank_loads},
                             {"out.peak", out.peak},
@@ -200,7 +192,8 @@ void Balancer::probabilities_from(const View& x, const View& counts, const Mutab
   const int gpu = x.location.gpu;
   const arrays::Matrix loads = checked_loads(kOperation, counts, solver.experts, gpu);
   balance::require_shape(kOperation, "x", x, {balance::program_columns(solver.graph())}, gpu);
-  const balance::ShareWriter writer(kOperation, "out", out, solver.experts, solver.max_copies, gpu);
+  const balance::ShareWriter writer(kOperation, "out", out, solver.experts, solver.max_copies(),
+                                    gpu);
   const arrays::Outputs outputs(kOperation, {{"out", out}});
   outputs.require_apart("x", x);
   outputs.require_apart("counts", counts);

@@ -12,7 +12,7 @@ struct BalancerState {
       : experts(placed.experts),
         slots(placed.slots),
         ranks(placed.ranks),
-        max_copies(placed.max_copies),
+        max_copies(placed.max_copies()),
         solver(std::move(placed)) {}
 
   // The placement on the back end that holds these arrays. The first call on a GPU copies it there.

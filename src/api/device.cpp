@@ -33,7 +33,7 @@ const std::shared_ptr<backend::State>& Device::state() const {
 }
 
 DeviceDescription Device::describe() const {
-  const backend::Use use("describe", *state());
+  const auto held = state()->hold("describe");
   utsname system{};
   uname(&system);
   DeviceDescription description = state_->description;

@@ -52,7 +52,7 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
                            [&](const arrays::Option& option, const PerRow& input, auto) {
                              outputs.require_apart(option.name, input);
                            });
-  balance::DispatchCall call = {ids, out, given, options};
+  balance::DispatchCall call = {ids, View(out), given, options};
   call.options.random_vals = random_vals;
   if (!random_vals.present) {
     arrays::supply_entropy(call.options);

@@ -21,24 +21,15 @@ int64_t checked_top_n(const Dims& logits, const PerRow& logprobs, bool drafts) {
   return sampling::largest_top_n(logprobs);
 }
 
-const char* cause_of(Status status) {
-  switch (status) {
-    case Status::nan:
-      return "has a NaN logit";
-    case Status::nothing_to_draw:
-      return "has nothing to draw: every token is masked, at -inf or at probability 0";
-    case Status::bad_probability:
-      return "has a negative, infinite or NaN probability";
-    case Status::bad_parameter:
-      return "has a parameter or id out of range; the same call on host arrays names it";
-    case Status::ranks_disagree:
-      return "has other options on another rank, or slices that do not tile it";
-    case Status::front_overflow:
-      return "had too many contenders on one shard; draw it again with another seed";
-    default:
-      return "has a status that no call sets";
-  }
-}
+// In the order of Status.
+constexpr const char* kCauses[] = {
+    "has a status that no call sets",
+    "has a NaN logit",
+    "has nothing to draw: every token is masked, at -inf or at probability 0",
+    "has a negative, infinite or NaN probability",
+    "has a parameter or id out of range; the same call on host arrays names it",
+    "has other or bad options on another rank, or slices that do not tile it",
+    "had too many contenders on one shard; draw it again with another seed"};
 
 }  // namespace
 
@@ -76,7 +67,8 @@ void check_status(std::span<const Status> status, const char* operation) {
   if (first == status.end()) {
     return;
   }
-  const char* cause = cause_of(*first);
+  const auto code = static_cast<size_t>(*first);
+  const char* cause = kCauses[code < std::size(kCauses) ? code : 0];
   const auto count = std::count_if(first, status.end(), bad);
   fail<std::domain_error>(operation, "row ", first - status.begin(), " ", cause,
                           count > 1 ? text(" (", count, " bad rows in all)") : "");

@@ -53,9 +53,9 @@ void Balancer::route(const View& ids, const RouteOptions& options, const Mutable
     outputs.require_apart("counts", options.counts);
     outputs.require_apart("valid_rows", options.valid_rows);
     state_->layer("route", ids.location)
-        .route(
-            {ids, out, options.valid_rows, options.objective, sources_of(options, ranks()), group},
-            ids.location);
+        .route({ids, View(out), options.valid_rows, options.objective, sources_of(options, ranks()),
+                group},
+               ids.location);
   };
   api::call_or_refuse(options.group, call, [&](Group& group) { refuse(group, ids.location); });
 }

@@ -33,9 +33,8 @@ void require_inputs_apart(const Call& call, const arrays::Outputs& outputs, bool
 }
 
 template <class Writer>
-void dispatch(SamplerState& sampler, const Call& call, const arrays::Outputs& outputs,
-              const Writer& out,
-              void (backend::Backend::*method)(const Call&, const Writer&, backend::Memory&)) {
+void dispatch(SamplerState& sampler, const Call& call, const Writer& out,
+              const arrays::Outputs& outputs) {
   // A kept set is written after the last read of its row.
   require_inputs_apart(call, outputs, !call.request.draws() && !call.request.scores());
   if (const std::span<std::byte> bytes = sampler.config.buffer; !bytes.empty()) {
@@ -47,13 +46,23 @@ void dispatch(SamplerState& sampler, const Call& call, const arrays::Outputs& ou
   backend::State& device = call.request.device != nullptr ? *call.request.device->state()
                            : sampler.device               ? *sampler.device
                                                           : *default_device().state();
-  const backend::Use use(call.name(), device);
+  const auto held = device.hold(call.name());
   // Ranks on the host compare their calls even when those have no rows.
   if (call.tasks() == 0 && (call.request.group == nullptr || call.location().on_gpu())) {
     return;
   }
   const parallel::IeeeMode mode;
-  (device.at(call.name(), call.location()).*method)(call, out, sampler.memory);
+  device.at(call.name(), call.location()).run(call, out, sampler.memory);
+}
+
+template <class T>
+void write_values(SamplerState& sampler, const Call& call, const ValuesView& out) {
+  const sampling::ValuesWriter<T> writer(call.name(), arrays::leading(call.batch.shape()),
+                                         call.values_shape, out, call.location().gpu);
+  if (!call.request.scores()) {
+    arrays::require_adjacent_columns(call.name(), "out", out.values);
+  }
+  dispatch(sampler, call, writer, {call.name(), {{"out", out.values}, {"out.status", out.status}}});
 }
 
 }  // namespace
@@ -61,36 +70,18 @@ void dispatch(SamplerState& sampler, const Call& call, const arrays::Outputs& ou
 void run(SamplerState& sampler, const Call& call, const DrawView& out) {
   const sampling::DrawWriter writer(call.name(), call.draw_shape(), out, call.request.bad_token,
                                     call.location().gpu);
-  const arrays::Outputs outputs(call.name(), {{"out.tokens", out.tokens},
-                                              {"out.status", out.status},
-                                              {"out.logprobs", out.logprobs},
-                                              {"out.ranks", out.ranks},
-                                              {"out.top_tokens", out.top_tokens},
-                                              {"out.top_logprobs", out.top_logprobs},
-                                              {"out.accepted", out.accepted},
-                                              {"out.nodes", out.nodes}});
-  dispatch(sampler, call, outputs, writer,
-           call.request.operation == sampling::kSample   ? &backend::Backend::sample
-           : call.request.operation == sampling::kVerify ? &backend::Backend::verify
-                                                         : &backend::Backend::sample_from_probs);
+  // clang-format off
+  dispatch(sampler, call, writer, {call.name(), {
+      {"out.tokens", out.tokens}, {"out.status", out.status},
+      {"out.logprobs", out.logprobs}, {"out.ranks", out.ranks},
+      {"out.top_tokens", out.top_tokens}, {"out.top_logprobs", out.top_logprobs},
+      {"out.accepted", out.accepted}, {"out.nodes", out.nodes}}});
+  // clang-format on
 }
 
 void run(SamplerState& sampler, const Call& call, const ValuesView& out) {
-  const auto write = [&]<class Writer>(void (backend::Backend::*method)(const Call&, const Writer&,
-                                                                        backend::Memory&)) {
-    const Writer writer(call.name(), arrays::leading(call.batch.shape()), call.values_shape, out,
-                        call.location().gpu);
-    if (!call.request.scores()) {
-      arrays::require_adjacent_columns(call.name(), "out", out.values);
-    }
-    dispatch(sampler, call, {call.name(), {{"out", out.values}, {"out.status", out.status}}},
-             writer, method);
-  };
-  if (call.request.operation == sampling::kKept) {
-    write(&backend::Backend::kept);
-  } else {
-    write(call.request.scores() ? &backend::Backend::score : &backend::Backend::probabilities);
-  }
+  call.request.operation == sampling::kKept ? write_values<int32_t>(sampler, call, out)
+                                            : write_values<float>(sampler, call, out);
 }
 
 }  // namespace api

@@ -13,16 +13,12 @@
 
 namespace lotcast::backend {
 
-using sampling::Call;
-using sampling::DrawWriter;
-using sampling::ValuesWriter;
-
 // One Balancer's placement on one back end. Its calls take turns.
 class Layer {
  public:
   virtual ~Layer() = default;
 
-  // Comes just before the Balancer's solver becomes `next`.
+  // For a layer that has a copy: the Balancer's solver is about to become `next`.
   virtual void update(const balance::Solver& /*next*/) {}
   // Waits for the layer's work, and returns and clears its balance::Fault bits.
   virtual uint32_t take_faults() { return 0; }
@@ -39,12 +35,14 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual void sample(const Call& call, const DrawWriter& out, Memory& memory) = 0;
-  virtual void sample_from_probs(const Call& call, const DrawWriter& out, Memory& memory) = 0;
-  virtual void verify(const Call& call, const DrawWriter& out, Memory& memory) = 0;
-  virtual void score(const Call& call, const ValuesWriter<float>& out, Memory& memory) = 0;
-  virtual void probabilities(const Call& call, const ValuesWriter<float>& out, Memory& memory) = 0;
-  virtual void kept(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) = 0;
+  // sample, sample_from_probs or verify.
+  virtual void run(const sampling::Call& call, const sampling::DrawWriter& out, Memory& memory) = 0;
+  // score or probabilities.
+  virtual void run(const sampling::Call& call, const sampling::ValuesWriter<float>& out,
+                   Memory& memory) = 0;
+  // kept.
+  virtual void run(const sampling::Call& call, const sampling::ValuesWriter<int32_t>& out,
+                   Memory& memory) = 0;
   // How much of a caller's buffer any call may need. A back end may instead use memory of its own.
   virtual size_t buffer_bytes(const SamplerConfig& /*config*/) const { return 0; }
 

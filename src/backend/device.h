@@ -22,6 +22,15 @@ struct State {
 
   int threads() const { return parallel::thread_count(description.opened.threads); }
 
+  // Keeps the device open for one call: closing it waits for the lock.
+  std::shared_lock<std::shared_mutex> hold(const char* operation) {
+    auto lock = closable ? std::shared_lock(calls.get()) : std::shared_lock<std::shared_mutex>();
+    if (closed) {
+      fail<std::runtime_error>(operation, "the device is closed");
+    }
+    return lock;
+  }
+
   // The back end for arrays in this memory.
   Backend& at(const char* operation, Location where) const {
     return where.on_gpu() ? gpu_at(operation, where.gpu) : *host;
@@ -43,21 +52,5 @@ uint32_t take_default_faults();
 inline Backend& default_at(const char* operation, Location where) {
   return default_device().state()->at(operation, where);
 }
-
-// Keeps a device open for one call: closing it waits until this is destroyed.
-class Use {
- public:
-  Use(const char* operation, State& state) : lock_(state.calls.get(), std::defer_lock) {
-    if (state.closable) {
-      lock_.lock();
-    }
-    if (state.closed) {
-      fail<std::runtime_error>(operation, "the device is closed");
-    }
-  }
-
- private:
-  std::shared_lock<std::shared_mutex> lock_;
-};
 
 }  // namespace lotcast::backend

@@ -4,6 +4,7 @@
 
 #include "balance/exact/deal.h"
 #include "balance/exact/split.h"
+#include "balance/id_array.h"
 #include "balance/lp/program.h"
 #include "balance/lp/replicas.h"
 
@@ -16,14 +17,13 @@ struct SolveCall {
 };
 
 struct CountCall {
-  View ids;
+  IdArray ids;
   PerRow valid_rows;
   arrays::Output<int64_t> out;
 };
 
 struct RouteCall {
-  View ids;
-  MutableView out;
+  IdArray ids, out;
   PerRow valid_rows;
   Objective objective;
   Sources sources;  // If it has no counts they come from the group, or these ids are all there are.
@@ -51,8 +51,7 @@ struct SharesCall {
 };
 
 struct DispatchCall {
-  View ids;
-  MutableView out;
+  IdArray ids, out;
   Replicas replicas;
   DispatchOptions options;  // Its random_vals, if any, are shaped like the ids.
 };

@@ -46,18 +46,20 @@ template <class T>
 struct ValuesWriter {
   arrays::Output<T> values;
   arrays::Output<Status> statuses;
+  int64_t width;  // How many values each row has.
 
   ValuesWriter(const char* operation, const Dims& batch, const Dims& shape, const ValuesView& out,
                int gpu)
-      : values(operation, "out", out.values, shape, batch.count, gpu) {
+      : values(operation, "out", out.values, shape, batch.count, gpu),
+        width(shape.count > batch.count ? shape.back() : 1) {
     if (out.status.present) {
       statuses = {operation, "out.status", out.status, batch, batch.count, gpu};
     }
   }
 
-  // Returns whether the row is good. A bad one has all `width` values set to `bad`.
+  // Returns whether the row is good. A bad one has all its values set to `bad`.
   template <class Team>
-  LOTCAST_HD bool begin(Cell<Team> cell, Status status, int64_t width, T bad) const {
+  LOTCAST_HD bool begin(Cell<Team> cell, Status status, T bad) const {
     if (Team::index() == 0 && statuses.present()) {
       statuses(cell.row) = status;
     }
@@ -72,7 +74,7 @@ struct ValuesWriter {
 template <DrawableRow Row, class Team>
 LOTCAST_HD void score_row(Row& row, const RowTask& task, const Numbers& tokens,
                           const ValuesWriter<float>& out, Cell<Team> cell) {
-  if (!out.begin(cell, row.status(), tokens.size, numerics::kNotANumber)) {
+  if (!out.begin(cell, row.status(), numerics::kNotANumber)) {
     return;
   }
   const auto sieve = task.needs_kept_set() ? settled_sieve(row, task.filters) : Sieve{};
@@ -85,20 +87,14 @@ LOTCAST_HD void score_row(Row& row, const RowTask& task, const Numbers& tokens,
   });
 }
 
-// A float is one token's probability, and an integer is 32 tokens of a mask.
-template <class T>
-LOTCAST_HD int64_t values_for(int64_t tokens) {
-  return std::is_same_v<T, float> ? tokens : (tokens + 31) / 32;
-}
-
-// Writes `width` values, of which those past the `vocab` tokens that exist are 0.
+// What probabilities and kept do with one row. Values past the `vocab` tokens that exist are 0.
 template <class T, LocalRow Row, class Team>
-LOTCAST_HD void write_kept_set(Row& row, const Filters& filters, int32_t vocab, int64_t width,
+LOTCAST_HD void write_kept_set(Row& row, const Filters& filters, int32_t vocab,
                                const ValuesWriter<T>& out, Cell<Team> cell) {
   constexpr bool kMask = !std::is_same_v<T, float>;
   Team::sync();  // All have read the row and its mask, which the result may replace.
   // For integers that is 0, the empty mask.
-  if (!out.begin(cell, row.status(), width, std::numeric_limits<T>::quiet_NaN())) {
+  if (!out.begin(cell, row.status(), std::numeric_limits<T>::quiet_NaN())) {
     return;
   }
   T* to = &out.values(cell.row);
@@ -108,8 +104,8 @@ LOTCAST_HD void write_kept_set(Row& row, const Filters& filters, int32_t vocab, 
   } else {
     row.write_distribution(filters, sieve, to);
   }
-  const int64_t filled = values_for<T>(vocab);
-  parallel::share_out<Team>(width - filled, [&](int64_t i) { to[filled + i] = 0; });
+  const int64_t filled = kMask ? (vocab + 31) / 32 : vocab;
+  parallel::share_out<Team>(out.width - filled, [&](int64_t i) { to[filled + i] = 0; });
 }
 
 }  // namespace lotcast::sampling

@@ -44,15 +44,18 @@ TEST(StandinDeathTest, StopsAKernelThatBreaksARule) {
 
 TEST(Standin, ShowsAMissingBarrier) {
   int stale = 0;
-  run(
-      [](const void* count) {
-        auto* flags = reinterpret_cast<int*>(cuda::shared_memory());
-        flags[cuda::thread_index()] = 1;
-        cuda::sync_warp();
-        *static_cast<int*>(const_cast<void*>(count)) +=
-            flags[cuda::thread_index() ^ 32] != 1 ? 1 : 0;
-      },
-      &stale);
+  // The order of the warps is random, and some orders hide the fault.
+  for (int attempt = 0; attempt < 64; ++attempt) {
+    run(
+        [](const void* count) {
+          auto* flags = reinterpret_cast<int*>(cuda::shared_memory());
+          flags[cuda::thread_index()] = 1;
+          cuda::sync_warp();
+          *static_cast<int*>(const_cast<void*>(count)) +=
+              flags[cuda::thread_index() ^ 32] != 1 ? 1 : 0;
+        },
+        &stale);
+  }
   EXPECT_GT(stale, 0);
 }
 

@@ -15,12 +15,9 @@ class Backend final : public backend::Backend {
  public:
   Backend(const Kernels& kernels, int64_t threads) : kernels(kernels), threads(threads) {}
 
-  void sample(const Call& call, const DrawWriter& out, Memory& memory) override;
-  void sample_from_probs(const Call& call, const DrawWriter& out, Memory& memory) override;
-  void verify(const Call& call, const DrawWriter& out, Memory& memory) override;
-  void score(const Call& call, const ValuesWriter<float>& out, Memory& memory) override;
-  void probabilities(const Call& call, const ValuesWriter<float>& out, Memory& memory) override;
-  void kept(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) override;
+  void run(const Call& call, const DrawWriter& out, Memory& memory) override;
+  void run(const Call& call, const ValuesWriter<float>& out, Memory& memory) override;
+  void run(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) override;
   size_t buffer_bytes(const SamplerConfig& config) const override;
 
   std::unique_ptr<backend::Layer> load(balance::Solver& solver) override;

@@ -23,15 +23,14 @@ class Layer final : public backend::Layer {
   }
 
   void count(const balance::CountCall& call, Location /*where*/) override {
-    count_ids({"count", kernels_, call.ids, call.valid_rows, experts_});
+    count_ids("count", call.ids, call.valid_rows);
     for (int expert = 0; expert < experts_; ++expert) {
       call.out(expert) = mine_[expert + 1];
     }
   }
 
   void route(const balance::RouteCall& call, Location /*where*/) override {
-    const RouterIds ids("route", kernels_, call.ids, call.valid_rows, experts_);
-    count_ids(ids);
+    const RouterIds ids = count_ids("route", call.ids, call.valid_rows);
     balance::Sources sources = call.sources;
     if (call.group != nullptr) {
       sources.counts = gather_counts(*call.group, call.objective);
@@ -41,9 +40,10 @@ class Layer final : public backend::Layer {
     add_up(sources.counts, sources.me);
     find_quotas(call.objective);
     deal(sources);
-    ids.write_runs(call.out, [&](const Numbers& run, int64_t, auto* slots) {
-      hand_out(run, slots, call.out.strides.back());
+    ids.for_each_run(call.out, [&](const Numbers& run, int64_t, auto* slots) {
+      hand_out(run, slots, call.out.column_stride);
     });
+    ids.pad(call.out);
   }
 
   void linear_program(const balance::ProgramCall& call, Location /*where*/) override {
@@ -70,9 +70,19 @@ class Layer final : public backend::Layer {
     return solved;
   }
 
-  void count_ids(const RouterIds& ids) {
+  // Checks the ids, and counts them into mine_.
+  RouterIds count_ids(const char* operation, const balance::IdArray& given,
+                      const PerRow& valid_rows) {
+    const RouterIds ids(operation, kernels_, given, valid_rows, experts_);
     std::ranges::fill(mine_, 0);
-    ids.for_each([counts = mine_.data() + 1](int64_t id) { ++counts[id]; });
+    ids.for_each_run(given,
+                     [counts = mine_.data() + 1](const Numbers run, int64_t, const auto* first) {
+                       LOTCAST_UNROLL
+                       for (int64_t i = 0; i < run.size; ++i) {
+                         ++counts[first[i * run.stride]];
+                       }
+                     });
+    return ids;
   }
 
   arrays::Matrix gather_counts(Group& group, Objective objective) {

@@ -66,7 +66,7 @@ class Row {
                           float* out);
   void write_kept(Key floor, uint32_t* out) const { kernels_.write_kept(view_, floor, out); }
 
- private:
+ protected:
   Peak scan();
 
   Worker worker_;
@@ -82,23 +82,17 @@ class Row {
 class EditedRow : public Row {
  public:
   EditedRow(const Worker& worker, const Slice& slice, const Edits& edits)
-      : Row(worker, slice, edits, worker.scratch.maxima),
-        raw_worker_(worker),
-        raw_slice_(slice),
-        edited_(edits.any()) {}
+      : Row(worker, slice, edits, worker.scratch.maxima) {}
 
-  bool is_edited() const { return edited_; }
+  bool is_edited() const { return view_.shown != nullptr; }
   Row& unedited() {
     if (!raw_) {
-      raw_.emplace(raw_worker_, raw_slice_, Edits{}, raw_worker_.scratch.raw_maxima);
+      raw_.emplace(worker_, view_.slice, Edits{}, worker_.scratch.raw_maxima);
     }
     return *raw_;
   }
 
  private:
-  Worker raw_worker_;
-  Slice raw_slice_;
-  bool edited_;
   std::optional<Row> raw_;
 };
 static_assert(sampling::LocalRow<Row> && sampling::ReportingRow<EditedRow>);

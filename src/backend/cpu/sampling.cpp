@@ -81,59 +81,55 @@ void for_each_row(const RowLoop& given, const Body& body) {
   finish(loop, true, settle_rows(loop));
 }
 
-template <class T>
-void write_kept_sets(const RowLoop& loop, const ValuesWriter<T>& out) {
-  for_each_row(loop, [&](const RowMaker& rows, int64_t index) {
-    EditedRow row = rows.whole({index});
-    write_kept_set(row, rows.request.filters(index), rows.request.vocab,
-                   loop.call.values_shape.back(), out, Cell{index});
+void verify_row(const RowMaker& rows, int64_t index, const DrawWriter& out) {
+  const sampling::Request& request = rows.request;
+  int32_t* path = rows.worker.scratch.path;
+  request.tree().walk<parallel::Solo>(index, out, path, [&](Cell cell, int32_t node) {
+    const Node at = {index, node, {path, false, cell.step}};
+    if (!request.draft_probs.present) {
+      return rows.sample(at, out, cell);
+    }
+    EditedRow row = rows.whole(at);
+    return reject_or_sample(Probabilities{rows.worker}, row, request.task(at), request, node, out,
+                            cell);
   });
+}
+
+template <class T>
+void write_kept_row(const RowMaker& rows, int64_t index, const ValuesWriter<T>& out) {
+  EditedRow row = rows.whole({index});
+  write_kept_set(row, rows.request.filters(index), rows.request.vocab, out, Cell{index});
 }
 
 }  // namespace
 
-void Backend::sample(const Call& call, const DrawWriter& out, Memory& memory) {
-  for_each_row({*this, call, memory},
-               [&](const RowMaker& rows, int64_t index) { rows.sample({index}, out, {index}); });
-}
-
-void Backend::sample_from_probs(const Call& call, const DrawWriter& out, Memory& memory) {
+void Backend::run(const Call& call, const DrawWriter& out, Memory& memory) {
   for_each_row({*this, call, memory}, [&](const RowMaker& rows, int64_t index) {
-    const ProbabilityRow row(rows.worker, call.slice({index}));
-    sample_cdf(row, row.status(), call.request, out, Cell{index});
+    if (call.request.operation == sampling::kSample) {
+      rows.sample({index}, out, {index});
+    } else if (call.request.operation == sampling::kVerify) {
+      verify_row(rows, index, out);
+    } else {
+      const ProbabilityRow row(rows.worker, call.slice({index}));
+      sample_cdf(row, row.status(), call.request, out, Cell{index});
+    }
   });
 }
 
-void Backend::verify(const Call& call, const DrawWriter& out, Memory& memory) {
+void Backend::run(const Call& call, const ValuesWriter<float>& out, Memory& memory) {
   for_each_row({*this, call, memory}, [&](const RowMaker& rows, int64_t index) {
-    const sampling::Request& request = rows.request;
-    int32_t* path = rows.worker.scratch.path;
-    request.tree().walk<parallel::Solo>(index, out, path, [&](Cell cell, int32_t node) {
-      const Node at = {index, node, {path, false, cell.step}};
-      if (!request.draft_probs.present) {
-        return rows.sample(at, out, cell);
-      }
-      EditedRow row = rows.whole(at);
-      return reject_or_sample(Probabilities{rows.worker}, row, request.task(at), request, node, out,
-                              cell);
-    });
-  });
-}
-
-void Backend::score(const Call& call, const ValuesWriter<float>& out, Memory& memory) {
-  for_each_row({*this, call, memory}, [&](const RowMaker& rows, int64_t index) {
+    if (!call.request.scores()) {
+      return write_kept_row(rows, index, out);
+    }
     rows.with_row({index}, [&](auto& row, const RowTask& task) {
       score_row(row, task, call.request.scored(index), out, Cell{index});
     });
   });
 }
 
-void Backend::probabilities(const Call& call, const ValuesWriter<float>& out, Memory& memory) {
-  write_kept_sets({*this, call, memory}, out);
-}
-
-void Backend::kept(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) {
-  write_kept_sets({*this, call, memory}, out);
+void Backend::run(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) {
+  for_each_row({*this, call, memory},
+               [&](const RowMaker& rows, int64_t index) { write_kept_row(rows, index, out); });
 }
 
 size_t Backend::buffer_bytes(const SamplerConfig& config) const {

@@ -38,32 +38,24 @@ struct Scratch {
   Scratch(const ScratchNeeds& needs, std::byte* memory) {
     parallel::Arena arena(memory, kAlignment);
     const int64_t blocks = padded_blocks(RowView::room_for(needs.width));
-    arena.take(maxima, blocks);
-    arena.take(noise.bounds, blocks);
-    arena.take(noise.leads, blocks);
+    arena.take_each(blocks, maxima, noise.bounds, noise.leads);
     arena.take(keys,
                std::max<int64_t>(kListLimit, std::min(needs.ranked, needs.width)) + kBlockSize);
     arena.take(spare_keys, needs.ranked > kListLimit ? std::min(needs.ranked, needs.width) : 0);
     arena.take(chunk_sums, sampling::chunks_of(static_cast<int>(needs.width)));
     arena.take(path, needs.drafts);
     if (needs.masks || needs.patches > 0) {
-      arena.take(raw_maxima, blocks);
-      arena.take(shown, blocks);
+      arena.take_each(blocks, raw_maxima, shown);
     }
     if (needs.patches > 0) {
       const int64_t count = std::min(needs.patches + needs.drafts, needs.width) + kBlockSize;
-      arena.take(patches.bits, blocks);
-      arena.take(patches.allowed, blocks);
-      arena.take(patches.first, blocks);
-      arena.take(patches.values, count);
-      arena.take(patches.ids, count);
-      arena.take(patches.seen, count);
+      arena.take_each(blocks, patches.bits, patches.allowed, patches.first);
+      arena.take_each(count, patches.values, patches.ids, patches.seen);
     }
     if (needs.cuts || std::max(needs.ranked, needs.top_k) > kListLimit) {
       const int64_t wanted = std::max({int64_t{4096}, needs.width / 8, needs.ranked});
       narrow_capacity = static_cast<int>(std::min(wanted, needs.width));
-      arena.take(narrow_logits, narrow_capacity + kBlockSize);
-      arena.take(narrow_ids, narrow_capacity + kBlockSize);
+      arena.take_each(narrow_capacity + kBlockSize, narrow_logits, narrow_ids);
       arena.take(narrow_maxima, padded_blocks(narrow_capacity / kBlockSize + 1));
     }
     arena.take(residual, needs.residual ? needs.width : 0);

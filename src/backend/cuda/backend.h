@@ -17,12 +17,9 @@ class Backend final : public backend::Backend {
  public:
   explicit Backend(std::shared_ptr<Gpu> gpu) : gpu(std::move(gpu)) {}
 
-  void sample(const Call& call, const DrawWriter& out, Memory& memory) override;
-  void sample_from_probs(const Call& call, const DrawWriter& out, Memory& memory) override;
-  void verify(const Call& call, const DrawWriter& out, Memory& memory) override;
-  void score(const Call& call, const ValuesWriter<float>& out, Memory& memory) override;
-  void probabilities(const Call& call, const ValuesWriter<float>& out, Memory& memory) override;
-  void kept(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) override;
+  void run(const Call& call, const DrawWriter& out, Memory& memory) override;
+  void run(const Call& call, const ValuesWriter<float>& out, Memory& memory) override;
+  void run(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) override;
 
   std::unique_ptr<backend::Layer> load(balance::Solver& solver) override;
   void dispatch_probability(const balance::DispatchCall& call, Location where) override;

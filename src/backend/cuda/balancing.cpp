@@ -5,28 +5,6 @@
 namespace lotcast::cuda {
 namespace {
 
-Tables sizes_of(const balance::Solver& solver) {
-  return {solver.experts, solver.slots, solver.ranks, nullptr, nullptr};
-}
-
-std::vector<int32_t> words_of(const balance::Solver& solver) {
-  std::vector<int32_t> words(sizes_of(solver).size());
-  const balance::Graph to = sizes_of(solver).graph_in(words.data());
-  const auto put = [](const std::vector<int32_t>& from, const int32_t* array) {
-    std::copy(from.begin(), from.end(), const_cast<int32_t*>(array));
-  };
-  put(solver.expert_of, to.expert_of);
-  put(solver.rank_of, to.rank_of);
-  put(solver.expert_first, to.expert_first);
-  put(solver.expert_slots, to.expert_slots);
-  put(solver.replicated, to.replicated);
-  put(solver.rank_first, to.rank_first);
-  put(solver.rank_slots, to.rank_slots);
-  words[0] = static_cast<int32_t>(solver.replicated.size());
-  words[1] = solver.max_copies;
-  return words;
-}
-
 uint32_t read_and_clear(Gpu& gpu, uint32_t* word) {
   uint32_t found = 0;
   const uint32_t none = 0;
@@ -39,8 +17,8 @@ uint32_t read_and_clear(Gpu& gpu, uint32_t* word) {
 // Holds a copy of the placement's tables on the GPU, followed by a word for its faults.
 class Layer final : public backend::Layer {
  public:
-  Layer(Gpu& gpu, const balance::Solver& solver) : gpu_(gpu), tables_(sizes_of(solver)) {
-    std::vector<int32_t> words = words_of(solver);
+  Layer(Gpu& gpu, const balance::Solver& solver) : gpu_(gpu), tables_{solver} {
+    std::vector<int32_t> words = solver.words;
     words.push_back(0);
     memory_ = gpu.allocate(std::as_bytes(std::span(words)));
     tables_.words = reinterpret_cast<const int32_t*>(memory_.get());
@@ -49,9 +27,8 @@ class Layer final : public backend::Layer {
 
   // In place, so that captured graphs stay valid.
   void update(const balance::Solver& next) override {
-    const std::vector<int32_t> words = words_of(next);
     gpu_.finish();
-    gpu_.copy(memory_.get(), words.data(), words.size() * sizeof(int32_t), nullptr);
+    gpu_.copy(memory_.get(), next.words.data(), next.words.size() * sizeof(int32_t), nullptr);
   }
 
   uint32_t take_faults() override { return read_and_clear(gpu_, tables_.faults); }
@@ -63,7 +40,7 @@ class Layer final : public backend::Layer {
 
   void count(const balance::CountCall& call, Location where) override {
     Queue queue("count", gpu_, where.stream);
-    Count kernel = {{tables_}, IdArray(call.ids), call.valid_rows, call.out};
+    Count kernel = {{tables_}, call};
     queue.stage("valid_rows", kernel.valid_rows);
     launch(queue, kernel, kernel.ids.size());
   }
@@ -71,15 +48,14 @@ class Layer final : public backend::Layer {
   void route(const balance::RouteCall& call, Location where) override {
     const int64_t experts = tables_.experts;
     Queue queue("route", gpu_, where.stream);
-    Route kernel = {{tables_},      IdArray(call.ids), IdArray(call.out),    call.valid_rows,
-                    call.objective, call.sources,      call.group != nullptr};
+    Route kernel = {{tables_}, call};
     queue.stage("valid_rows", kernel.valid_rows);
     arrays::Matrix& counts = kernel.sources.counts;
     if (call.group != nullptr) {
       auto* mine = queue.borrow<int64_t>(experts + 1);
       const arrays::Output<int64_t> out("route", "counts", {mine + 1, {experts}}, {experts}, 1,
                                         kHost);
-      launch(queue, Count{{tables_}, kernel.ids, kernel.valid_rows, out, mine, call.objective},
+      launch(queue, Count{{tables_}, {call.ids, kernel.valid_rows, out}, mine, call.objective},
              kernel.ids.size());
       counts = balance::gathered_counts(queue.all_gather(call.group, mine, experts + 1),
                                         call.group->size(), experts);
@@ -128,8 +104,7 @@ std::unique_ptr<backend::Layer> Backend::load(balance::Solver& solver) {
 
 void Backend::dispatch_probability(const balance::DispatchCall& call, Location where) {
   constexpr const char* kOperation = "dispatch_probability";
-  Dispatch kernel = {IdArray(call.ids), IdArray(call.out), call.replicas, call.options,
-                     &gpu->counters()->dispatch_faults};
+  Dispatch kernel = {call, &gpu->counters()->dispatch_faults};
   Queue queue(kOperation, *gpu, where.stream);
   queue.stage("probabilities", kernel.replicas.probabilities);
   queue.stage("replicas", kernel.replicas.slots);

@@ -11,34 +11,18 @@
 
 namespace lotcast::cuda {
 
-struct Sample;
-struct Verify;
-struct VerifyByRejection;
-struct Score;
 template <class T>
 struct KeptSet;
-struct SampleFromProbs;
-struct Summarise;
-struct Merge;
-struct Answer;
-struct DrawMerged;
-struct ScoreMerged;
-struct CopySlices;
-struct FreshEntropy;
-struct Solve;
-struct Count;
-struct Route;
-struct WriteProgram;
-struct WriteShares;
-struct Dispatch;
-struct SolveLp;
 
+// The arguments of any kernel. sampling_kernels.h and balancing_kernels.h define them.
 template <class... Arguments>
 using AnyOf = std::variant<const Arguments*...>;
 using Kernel =
-    AnyOf<Sample, Verify, VerifyByRejection, Score, KeptSet<float>, KeptSet<int32_t>,
-          SampleFromProbs, Summarise, Merge, Answer, DrawMerged, ScoreMerged, CopySlices,
-          FreshEntropy, Solve, Count, Route, WriteProgram, WriteShares, Dispatch, SolveLp>;
+    AnyOf<struct Sample, struct Verify, struct VerifyByRejection, struct Score, KeptSet<float>,
+          KeptSet<int32_t>, struct SampleFromProbs, struct Summarise, struct Merge, struct Answer,
+          struct DrawMerged, struct ScoreMerged, struct CopySlices, struct FreshEntropy,
+          struct Solve, struct Count, struct Route, struct WriteProgram, struct WriteShares,
+          struct Dispatch, struct SolveLp>;
 
 class Gpu {
  public:

@@ -17,14 +17,13 @@ class RowLauncher {
   // `top_width` top tokens.
   void prepare(int64_t top_width, Memory& memory);
 
-  const RowWork& work() const { return work_; }
   // Whether the rows exist only as their shards' messages.
   bool is_merged() const { return call_.is_sharded() && !work_.request.gathers_rows; }
 
-  // Launches a kernel on the batch's rows.
-  template <class Kernel>
-  void launch(const Kernel& kernel) {
-    launch(kernel, call_.batch.rows(), !is_merged());
+  // Launches the kernel that writes the results.
+  template <class Kernel, class Writer>
+  void finish(const Writer& out) {
+    launch(Kernel{{work_, out}}, call_.batch.rows(), !is_merged());
   }
 
  private:

@@ -24,47 +24,35 @@ void RowLauncher::prepare(int64_t top_width, Memory& memory) {
   }
 }
 
-void Backend::sample(const Call& call, const DrawWriter& out, Memory& memory) {
+void Backend::run(const Call& call, const DrawWriter& out, Memory& memory) {
   RowLauncher rows(*gpu, call);
   rows.prepare(out.top_width(), memory);
-  rows.is_merged() ? rows.launch(DrawMerged{rows.work(), out})
-                   : rows.launch(Sample{rows.work(), out});
-}
-
-void Backend::sample_from_probs(const Call& call, const DrawWriter& out, Memory& memory) {
-  RowLauncher rows(*gpu, call);
-  rows.prepare(-1, memory);
-  rows.launch(SampleFromProbs{rows.work(), out});
-}
-
-void Backend::verify(const Call& call, const DrawWriter& out, Memory& memory) {
-  RowLauncher rows(*gpu, call);
-  rows.prepare(out.top_width(), memory);
-  if (call.request.draft_probs.present && call.request.nodes > 1) {
-    rows.launch(VerifyByRejection{{rows.work(), out}});
+  if (rows.is_merged()) {
+    rows.finish<DrawMerged>(out);
+  } else if (call.request.draft_probs.present) {
+    rows.finish<VerifyByRejection>(out);
+  } else if (call.request.operation == sampling::kVerify) {
+    rows.finish<Verify>(out);
   } else {
-    rows.is_merged() ? rows.launch(DrawMerged{rows.work(), out})
-                     : rows.launch(Verify{rows.work(), out});
+    call.request.operation == sampling::kSample ? rows.finish<Sample>(out)
+                                                : rows.finish<SampleFromProbs>(out);
   }
 }
 
-void Backend::score(const Call& call, const ValuesWriter<float>& out, Memory& memory) {
+void Backend::run(const Call& call, const ValuesWriter<float>& out, Memory& memory) {
   RowLauncher rows(*gpu, call);
   rows.prepare(-1, memory);
-  rows.is_merged() ? rows.launch(ScoreMerged{rows.work(), out})
-                   : rows.launch(Score{rows.work(), out});
+  if (call.request.scores()) {
+    rows.is_merged() ? rows.finish<ScoreMerged>(out) : rows.finish<Score>(out);
+  } else {
+    rows.finish<KeptSet<float>>(out);
+  }
 }
 
-void Backend::probabilities(const Call& call, const ValuesWriter<float>& out, Memory& memory) {
+void Backend::run(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) {
   RowLauncher rows(*gpu, call);
   rows.prepare(-1, memory);
-  rows.launch(KeptSet<float>{rows.work(), out, call.values_shape.back()});
-}
-
-void Backend::kept(const Call& call, const ValuesWriter<int32_t>& out, Memory& memory) {
-  RowLauncher rows(*gpu, call);
-  rows.prepare(-1, memory);
-  rows.launch(KeptSet<int32_t>{rows.work(), out, call.values_shape.back()});
+  rows.finish<KeptSet<int32_t>>(out);
 }
 
 }  // namespace lotcast::cuda

@@ -21,25 +21,20 @@ struct RowWork {
   sampling::Merged* merged = nullptr;
 };
 
-struct Sample : RowWork {
-  sampling::DrawWriter out;
+template <class Writer>
+struct Writes : RowWork {
+  Writer out;
 };
-struct Verify : RowWork {
-  sampling::DrawWriter out;
-};
-struct VerifyByRejection : Verify {};
-struct Score : RowWork {
-  sampling::ValuesWriter<float> out;
-};
-template <class T>
-struct KeptSet : RowWork {
-  sampling::ValuesWriter<T> out;
-  int64_t width;
-};
+using Draws = Writes<sampling::DrawWriter>;
+using Scores = Writes<sampling::ValuesWriter<float>>;
 
-struct SampleFromProbs : RowWork {
-  sampling::DrawWriter out;
-};
+struct Sample : Draws {};
+struct SampleFromProbs : Draws {};
+struct Verify : Draws {};
+struct VerifyByRejection : Draws {};
+struct Score : Scores {};
+template <class T>
+struct KeptSet : Writes<sampling::ValuesWriter<T>> {};
 
 // The rounds of a sharded call. The first and third are launched for each local piece.
 struct Summarise : RowWork {
@@ -56,12 +51,8 @@ struct Merge : RowWork {
 struct Answer : RowWork {
   uint64_t* message;
 };
-struct DrawMerged : RowWork {
-  sampling::DrawWriter out;
-};
-struct ScoreMerged : RowWork {
-  sampling::ValuesWriter<float> out;
-};
+struct DrawMerged : Draws {};
+struct ScoreMerged : Scores {};
 
 // Copies slices into longer rows, which start at id `to_begin`.
 struct CopySlices {

@@ -44,14 +44,11 @@ struct Scratch {
         std::max({int64_t{kSortLimit}, needs.ranked, needs.shards * sampling::kSummaryLimit}));
     arena.take(maxima, blocks);
     arena.take(raw_maxima, edits ? blocks : 0);
-    arena.take(bounds, blocks);
-    arena.take(queue, blocks);
+    arena.take_each(blocks, bounds, queue);
     arena.take(keys, key_capacity);
     arena.take(shown, edits ? 2 * blocks : 0);
-    arena.take(patched, patches ? 2 * blocks : 0);
-    arena.take(first_patch, patches ? 2 * blocks : 0);
-    arena.take(patch_values, most_patches);
-    arena.take(seen, most_patches);
+    arena.take_each(patches ? 2 * blocks : 0, patched, first_patch);
+    arena.take_each(most_patches, patch_values, seen);
     arena.take(chunk_sums, needs.residual ? sampling::chunks_of(static_cast<int>(needs.width)) : 0);
     arena.take(chunk, needs.residual ? sampling::kChunkSize : 0);
     arena.take(path, needs.drafts);

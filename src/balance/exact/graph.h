@@ -25,6 +25,26 @@ struct Graph {
   LOTCAST_HD int replicated_slots() const { return rank_first[ranks]; }
 };
 
+// A graph as one array of words, which a GPU can copy whole. No update changes its layout.
+struct GraphLayout {
+  int experts, slots, ranks;
+
+  // The words start with these two numbers.
+  enum Header { kReplicatedCount, kMaxCopies };
+
+  LOTCAST_HD int size() const { return 4 + 4 * slots + 2 * experts + ranks; }
+
+  LOTCAST_HD Graph graph_in(const int32_t* words) const {
+    const int32_t* per_slot = words + 2;
+    const int32_t* per_expert = per_slot + 4 * slots;
+    // clang-format off
+    return {experts, slots, ranks, words[kReplicatedCount], per_slot, per_slot + slots, per_expert,
+            per_slot + 2 * slots, per_expert + experts + 1, per_expert + 2 * experts + 1,
+            per_slot + 3 * slots};
+    // clang-format on
+  }
+};
+
 inline constexpr int64_t kMaxSlots = int64_t{1} << 16;
 
 // Whole counts stay below this power of two, so that no sum of them overflows.

@@ -3,74 +3,53 @@
 
 #include <algorithm>
 #include <numeric>
-#include <span>
 #include <vector>
 
 #include "balance/exact/min_peak.h"
 
 namespace lotcast::balance {
 
-struct Solver {
-  int experts, slots, ranks;
-  int max_copies = 0;
-  std::vector<int32_t> expert_of, rank_of, expert_first, expert_slots, replicated, rank_first,
-      rank_slots, queue;
+struct Solver : GraphLayout {
+  std::vector<int32_t> words, queue;
   std::vector<int64_t> quotas, loads;
   std::vector<MinPeak::Step> steps;
 
   // The placement's ids are below `experts`, and the ranks divide its size.
-  Solver(std::vector<int32_t> placement, int ranks, int experts)
-      : experts(experts),
-        slots(static_cast<int>(placement.size())),
-        ranks(ranks),
-        expert_of(std::move(placement)),
-        rank_of(slots),
-        expert_first(experts + 1),
-        expert_slots(slots),
-        rank_first(ranks + 1),
+  Solver(const std::vector<int32_t>& placement, int ranks, int experts)
+      : GraphLayout{experts, static_cast<int>(placement.size()), ranks},
+        words(size()),
         queue(ranks),
         quotas(slots),
         loads(ranks),
         steps(ranks) {
-    for (const int32_t expert : expert_of) {
-      max_copies = std::max(max_copies, ++expert_first[expert + 1]);
+    const Graph to = graph();
+    const auto writable = [&](const int32_t* array) {
+      return words.data() + (array - words.data());
+    };
+    int32_t* first = writable(to.expert_first);
+    for (const int32_t expert : placement) {
+      words[kMaxCopies] = std::max(max_copies(), ++first[expert + 1]);
     }
-    std::partial_sum(expert_first.begin(), expert_first.end(), expert_first.begin());
-    std::vector<int32_t> next = expert_first;
-    for (int slot = 0; slot < slots; ++slot) {
-      const int32_t expert = expert_of[slot];
-      rank_of[slot] = slot / (slots / ranks);
-      expert_slots[next[expert]++] = slot;
-      if (slots_of(expert).size() > 1) {
-        rank_slots.push_back(slot);
+    std::partial_sum(first, first + experts + 1, first);
+    std::vector<int32_t> next(first, first + experts);
+    for (int slot = 0, listed = 0; slot < slots; ++slot) {
+      const int32_t expert = writable(to.expert_of)[slot] = placement[slot];
+      const int32_t rank = writable(to.rank_of)[slot] = slot / (slots / ranks);
+      writable(to.expert_slots)[next[expert]++] = slot;
+      if (to.copies(expert) > 1) {
+        writable(to.rank_slots)[listed++] = slot;
       }
-      rank_first[rank_of[slot] + 1] = static_cast<int32_t>(rank_slots.size());
+      writable(to.rank_first)[rank + 1] = listed;
     }
     for (int expert = 0; expert < experts; ++expert) {
-      if (slots_of(expert).size() > 1) {
-        replicated.push_back(expert);
+      if (to.copies(expert) > 1) {
+        writable(to.replicated)[words[kReplicatedCount]++] = expert;
       }
     }
   }
 
-  std::span<const int32_t> slots_of(int expert) const {
-    return {expert_slots.data() + expert_first[expert],
-            expert_slots.data() + expert_first[expert + 1]};
-  }
-
-  Graph graph() const {
-    return {experts,
-            slots,
-            ranks,
-            static_cast<int>(replicated.size()),
-            expert_of.data(),
-            rank_of.data(),
-            expert_first.data(),
-            expert_slots.data(),
-            replicated.data(),
-            rank_first.data(),
-            rank_slots.data()};
-  }
+  Graph graph() const { return graph_in(words.data()); }
+  int max_copies() const { return words[kMaxCopies]; }
 
   MinPeak start() { return {graph(), quotas.data(), loads.data(), steps.data(), queue.data()}; }
 

@@ -9,36 +9,6 @@
 
 namespace lotcast::balance {
 
-// The rows of a matrix, or its columns.
-struct Lines {
-  int count;
-  const int32_t* first;
-  const SparseMatrix::Entry* entries;
-
-  struct Sum {
-    double value = 0;
-    double size = 0;  // Of the terms.
-
-    LOTCAST_HD void add(double term) {
-      value += term;
-      size += std::abs(term);
-    }
-  };
-
-  LOTCAST_HD Sum times(int line, const double* by) const {
-    Sum sum;
-    for (int32_t at = first[line]; at < first[line + 1]; ++at) {
-      sum.add(entries[at].value * by[entries[at].other]);
-    }
-    return sum;
-  }
-};
-
-// clang-format off
-LOTCAST_HD Lines rows_of(const SparseMatrix& a) { return {a.m, a.row_first, a.by_row}; }
-LOTCAST_HD Lines columns_of(const SparseMatrix& a) { return {a.n, a.column_first, a.by_column}; }
-// clang-format on
-
 // What rounding may leave of a sum that is 0, as a share of its terms.
 inline constexpr double kCancellation = 1e-12;
 
@@ -80,7 +50,7 @@ LOTCAST_HD void drop_noise(double* vector, const Lines& lines, const Lines& acro
     }
     parallel::phase<Team>(across.count, [&](int i) {
       for (int32_t at = across.first[i]; at < across.first[i + 1]; ++at) {
-        const SparseMatrix::Entry entry = across.entries[at];
+        const Lines::Entry entry = across.entries[at];
         const double over = excess[entry.other];
         const bool innocent = over == 0 || (entry.value * vector[i] > 0) != (over > 0);
         vector[i] = innocent ? vector[i] : 0;

@@ -59,7 +59,7 @@ class InteriorPoint : LpArrays {
       return LpStatus::infeasible;
     }
     for (;; --iterations) {
-      parallel::checkpoint<Team>(100 * (a_.m + a_.n + int64_t{a_.row_first[a_.m]}));
+      parallel::checkpoint<Team>(100 * (a_.m + a_.n + int64_t{a_.by_row.first[a_.m]}));
       const LpStatus status = judge();
       if (status != LpStatus::limit_reached || iterations == 0) {
         return status;
@@ -109,7 +109,8 @@ class InteriorPoint : LpArrays {
   LOTCAST_HD void equilibrate() {
     const auto factor = [](double size) { return size > 0 ? 1 / std::sqrt(size) : 1; };
     for (int pass = 0; pass < 4; ++pass) {
-      a_.find_largest(primal, dual);
+      a_.find_largest(a_.by_row, primal);
+      a_.find_largest(a_.by_column, dual);
       each_row([&](int i) { b[i] *= primal[i] = factor(primal[i]); });
       each_column([&](int j) {
         c[j] *= dual[j] = factor(dual[j]);
@@ -140,13 +141,13 @@ class InteriorPoint : LpArrays {
     each_row([&](int i) { y[i] = b[i]; });
     solve_reduced(x, y);
     each_row([&](int i) {
-      missed[i] = b[i] - a_.times(i, x);
+      missed[i] = b[i] - a_.by_row.times(i, x).value;
       y[i] = 0;
     });
     if (largest(missed, a_.m) <= kTolerance * least_b_) {
       return false;
     }
-    each_column([&](int j) { x[j] = -a_.transposed_times(j, missed); });
+    each_column([&](int j) { x[j] = -a_.by_column.times(j, missed).value; });
     solve_reduced(x, y);
     each_row([&](int i) { y[i] += missed[i]; });
     return proves_infeasible(y);
@@ -156,13 +157,13 @@ class InteriorPoint : LpArrays {
   // must keep A x = 0: on every line for a ray, and otherwise on those with no right-hand side.
   LOTCAST_HD void clean_y(const double* y, bool is_ray) {
     each_row([&](int i) { step.y[i] = y[i]; });
-    drop_noise<Team>(step.y, columns_of(a_), rows_of(a_), step.z, [&](int j, Lines::Sum sum) {
+    drop_noise<Team>(step.y, a_.by_column, a_.by_row, step.z, [&](int j, Lines::Sum sum) {
       return (is_ray || c[j] == 0) && !(sum.value <= (is_ray ? kCancellation : kLoose) * sum.size);
     });
   }
   LOTCAST_HD void clean_x(bool is_ray) {
     each_column([&](int j) { step.x[j] = at.x[j]; });
-    drop_noise<Team>(step.x, rows_of(a_), columns_of(a_), wanted, [&](int i, Lines::Sum sum) {
+    drop_noise<Team>(step.x, a_.by_row, a_.by_column, wanted, [&](int i, Lines::Sum sum) {
       return (is_ray || b[i] == 0) &&
              !(std::abs(sum.value) <= (is_ray ? kCancellation : kLoose) * sum.size);
     });
@@ -203,16 +204,16 @@ class InteriorPoint : LpArrays {
     const double room =
         kLoose * (std::abs(cost.value) + least_cost_ * at.tau) + kCancellation * cost.size;
     return std::abs(cost.value - bound.value) <= room &&
-           all_met(rows_of(a_), step.x, b, least_b_, true) &&
-           all_met(columns_of(a_), step.y, c, least_c_, false);
+           all_met(a_.by_row, step.x, b, least_b_, true) &&
+           all_met(a_.by_column, step.y, c, least_c_, false);
   }
 
   // Computes the residuals, and gives a status only on the evidence of this very point.
   LOTCAST_HD LpStatus judge() {
     const int m = a_.m;
     const int n = a_.n;
-    each_row([&](int i) { primal[i] = -a_.times(i, at.x); });
-    each_column([&](int j) { dual[j] = at.z[j] + a_.transposed_times(j, at.y); });
+    each_row([&](int i) { primal[i] = -a_.by_row.times(i, at.x).value; });
+    each_column([&](int j) { dual[j] = at.z[j] + a_.by_column.times(j, at.y).value; });
     const double cost = dot(c, at.x, n);
     const double bound = dot(b, at.y, m);
     if (largest(dual, n) < kTolerance * bound && proves_infeasible(at.y)) {
@@ -241,9 +242,9 @@ class InteriorPoint : LpArrays {
     });
     each_column([&](int j) { f[j] *= -d[j]; });
     for (int round = 0; round < (refines_ ? 2 : 1); ++round) {
-      each_row([&](int i) { a_.rows[i] = wanted[i] - a_.times(i, f); });
+      each_row([&](int i) { a_.rows[i] = wanted[i] - a_.by_row.times(i, f).value; });
       a_.solve();
-      each_column([&](int j) { f[j] += d[j] * a_.transposed_times(j, a_.rows); });
+      each_column([&](int j) { f[j] += d[j] * a_.by_column.times(j, a_.rows).value; });
       each_row([&](int i) { g[i] += a_.rows[i]; });
     }
   }

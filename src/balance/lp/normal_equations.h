@@ -57,14 +57,14 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
     clear(factors.lower, factors.stride * a.m);
     parallel::phase<Team>(a.m, [&](int i) {
       double* to = factors.lower + i * factors.stride;
-      parallel::checkpoint<Team>(int64_t{a.m} * (a.row_first[i + 1] - a.row_first[i]));
-      for (int32_t at = a.row_first[i]; at < a.row_first[i + 1]; ++at) {
-        const SparseMatrix::Entry entry = a.by_row[at];
+      parallel::checkpoint<Team>(int64_t{a.m} * (a.by_row.size(i)));
+      for (int32_t at = a.by_row.first[i]; at < a.by_row.first[i + 1]; ++at) {
+        const Lines::Entry entry = a.by_row.entries[at];
         const double scaled = entry.value * d[entry.other];
         for (int32_t k = entry.twin,
-                     end = is_dense(entry.other) ? 0 : a.column_first[entry.other + 1];
+                     end = is_dense(entry.other) ? 0 : a.by_column.first[entry.other + 1];
              k < end; ++k) {
-          to[a.by_column[k].other] += scaled * a.by_column[k].value;
+          to[a.by_column.entries[k].other] += scaled * a.by_column.entries[k].value;
         }
       }
       diagonal[i] = to[i];
@@ -88,9 +88,7 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
   }
 
  private:
-  LOTCAST_HD bool is_dense(int j) const {
-    return this->column_first[j + 1] - this->column_first[j] >= dense_size_;
-  }
+  LOTCAST_HD bool is_dense(int j) const { return this->by_column.size(j) >= dense_size_; }
 
   LOTCAST_HD static void clear(double* values, int64_t size) {
     parallel::phase<Team>(size, [values](int64_t i) { values[i] = 0; });
@@ -117,10 +115,10 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
 
   LOTCAST_HD void add_column(int j, int index, double weight, double least_pivot) const {
     double* column = p + index * factors.stride;
-    const int32_t first = this->column_first[j];
+    const int32_t first = this->by_column.first[j];
     clear(column, factors.stride);
-    parallel::phase<Team>(this->column_first[j + 1] - first, [&](int32_t k) {
-      const SparseMatrix::Entry entry = this->by_column[first + k];
+    parallel::phase<Team>(this->by_column.size(j), [&](int32_t k) {
+      const Lines::Entry entry = this->by_column.entries[first + k];
       column[entry.other] = entry.value;
       diagonal[entry.other] += weight * entry.value * entry.value;
     });

@@ -1,33 +1,60 @@
 // A program's matrix by its nonzeros.
 #pragma once
 
+#include <cmath>
+
+#include "numerics/floats.h"
 #include "parallel/arena.h"
 #include "parallel/team.h"
 
 namespace lotcast::balance {
 
-// Each entry is listed by row and by column, so that one worker makes each sum, in order.
-struct SparseMatrix {
+// The rows of a matrix, or its columns.
+struct Lines {
   struct Entry {
     double value;
-    int32_t other;  // Its column in the list by rows, and its row in the list by columns.
-    int32_t twin;   // In the list by rows, its place in the other.
+    int32_t other;  // Its column if the lines are rows, and its row if they are columns.
+    int32_t twin;   // If the lines are rows, its index among the entries by column.
   };
 
+  int count;
+  int32_t* first = nullptr;  // Line i has entries [first[i], first[i + 1]).
+  Entry* entries = nullptr;
+
+  struct Sum {
+    double value = 0;
+    double size = 0;  // Of the terms.
+
+    LOTCAST_HD void add(double term) {
+      value += term;
+      size += std::abs(term);
+    }
+  };
+
+  LOTCAST_HD int32_t size(int line) const { return first[line + 1] - first[line]; }
+
+  // The dot product of a line and a vector.
+  LOTCAST_HD Sum times(int line, const double* by) const {
+    Sum sum;
+    for (int32_t at = first[line]; at < first[line + 1]; ++at) {
+      sum.add(entries[at].value * by[entries[at].other]);
+    }
+    return sum;
+  }
+};
+
+// Each entry is listed by row and by column, so that one worker makes each sum, in order.
+struct SparseMatrix {
   int m, n;
-  int32_t* row_first;
-  int32_t* column_first;
-  Entry* by_row;
-  Entry* by_column;
+  Lines by_row = {m}, by_column = {n};
 
   // The arrays that are used most go in `near`.
   LOTCAST_HD SparseMatrix(int m, int n, int64_t nonzeros, parallel::Arena& near,
                           parallel::Arena& far)
       : m(m), n(n) {
-    near.take(row_first, m + 1);
-    near.take(column_first, n + 2);
-    far.take(by_row, nonzeros);
-    far.take(by_column, nonzeros);
+    near.take(by_row.first, m + 1);
+    near.take(by_column.first, n + 2);
+    far.take_each(nonzeros, by_row.entries, by_column.entries);
   }
 };
 
@@ -39,71 +66,51 @@ class TeamMatrix : public SparseMatrix {
   // From a dense matrix of rows that `each_nonzero(row, use(column, value))` goes through.
   template <class Nonzeros>
   LOTCAST_HD void read(const Nonzeros& each_nonzero) const {
-    parallel::phase<Team>(n + 2, [&](int j) { column_first[j] = 0; });
+    parallel::phase<Team>(n + 2, [&](int j) { by_column.first[j] = 0; });
     parallel::share_out<Team>(m, [&](int i) {
       parallel::checkpoint<Team>(n);
       int32_t count = 0;
       each_nonzero(i, [&](int, double) { ++count; });
-      row_first[i + 1] = count;
+      by_row.first[i + 1] = count;
     });
-    accumulate(row_first, m);
+    accumulate(by_row.first, m);
     parallel::phase<Team>(m, [&](int i) {
       parallel::checkpoint<Team>(n);
-      Entry* entry = by_row + row_first[i];
+      Lines::Entry* entry = by_row.entries + by_row.first[i];
       each_nonzero(i, [&](int column, double value) { *entry++ = {value, column, 0}; });
     });
     // A row at a time, no two workers meet in a column. Each column's start moves up as it fills.
-    each_row_in_turn([&](int, Entry& entry) { ++column_first[entry.other + 2]; });
-    accumulate(column_first + 1, n);
-    each_row_in_turn([&](int i, Entry& entry) {
-      entry.twin = column_first[entry.other + 1]++;
-      by_column[entry.twin] = {entry.value, i, 0};
+    each_row_in_turn([&](int, Lines::Entry& entry) { ++by_column.first[entry.other + 2]; });
+    accumulate(by_column.first + 1, n);
+    each_row_in_turn([&](int i, Lines::Entry& entry) {
+      entry.twin = by_column.first[entry.other + 1]++;
+      by_column.entries[entry.twin] = {entry.value, i, 0};
     });
   }
 
-  // The largest size in each row and in each column.
-  LOTCAST_HD void find_largest(double* of_rows, double* of_columns) const {
-    const auto largest = [](const Entry* entry, const Entry* end) {
-      parallel::checkpoint<Team>(end - entry);
+  // The largest magnitude in each of the rows, or of the columns.
+  LOTCAST_HD static void find_largest(const Lines& lines, double* largest) {
+    parallel::phase<Team>(lines.count, [&](int line) {
+      parallel::checkpoint<Team>(lines.size(line));
       double most = 0;
-      for (; entry != end; ++entry) {
-        most = numerics::larger(most, numerics::larger(entry->value, -entry->value));
+      for (int32_t at = lines.first[line]; at < lines.first[line + 1]; ++at) {
+        most = numerics::larger(most, std::abs(lines.entries[at].value));
       }
-      return most;
-    };
-    parallel::phase<Team>(
-        m, [&](int i) { of_rows[i] = largest(by_row + row_first[i], by_row + row_first[i + 1]); });
-    parallel::phase<Team>(n, [&](int j) {
-      of_columns[j] = largest(by_column + column_first[j], by_column + column_first[j + 1]);
+      largest[line] = most;
     });
   }
 
   LOTCAST_HD void scale(const double* of_rows, const double* of_columns) const {
     parallel::phase<Team>(m, [&](int i) {
-      parallel::checkpoint<Team>(row_first[i + 1] - row_first[i]);
-      for (Entry* entry = by_row + row_first[i]; entry != by_row + row_first[i + 1]; ++entry) {
-        by_column[entry->twin].value = entry->value *= of_rows[i] * of_columns[entry->other];
+      parallel::checkpoint<Team>(by_row.size(i));
+      for (int32_t at = by_row.first[i]; at < by_row.first[i + 1]; ++at) {
+        Lines::Entry& entry = by_row.entries[at];
+        by_column.entries[entry.twin].value = entry.value *= of_rows[i] * of_columns[entry.other];
       }
     });
   }
 
-  // Row i of A x, and column j of A^T y.
-  LOTCAST_HD double times(int i, const double* x) const {
-    return sum(by_row + row_first[i], by_row + row_first[i + 1], x);
-  }
-  LOTCAST_HD double transposed_times(int j, const double* y) const {
-    return sum(by_column + column_first[j], by_column + column_first[j + 1], y);
-  }
-
  private:
-  LOTCAST_HD static double sum(const Entry* entry, const Entry* end, const double* by) {
-    double total = 0;
-    for (; entry != end; ++entry) {
-      total += entry->value * by[entry->other];
-    }
-    return total;
-  }
-
   LOTCAST_HD static void accumulate(int32_t* first, int size) {
     parallel::phase<Team>(1, [&](int) {
       first[0] = 0;
@@ -116,9 +123,9 @@ class TeamMatrix : public SparseMatrix {
   template <class Use>
   LOTCAST_HD void each_row_in_turn(const Use& use) const {
     for (int i = 0; i < m; ++i) {
-      parallel::checkpoint<Team>(row_first[i + 1] - row_first[i]);
-      parallel::phase<Team>(row_first[i + 1] - row_first[i],
-                            [&](int32_t k) { use(i, by_row[row_first[i] + k]); });
+      parallel::checkpoint<Team>(by_row.size(i));
+      parallel::phase<Team>(by_row.size(i),
+                            [&](int32_t k) { use(i, by_row.entries[by_row.first[i] + k]); });
     }
   }
 };

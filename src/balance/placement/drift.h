@@ -63,7 +63,7 @@ class Drift {
   Peaks peaks(Solver& solver, double sigma, int batches) {
     Loads per_copy(loads_.size());
     for (int expert = 0; expert < solver.experts; ++expert) {
-      per_copy[expert] = 1.0 / static_cast<double>(solver.slots_of(expert).size());
+      per_copy[expert] = 1.0 / solver.graph().copies(expert);
     }
     Peaks mean;
     for (int batch = 0; batch < batches; ++batch) {
@@ -86,7 +86,8 @@ class Drift {
   double even_peak(const Solver& solver) const {
     const int room = solver.slots / solver.ranks;
     double peak = 0;
-    for (auto rank = solver.expert_of.begin(); rank != solver.expert_of.end(); rank += room) {
+    for (const int32_t *rank = solver.graph().expert_of, *end = rank + solver.slots; rank != end;
+         rank += room) {
       const auto add = [&](double sum, int32_t expert) { return sum + shares_[expert]; };
       peak = std::max(peak, std::accumulate(rank, rank + room, 0.0, add));
     }

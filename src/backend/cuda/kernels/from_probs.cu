@@ -5,8 +5,7 @@
 namespace lotcast::cuda {
 
 LOTCAST_DEVICE void run(const SampleFromProbs& work) {
-  lay_out_scratch(work.needs, work.space);
-  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+  for_each_row(work, [&](int64_t index) {
     const ProbabilityRow<Stored> row({work.logits.slice(index, 0)});
     NumberChecker require = {index};
     arrays::each_seed_option(work.request, 0, require);

@@ -57,8 +57,7 @@ LOTCAST_DEVICE sampling::MergedRow<Merger> merged_row(const RowWork& work,
 }
 
 LOTCAST_DEVICE void run(const DrawMerged& work) {
-  lay_out_scratch(work.needs, work.space);
-  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+  for_each_row(work, [&](int64_t index) {
     const auto draw = [&](sampling::Cell<Cta> cell, int32_t node) {
       auto row = merged_row(work, node_at(index, node, cell.step));
       return sampling::sample_row(row, row.task(), work.out, cell);

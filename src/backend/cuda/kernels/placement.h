@@ -17,7 +17,7 @@ struct Placement : BalanceScratch {
     graph = work.tables.graph_in(tables);
   }
 
-  LOTCAST_DEVICE int max_copies() const { return tables[1]; }
+  LOTCAST_DEVICE int max_copies() const { return tables[Tables::kMaxCopies]; }
   LOTCAST_DEVICE balance::MinPeak solver() const { return {graph, quotas, loads, steps, queue}; }
 
   // Returns whether any thread found the fault. It is also a barrier.

@@ -39,8 +39,8 @@ LOTCAST_DEVICE bool sum_chunks(const Reader& reader, int begin, int end) {
     }
     const double sum = ((columns[0] + columns[4]) + (columns[2] + columns[6])) +
                        ((columns[1] + columns[5]) + (columns[3] + columns[7]));
-    for (int block = lane % 4; block < Cluster::ctas() && chunk < end; block += 4) {
-      Cluster::in(block, state().scratch.chunk_sums)[chunk] = sum;
+    for (int cta = lane % 4; cta < Cluster::ctas() && chunk < end; cta += 4) {
+      Cluster::in(cta, state().scratch.chunk_sums)[chunk] = sum;
     }
   }
   return negative;

@@ -6,7 +6,8 @@ namespace lotcast::cuda {
 // Calls use(place, id) in step across the warp, with -1 for an id that does not count. Returns
 // whether one was out of range. Several reads are in flight at a time.
 template <class Use>
-LOTCAST_DEVICE bool for_each_id(const IdArray& ids, int valid, int experts, const Use& use) {
+LOTCAST_DEVICE bool for_each_id(const balance::IdArray& ids, int valid, int experts,
+                                const Use& use) {
   constexpr int kDepth = 8;
   const int run = (valid + Cta::count() - 1) / Cta::count() * 32;
   const int end = numerics::smaller(valid, run * (Cta::warp() + 1));
@@ -31,7 +32,7 @@ LOTCAST_DEVICE bool for_each_id(const IdArray& ids, int valid, int experts, cons
 
 // Fills `mine`, and leaves in each warp's tallies how many of each id come before its run.
 // Returns how many of the ids are in valid rows.
-LOTCAST_DEVICE int count_ids(const Placement& placed, const IdArray& ids,
+LOTCAST_DEVICE int count_ids(const Placement& placed, const balance::IdArray& ids,
                              const PerRow& valid_rows) {
   const int64_t rows = arrays::integer_at(valid_rows, 0, ids.rows);
   const int valid = placed.report(balance::kBadValidRows, rows < 0 || rows > ids.rows)
@@ -131,7 +132,8 @@ LOTCAST_DEVICE void run(const Route& work) {
   balance::Sources sources = work.sources;
   sources.counts.data = sources.counts.data != nullptr ? sources.counts.data
                                                        : reinterpret_cast<const char*>(placed.mine);
-  const bool fails = (work.digests && ranks_disagree(placed, work)) || add_up(placed, sources);
+  const bool fails =
+      (work.group != nullptr && ranks_disagree(placed, work)) || add_up(placed, sources);
   if (!fails) {
     placed.solver().solve<Cta>(work.objective, placed.counts, placed.active);
     parallel::phase<Cta>(placed.graph.experts, [&](int expert) {

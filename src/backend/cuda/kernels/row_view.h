@@ -4,6 +4,7 @@
 
 #include "backend/cuda/kernels/octet.h"
 #include "backend/cuda/kernels/teams.h"
+#include "backend/cuda/sampling_kernels.h"
 #include "backend/cuda/scratch.h"
 #include "sampling/blocks.h"
 #include "sampling/request.h"
@@ -50,6 +51,13 @@ LOTCAST_DEVICE void lay_out_scratch(const sampling::ScratchNeeds& needs,
     state().scratch = Scratch(needs, cta_scratch(space));
   }
   sync_cta();
+}
+
+// Lays out the scratch, and calls body(index) for each row that this cluster takes.
+template <class Body>
+LOTCAST_DEVICE void for_each_row(const RowWork& work, const Body& body) {
+  lay_out_scratch(work.needs, work.space);
+  Cluster::for_each_job(work.logits.count, body);
 }
 
 // The edits of the 32 ids around one.

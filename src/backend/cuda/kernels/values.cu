@@ -4,8 +4,7 @@
 namespace lotcast::cuda {
 
 LOTCAST_DEVICE void run(const Score& work) {
-  lay_out_scratch(work.needs, work.space);
-  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+  for_each_row(work, [&](int64_t index) {
     EditedRow row(work, {index});
     sampling::score_row(row, row.task(), work.request.scored(index), work.out,
                         sampling::Cell<Cluster>{index});
@@ -15,10 +14,9 @@ LOTCAST_KERNEL(Score)
 
 template <class T>
 LOTCAST_DEVICE void run(const KeptSet<T>& work) {
-  lay_out_scratch(work.needs, work.space);
-  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+  for_each_row(work, [&](int64_t index) {
     EditedRow row(work, {index});
-    sampling::write_kept_set(row, row.task().filters, work.request.vocab, work.width, work.out,
+    sampling::write_kept_set(row, row.task().filters, work.request.vocab, work.out,
                              sampling::Cell<Cluster>{index});
   });
 }

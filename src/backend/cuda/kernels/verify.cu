@@ -7,9 +7,8 @@ namespace lotcast::cuda {
 
 // Calls draw(row, place, node) at each node that the drafts reach.
 template <class Draw>
-LOTCAST_DEVICE void walk(const Verify& work, const Draw& draw) {
-  lay_out_scratch(work.needs, work.space);
-  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
+LOTCAST_DEVICE void walk(const Draws& work, const Draw& draw) {
+  for_each_row(work, [&](int64_t index) {
     work.request.tree().walk<Cluster>(index, work.out, path_to_write(),
                                       [&](sampling::Cell<Cluster> cell, int32_t node) {
                                         EditedRow row(work, node_at(index, node, cell.step));
