@@ -62,6 +62,12 @@ class Balancer:
     `placement` holds each slot's expert. `replicas` is [experts, max_copies]: each expert's slots,
     with -1 to pad. Ids are [tokens, k] or [tokens], and -1 pads them too. `max_copies` fixes
     that table's width, so that it and any `out=` arrays stay valid through every `update`.
+
+    Here expert 0 has a slot on each of two ranks, and its tokens even out their loads:
+
+    >>> balancer = lotcast.Balancer([0, 1, 0, 2], ranks=2)
+    >>> balancer.route([0, 0, 0, 0, 1, 1]).tolist()
+    [0, 2, 2, 2, 1, 1]
     """
 
     def __init__(
@@ -161,7 +167,12 @@ def dispatch_probability(
     stream: int | Array = None,
     out: Array = None,
 ) -> Array:
-    """Draw a slot for each id, with `random_vals`, or a seed and position, or fresh noise."""
+    """Draw a slot for each id, with `random_vals`, or a seed and position, or fresh noise.
+
+    >>> shares, replicas = [[0.25, 0.75]], [[4, 9]]
+    >>> lotcast.dispatch_probability([0, 0], shares, replicas, random_vals=[0.1, 0.5]).tolist()
+    [4, 9]
+    """
     return _core.dispatch_probability(
         topk_ids, probabilities, replicas, random_vals, seed, position, stream, out
     )
@@ -170,7 +181,11 @@ def dispatch_probability(
 def solve_lp(
     a: Array, b: Array, c: Array, *, max_iterations: int = 100, out: LpSolution | None = None
 ) -> LpSolution:
-    """Minimise c @ x subject to a @ x == b and x >= 0. Any argument may be a batch."""
+    """Minimise c @ x subject to a @ x == b and x >= 0. Any argument may be a batch.
+
+    >>> lotcast.solve_lp([[1.0, 1.0]], [1.0], [2.0, 3.0]).x.round(6).tolist()
+    [1.0, 0.0]
+    """
     return _core.solve_lp(a, b, c, max_iterations, out)
 
 
@@ -189,6 +204,9 @@ def plan_placement(
     If `groups` is a multiple of `nodes`, each group of consecutive experts stays within a node.
     Split evenly, the default plan is as good as EPLB's; with `Balancer` it is better. With
     `previous`, weights stay where they are unless moving them gains enough, and harms neither.
+
+    >>> sorted(lotcast.plan_placement([90, 5, 5], slots=4, ranks=2).tolist())
+    [0, 0, 1, 2]
     """
     sizes = (slots, ranks, nodes, groups)
     return beside(_core.plan_placement(on_host(loads), *sizes, on_host(previous), policy), loads)

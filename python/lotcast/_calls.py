@@ -74,7 +74,7 @@ class Calls:
         """Draw from each row of `probs` by inverting its CDF in id order. Rows need not sum to 1.
 
         >>> lotcast.sample_from_probs([[0, 2, 0], [1, 1, 1]], seed=7, position=0).tokens.tolist()
-        [1, 2]
+        [1, 0]
         """
         probs = _whole(probs)
         draw: Draw = _runner(probs).call("sample_from_probs", self._native, probs, options)

@@ -1,10 +1,12 @@
-// The rules that run on many lanes at once, written once for any lane type.
+// The arithmetic that decides bits, written once for any number of lanes. Every step is one exact
+// IEEE or integer operation, so a scalar, a SIMD vector and a GPU thread all get the same result.
 //
-// There is no include guard. A SIMD target's functions must be defined under that target's
-// compiler attributes, so this text is included inside each namespace that supplies the types
-// Floats, Words (32 bits) and Wides (64 bits) and the few operations used below: numerics/scalar.h
-// for one lane, and backend/cpu/simd/vectors-inl.h for Highway. Every step is one exact IEEE or
-// integer operation, so all of them get the same bits.
+// A SIMD target's functions must be defined under that target's compiler attributes. So this text
+// is included inside each namespace that defines LOTCAST_LANES, the types Floats, Words (32 bits)
+// and Wides (64 bits), and a few operations on them. Included anywhere else, it is the scalar form.
+#ifndef LOTCAST_LANES
+#include "numerics/scalar.h"
+#else
 
 // Philox4x32-10 (Salmon et al., SC 2011). Each word is the low half of a wide lane; the high half
 // is unspecified, which saves masking after each multiplication.
@@ -133,3 +135,5 @@ LOTCAST_LANES Floats level_bound(Floats token_exponent, Floats least, Words extr
   return token_exponent -
          log2_from_below(least + to_floats(shift_right<1>(extra)) * floats(0x1p-31F));
 }
+
+#endif

@@ -73,6 +73,7 @@ class Mirror {
   template <class Call>
   Draw draw(const DrawShape& shape, const Call& call) {
     Draw result;
+    outputs_.clear();  // Those of a call that threw are gone.
     call(out(result.resize(shape)));
     finish();
     return result;

@@ -156,6 +156,45 @@ TEST(GpuShards, IdsGivenAsAMaskAreAStatusWhereTheHostLacksTheWidth) {
   });
 }
 
+TEST(GpuShards, ARankThatRefusesACallLeavesNoOtherWaiting) {
+  // One round; answers; logits, of widths that are new to the Sampler, and then known to it.
+  const SampleOptions gathers = {.top_k = 100, .top_p = 0.9};
+  run_ranks(0, 2, [&](Mirror& gpu, ThreadRank& group) {
+    Sampler sampler({.vocab_size = 2000});
+    const View mine = gpu.in(std::vector<float>(1000));
+    const auto status = [&](SampleOptions options, bool bad) {
+      options.group = &group;
+      options.vocab_offset = 1000 * group.rank();
+      options.min_p = bad && group.rank() == 1 ? 7 : 0;
+      return gpu
+          .draw({mine.shape, {}, false}, [&](auto out) { sampler.sample(mine, options, out); })
+          .status[0];
+    };
+    EXPECT_THROW(status(gathers, true), std::invalid_argument);
+    for (const SampleOptions& options : {SampleOptions{}, SampleOptions{.top_p = 0.9}, gathers}) {
+      EXPECT_EQ(status(options, false), Status::ok);
+      if (group.rank() == 0) {
+        EXPECT_EQ(status(options, true), Status::ranks_disagree);
+      } else {
+        EXPECT_THROW(status(options, true), std::invalid_argument);
+      }
+    }
+    EXPECT_EQ(status({}, false), Status::ok);
+
+    Balancer balancer(std::vector{0, 1}, 2);
+    const MutableView ids = gpu.in(std::vector{0, 1});
+    const auto route = [&] {
+      balancer.route(ids, {.valid_rows = 2 + group.rank(), .group = &group}, ids);
+      balancer.check();
+    };
+    if (group.rank() == 0) {
+      EXPECT_THROW(route(), std::domain_error);
+    } else {
+      EXPECT_THROW(route(), std::invalid_argument);
+    }
+  });
+}
+
 TEST(GpuShards, RanksThatDisagreeAllGetAStatus) {
   run_ranks(0, 2, [&](Mirror& gpu, ThreadRank& group) {
     const std::vector<int64_t> seeds = {1, group.rank()};

@@ -1,4 +1,16 @@
 // Opens a block: its 64 edited logits as floats, whatever the storage type, mask and patches.
+#if defined(LOTCAST_SIMD_BLOCK_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_BLOCK_INL_H
+#undef LOTCAST_SIMD_BLOCK_INL_H
+#else
+#define LOTCAST_SIMD_BLOCK_INL_H
+#endif
+
+#include "backend/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 struct alignas(64) BlockBuffer {
   float values[kBlockSize];
@@ -202,3 +214,8 @@ class BlocksReaching {
   int group_ = -kBlockGroup;
   uint64_t bits_ = 0;
 };
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,5 +1,18 @@
 // Dense L D L^T for the interior-point solver. Each entry's sum runs in the same order on every
 // target, so all of them get the same bits.
+#if defined(LOTCAST_SIMD_CHOLESKY_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_CHOLESKY_INL_H
+#undef LOTCAST_SIMD_CHOLESKY_INL_H
+#else
+#define LOTCAST_SIMD_CHOLESKY_INL_H
+#endif
+
+#include "backend/cpu/simd/vectors-inl.h"
+#include "parallel/interrupt.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 HWY_INLINE Doubles load(const double* from) {
   return hn::LoadU(kDoubles, from);
@@ -104,3 +117,8 @@ void solve_backward(const Cholesky& given, double* y) {
     subtract_multiple(y[k], f.upper + k * f.stride, 0, k, y);
   }
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

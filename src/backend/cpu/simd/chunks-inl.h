@@ -1,7 +1,18 @@
 // Sums chunks of probabilities in the order that sampling/cdf.h fixes.
+#if defined(LOTCAST_SIMD_CHUNKS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_CHUNKS_INL_H
+#undef LOTCAST_SIMD_CHUNKS_INL_H
+#else
+#define LOTCAST_SIMD_CHUNKS_INL_H
+#endif
 
-constexpr hn::ScalableTag<double> kDoubles;
-using Doubles = hn::Vec<decltype(kDoubles)>;
+#include "backend/cpu/simd/block-inl.h"
+#include "sampling/cdf.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
+
 constexpr int kColumnVectors = sampling::kChunkColumns / kWideLanes;
 
 HWY_INLINE double fold_columns(Doubles (&columns)[kColumnVectors]) {
@@ -63,3 +74,8 @@ void subtract(const Slice& given, double factor, float* from) {
     }
   }
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,5 +1,17 @@
 // Turns a mask, a bias and penalties into a view of the row. A bitmap and its running popcount
 // put the patches in id order without a sort, in time linear in the history.
+#if defined(LOTCAST_SIMD_EDITS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_EDITS_INL_H
+#undef LOTCAST_SIMD_EDITS_INL_H
+#else
+#define LOTCAST_SIMD_EDITS_INL_H
+#endif
+
+#include "backend/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 // Arguments are copies throughout, which lets the compiler keep them in registers across stores.
 void mark_ids(const RowView row, const Numbers ids) {
@@ -133,3 +145,8 @@ float apply_patches(const RowView& view, const Edits& edits) {
   }
   return peak;
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,5 +1,17 @@
 // Quick sums of weights, good to sampling::kEstimateError. They settle most top-p questions at half
 // the cost of exact ones. Fused operations are safe here, since no result depends on these bits.
+#if defined(LOTCAST_SIMD_ESTIMATE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_ESTIMATE_INL_H
+#undef LOTCAST_SIMD_ESTIMATE_INL_H
+#else
+#define LOTCAST_SIMD_ESTIMATE_INL_H
+#endif
+
+#include "backend/cpu/simd/block-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 // A quadratic for the fraction, within 0.00173 relative.
 HWY_INLINE Floats quick_weight(Floats token_exponent) {
@@ -53,3 +65,8 @@ sampling::Estimate estimate(const RowView& row, const Scale& scale, Key floor, f
   return floor != numerics::kNoToken ? estimate_band<true>(row, scale, floor, low, high)
                                      : estimate_band<false>(row, scale, floor, low, high);
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

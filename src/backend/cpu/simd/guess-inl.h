@@ -1,5 +1,17 @@
 // Guesses where top-p's cut lies, from a histogram of about a hundred blocks. A wrong guess only
 // costs more passes.
+#if defined(LOTCAST_SIMD_GUESS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_GUESS_INL_H
+#undef LOTCAST_SIMD_GUESS_INL_H
+#else
+#define LOTCAST_SIMD_GUESS_INL_H
+#endif
+
+#include "backend/cpu/simd/estimate-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 constexpr int kBins = 512;
 
@@ -87,3 +99,8 @@ sampling::Interval guess_cut(const RowView& row, const Scale& scale, Key base, d
   return {last == kBins - 1 ? base : std::max(base, edge(last + 0.5)),
           first == 0 ? numerics::kNoToken : std::max(base, edge(first - 0.5))};
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,47 +1,28 @@
 // Compiles the kernels for each SIMD target, and lists those that this machine runs.
 #include "backend/cpu/simd/targets.h"
 
-#include <algorithm>
-#include <bit>
-#include <cstring>
-#include <numeric>
-#include <span>
-
-#include "arrays/checks.h"
-#include "backend/cpu/kernels.h"
 #include "parallel/fork.h"
-#include "parallel/interrupt.h"
-#include "sampling/cdf.h"
-#include "sampling/distribution.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/simd/kernels.cpp"
 #include <hwy/foreach_target.h>  // Must come before highway.h.
 #include <hwy/highway.h>
 
-#undef LOTCAST_INLINE_LAMBDA
-#define LOTCAST_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
+#include "backend/cpu/simd/cholesky-inl.h"
+#include "backend/cpu/simd/chunks-inl.h"
+#include "backend/cpu/simd/edits-inl.h"
+#include "backend/cpu/simd/estimate-inl.h"
+#include "backend/cpu/simd/guess-inl.h"
+#include "backend/cpu/simd/race-inl.h"
+#include "backend/cpu/simd/replicas-inl.h"
+#include "backend/cpu/simd/scan-inl.h"
+#include "backend/cpu/simd/tally-inl.h"
+#include "backend/cpu/simd/top-inl.h"
+#include "backend/cpu/simd/write-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lotcast::cpu::HWY_NAMESPACE {
 namespace {
-
-// Each of these builds on the ones above it.
-// clang-format off
-#include "backend/cpu/simd/vectors-inl.h"
-#include "backend/cpu/simd/block-inl.h"
-#include "backend/cpu/simd/scan-inl.h"
-#include "backend/cpu/simd/edits-inl.h"
-#include "backend/cpu/simd/top-inl.h"
-#include "backend/cpu/simd/tally-inl.h"
-#include "backend/cpu/simd/estimate-inl.h"
-#include "backend/cpu/simd/guess-inl.h"
-#include "backend/cpu/simd/race-inl.h"
-#include "backend/cpu/simd/write-inl.h"
-#include "backend/cpu/simd/chunks-inl.h"
-#include "backend/cpu/simd/cholesky-inl.h"
-#include "backend/cpu/simd/replicas-inl.h"
-// clang-format on
 
 const Kernels* kernel_table() {
   static const Kernels table = {

@@ -1,6 +1,16 @@
 // Runs the race on bounds, and scores exactly only the few tokens whose bound could win.
+#if defined(LOTCAST_SIMD_RACE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_RACE_INL_H
+#undef LOTCAST_SIMD_RACE_INL_H
+#else
+#define LOTCAST_SIMD_RACE_INL_H
+#endif
 
-constexpr int kWideLanes = kLanes / 2;
+#include "backend/cpu/simd/block-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 HWY_INLINE PhiloxWords random_lanes(const numerics::Noise& noise, Wides counters) {
   return philox({counters, wides(noise.stream), wides(noise.position), wides(noise.position >> 32)},
@@ -167,3 +177,8 @@ Key race_list(const Scale& scale, const numerics::Noise& noise, sampling::List l
   }
   return leader.key;
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,4 +1,17 @@
 // The per-token loops of expert routing that gain from wide vectors.
+#if defined(LOTCAST_SIMD_REPLICAS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_REPLICAS_INL_H
+#undef LOTCAST_SIMD_REPLICAS_INL_H
+#else
+#define LOTCAST_SIMD_REPLICAS_INL_H
+#endif
+
+#include "arrays/checks.h"
+#include "backend/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 template <class Use>
 HWY_INLINE auto with_ids(const Numbers& ids, const Use& use) {
@@ -47,3 +60,8 @@ void draw_replicas(const ReplicaTable& table, const Numbers& ids, const float* u
                                              static_cast<Id*>(out), out_stride);
   });
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

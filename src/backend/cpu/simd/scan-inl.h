@@ -1,4 +1,16 @@
 // The one pass that reads every logit: block maxima, and whether there is a NaN.
+#if defined(LOTCAST_SIMD_SCAN_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_SCAN_INL_H
+#undef LOTCAST_SIMD_SCAN_INL_H
+#else
+#define LOTCAST_SIMD_SCAN_INL_H
+#endif
+
+#include "backend/cpu/simd/block-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 // Reduces a block of float32 to one vector. The running sum is NaN if any logit is, which costs
 // less than a comparison each; +inf beside -inf raises a false alarm, which the caller rules out.
@@ -156,3 +168,8 @@ Peak scan(const RowView& row, BlockRange range) {
   scan_one_by_one(row, range, peak);
   return peak;
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,4 +1,16 @@
 // Exact counts and masses of the tokens in an interval of rank order.
+#if defined(LOTCAST_SIMD_TALLY_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_TALLY_INL_H
+#undef LOTCAST_SIMD_TALLY_INL_H
+#else
+#define LOTCAST_SIMD_TALLY_INL_H
+#endif
+
+#include "backend/cpu/simd/block-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 // Sums rounded weights. 32-bit lanes hold the halves, and are emptied before they can overflow.
 class MassSum {
@@ -215,3 +227,8 @@ int collect(const RowView& view, Key floor, Key ceiling, float* to_logits, int32
   }
   return size;
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,4 +1,16 @@
 // The first k tokens, from the few blocks whose maxima can hold them.
+#if defined(LOTCAST_SIMD_TOP_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_TOP_INL_H
+#undef LOTCAST_SIMD_TOP_INL_H
+#else
+#define LOTCAST_SIMD_TOP_INL_H
+#endif
+
+#include "backend/cpu/simd/block-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 // `size` is a multiple of kBlockGroup.
 HWY_INLINE int count_at_least(const float* values, int size, float least) {
@@ -182,3 +194,8 @@ Key nth_at(const RowView& row, float logit, int n) {
   // Only if the caller changes the logits during the call. Any real token keeps reads in bounds.
   return numerics::key_of(logit, row.slice.begin);
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

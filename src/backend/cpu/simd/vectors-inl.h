@@ -1,5 +1,32 @@
-// Highway vectors as the lane types of numerics/lanes-inl.h. Like every -inl.h file here, this is
-// included by kernels.cpp, inside each target's namespace.
+// Highway's vectors, as the lane types that numerics/lanes-inl.h is written for.
+//
+// Highway compiles each -inl.h file here once for each SIMD target, in a namespace of that target's
+// own. Their include guards flip with HWY_TARGET_TOGGLE, so that each target sees them afresh.
+#if defined(LOTCAST_SIMD_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_VECTORS_INL_H
+#undef LOTCAST_SIMD_VECTORS_INL_H
+#else
+#define LOTCAST_SIMD_VECTORS_INL_H
+#endif
+
+#include "backend/cpu/simd/targets.h"
+
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <numeric>
+#include <span>
+
+#include "backend/cpu/kernels.h"
+
+#undef LOTCAST_INLINE_LAMBDA
+#define LOTCAST_INLINE_LAMBDA __attribute__((always_inline)) HWY_ATTR
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using numerics::kInfinity;
@@ -8,13 +35,16 @@ constexpr hn::ScalableTag<float> kFloats;
 constexpr hn::ScalableTag<uint32_t> kWords;
 constexpr hn::ScalableTag<int32_t> kInts;
 constexpr hn::ScalableTag<uint64_t> kWides;
+constexpr hn::ScalableTag<double> kDoubles;
 using Floats = hn::Vec<decltype(kFloats)>;
 using Words = hn::Vec<decltype(kWords)>;
 using Ints = hn::Vec<decltype(kInts)>;
 using Wides = hn::Vec<decltype(kWides)>;
+using Doubles = hn::Vec<decltype(kDoubles)>;
 using Mask = hn::Mask<decltype(kFloats)>;
 
 constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
+constexpr int kWideLanes = kLanes / 2;
 constexpr int kVectorsPerBlock = kBlockSize / kLanes;
 
 // clang-format off
@@ -105,3 +135,8 @@ HWY_INLINE int pop_lowest(uint64_t& bits) {
 #define LOTCAST_LANES HWY_INLINE
 #include "numerics/lanes-inl.h"
 #undef LOTCAST_LANES
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif

@@ -1,4 +1,17 @@
 // Writes out a whole kept set, as probabilities or as a mask.
+#if defined(LOTCAST_SIMD_WRITE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef LOTCAST_SIMD_WRITE_INL_H
+#undef LOTCAST_SIMD_WRITE_INL_H
+#else
+#define LOTCAST_SIMD_WRITE_INL_H
+#endif
+
+#include "backend/cpu/simd/tally-inl.h"
+#include "sampling/distribution.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lotcast::cpu::HWY_NAMESPACE {
+namespace {
 
 void write_probabilities(const RowView& view, const Scale& given_scale, Key floor, float share,
                          float* out) {
@@ -75,3 +88,8 @@ void write_kept(const RowView& view, Key floor, uint32_t* out) {
     }
   }
 }
+
+}  // namespace
+}  // namespace lotcast::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
