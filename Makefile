@@ -1,10 +1,13 @@
 # Each target installs what it lacks, and says so.
 PYTHON ?= python3
 BUILD_PACKAGES = g++ cmake ninja-build libhwy-dev python3-dev python3-venv
-DEV_PACKAGES = libgtest-dev libbenchmark-dev librandom123-dev libopenmpi-dev openmpi-bin \
-               libboost-context-dev
+TEST_PACKAGES = libgtest-dev librandom123-dev
+DEV_PACKAGES = libbenchmark-dev libopenmpi-dev openmpi-bin libboost-context-dev
+# The Python tests that can be collected without torch.
+QUICK_TESTS = balance_cli balancer cases cli device distribution docs layout linear_program \
+              options placement properties reproducibility sharded stored verify
 
-.PHONY: stubs demo test install-check platform-check bench gpu-check lint dev
+.PHONY: demo test test-all install-check platform-check bench gpu-check stubs lint dev
 
 demo:
 	@scripts/need-packages $(BUILD_PACKAGES)
@@ -13,7 +16,13 @@ demo:
 	@build/demo/bin/pip install --quiet --config-settings cmake.define.LOTCAST_CUDA=OFF .
 	@build/demo/bin/lotcast demo
 
-test: dev
+# One build for the CPU, with no torch and no model.
+test: .venv/test-ready
+	$(call build,test)
+	ctest --preset test
+	.venv/bin/python -m pytest -m "not heavy" $(QUICK_TESTS:%=tests/python/test_%.py)
+
+test-all: dev
 	ctest --preset dev
 	@scripts/need-packages clang libclang-rt-dev libomp-dev
 	for preset in sanitize threads fuzz; do \
@@ -42,8 +51,8 @@ gpu-check:
 	@PYTHON=$(PYTHON) scripts/gpu-check
 
 # After a change to the table of options.
-stubs:
-	cmake --build --preset dev --target _core
+stubs: .venv/test-ready
+	$(call build,test) --target _core
 	.venv/bin/python scripts/write_stubs.py
 
 lint: dev
@@ -51,18 +60,26 @@ lint: dev
 	scripts/lint
 
 # Builds everything, with the Python package importable from .venv.
-dev:
-	@scripts/need-packages $(BUILD_PACKAGES) $(DEV_PACKAGES)
+dev: .venv/test-ready
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(DEV_PACKAGES)
 	@$(MAKE) --no-print-directory --silent .venv/ready build/llama
-	cmake --preset dev >/dev/null
-	cmake --build --preset dev
+	$(call build,dev)
 
-.venv/ready: requirements-dev.txt
+# Both builds link the Python module into the checkout, so each starts by removing the other's.
+build = rm -f python/lotcast/_core*.so && cmake --preset $(1) >/dev/null && cmake --build --preset $(1)
+
+.venv/test-ready: requirements-test.txt
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	@echo "Installing $< into .venv"
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet -r $<
 	echo "$(CURDIR)/python" > "$$(.venv/bin/python -c \
 	  'import sysconfig; print(sysconfig.get_path("purelib"))')/lotcast-checkout.pth"
+	touch $@
+
+.venv/ready: requirements-dev.txt .venv/test-ready
+	@echo "Installing $< into .venv"
+	.venv/bin/pip install --quiet -r $<
 	touch $@
 
 build/llama:

@@ -6,7 +6,9 @@ So the cache is cold and no host time counts, but the gap between two launches d
 
 import importlib.util
 import statistics
+import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,15 +17,14 @@ from torch import Tensor
 
 import lotcast as lc
 
+sys.path.append(str(Path(__file__).parents[1] / "tests/python"))
+import cases
+
 Call = Callable[[Tensor], Any]
 DEVICE = "cuda"
 WIDTH = 128256
-MODES: dict[str, dict[str, Any]] = {
-    "greedy": {"temperature": 0},
-    "temperature": {"temperature": 0.8},
-    "top-k 50, top-p 0.9": {"top_k": 50, "top_p": 0.9},
-    "top-p 0.9": {"top_p": 0.9},
-    "top-k 50, logprobs 5": {"top_k": 50, "logprobs": 5},
+MODES = {
+    name: cases.MODES[name] for name in ("greedy", "temperature", "top_k", "top_p", "logprobs")
 }
 
 
@@ -62,9 +63,9 @@ def top_logprobs(z: Tensor) -> Any:
 TORCH: dict[str, Call] = {
     "greedy": lambda z: z.argmax(-1),
     "temperature": lambda z: race((z / 0.8).softmax(-1, dtype=torch.float32)),
-    "top-k 50, top-p 0.9": lambda z: nucleus(*z.topk(50), 0.9),
-    "top-p 0.9": lambda z: nucleus(*z.sort(descending=True), 0.9),
-    "top-k 50, logprobs 5": lambda z: (nucleus(*z.topk(50), 1), top_logprobs(z)),
+    "top_k": lambda z: nucleus(*z.topk(50), 0.95),
+    "top_p": lambda z: nucleus(*z.sort(descending=True), 0.9),
+    "logprobs": lambda z: (nucleus(*z.topk(50), 1), top_logprobs(z)),
     "from probabilities": race,
 }
 
@@ -83,9 +84,9 @@ def flashinfer_calls() -> dict[str, Call]:
 
     return {
         "temperature": lambda z: sampling.sampling_from_probs(probs(z, 0.8)),
-        "top-k 50, top-p 0.9": lambda z: fused.top_k_top_p_sampling_from_probs(probs(z), 50, 0.9),
-        "top-p 0.9": lambda z: sampling.top_p_sampling_from_probs(probs(z), 0.9),
-        "top-k 50, logprobs 5": lambda z: (
+        "top_k": lambda z: fused.top_k_top_p_sampling_from_probs(probs(z), 50, 0.95),
+        "top_p": lambda z: sampling.top_p_sampling_from_probs(probs(z), 0.9),
+        "logprobs": lambda z: (
             sampling.top_k_sampling_from_probs(probs(z), 50),
             top_logprobs(z),
         ),
@@ -104,8 +105,7 @@ def table(rivals: dict[str, Call]) -> Iterator[list[object]]:
     noise = {"seed": 1, "position": torch.zeros((), dtype=torch.int64, device=DEVICE)}
     for name, mode in MODES.items():
         for batch in (1, 32, 128):
-            ranks = torch.rand(batch, WIDTH, device=DEVICE).argsort(-1) + 1
-            logits = (-1.15 * ranks.log()).bfloat16()
+            logits = torch.tensor(cases.rows(batch, WIDTH, "broad"), device=DEVICE).bfloat16()
             yield compare(name, lambda z, mode=mode: lc.sample(z, **mode, **noise), logits, rivals)
     probs = torch.randn(3072, 129280, device=DEVICE).softmax(-1)
     yield compare("from probabilities", lambda p: lc.sample_from_probs(p, **noise), probs, rivals)

@@ -1,7 +1,7 @@
 // Times each mode beside a plain read and llama.cpp. bench/sampling.py runs it and adds the rest.
 //
 // Usage: bench_sampling [benchmark flags] (NAME FILE WIDTH)...
-// A benchmark is named NAME/FORM/PLACE/MODE.
+// A benchmark is named NAME/FORM/memory or cache/MODE.
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
@@ -14,6 +14,7 @@
 
 #include "bench/plain_read.h"
 #include "bench/rows.h"
+#include "cases.h"
 #include "lotcast/lotcast.h"
 
 #ifdef LOTCAST_WITH_LLAMA
@@ -67,6 +68,10 @@ Step sample_step(int64_t width, SampleOptions options, int64_t batch = 1, int64_
 
 auto sampling(const SampleOptions& options, int64_t batch = 1, int64_t threads = 1) {
   return [=](int64_t width) { return sample_step(width, options, batch, threads); };
+}
+
+SampleOptions options_of(const char* mode) {
+  return lotcast::cases::all("mode").at(mode).options();
 }
 
 Step read_step(int64_t /*width*/) {
@@ -139,7 +144,9 @@ auto values(Call call) {
 // Four nodes, all reached: the drafts are what the rows give at the fixed position.
 Step verify_step(int64_t width) {
   auto bench = std::make_shared<Bench>(width, 1, lotcast::DrawShape({1, 4, width}, {}, true));
-  const SampleOptions options = {.top_k = 50, .top_p = 0.95, .seed = 1, .position = 0};
+  SampleOptions options = options_of("top_k");
+  options.seed = 1;
+  options.position = 0;
   return [=, known = std::map<float, std::array<int32_t, 3>>()](const View& rows, int64_t) mutable {
     const View logits(rows.data, rows.dtype, {1, 4, width});
     auto& drafts = known[*static_cast<const float*>(rows.data)];
@@ -190,28 +197,19 @@ void add_llama(std::vector<Mode>& /*modes*/) {}
 #endif
 
 std::vector<Mode> all_modes() {
-  const SampleOptions greedy = {.temperature = 0};
-  const SampleOptions top_k = {.top_k = 50, .top_p = 0.95};
-  const SampleOptions processed = {
-      .top_p = 0.9, .logprobs = 0, .logprobs_mode = lotcast::LogprobsMode::processed};
+  const SampleOptions greedy = options_of("greedy");
+  const SampleOptions top_k = options_of("top_k");
   std::vector<Mode> modes = {
       {"read", Form::logits, read_step},
-      {"greedy", Form::logits, sampling(greedy)},
-      {"top_k", Form::logits, sampling(top_k)},
-      {"temperature", Form::logits, sampling({.temperature = 0.8})},
-      {"min_p", Form::logits, sampling({.min_p = 0.05})},
-      {"top_p", Form::logits, sampling({.top_p = 0.9})},
       {"half_k", Form::logits,
        [](int64_t width) { return sample_step(width, {.top_k = width / 2}); }},
       {"half_k_top_p", Form::logits,
        [](int64_t width) { return sample_step(width, {.top_k = width / 2, .top_p = 0.9}); }},
       {"dense_mask", Form::logits, edited(0.5)},
       {"sparse_mask", Form::logits, edited(0.0002)},
-      {"logprobs", Form::logits, sampling({.top_k = 50, .logprobs = 5})},
       {"score", Form::logits, values(Call::score)},
       {"probabilities", Form::logits, values(Call::probabilities)},
       {"kept", Form::logits, values(Call::kept)},
-      {"processed", Form::logits, sampling(processed)},
       {"verify", Form::logits, verify_step, 4},
       {"four_rows", Form::logits, sampling(top_k, 4), 4},
       {"one_thread", Form::logits, sampling(top_k, 16, 1), 16},
@@ -221,6 +219,9 @@ std::vector<Mode> all_modes() {
       {"top_k", Form::bfloat16, sampling(top_k)},
       {"from_probs", Form::probabilities, probs_step},
   };
+  for (const auto& [name, mode] : lotcast::cases::all("mode")) {
+    modes.push_back({name, Form::logits, sampling(mode.options())});
+  }
   add_llama(modes);
   return modes;
 }

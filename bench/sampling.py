@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +17,9 @@ from timing import microseconds, print_table
 
 import lotcast as lc
 
+sys.path.append(str(Path(__file__).parents[1] / "tests/python"))
+import cases
+
 PROGRAM = Path(__file__).parents[1] / "build/dev/bench/bench_sampling"
 WIDTH = 128256
 TEXT = (
@@ -25,25 +29,18 @@ TEXT = (
 )
 PLAIN = ["greedy", "top_k", "temperature", "min_p", "top_p", "from_probs"]
 REQUESTS = ["dense_mask", "sparse_mask", "logprobs", "score", "probabilities", "kept", "processed"]
-FROM_PYTHON = {
-    "greedy": partial(lc.sample, temperature=0),
-    "top_k": partial(lc.sample, top_k=50, top_p=0.95),
-    "temperature": partial(lc.sample, temperature=0.8),
-    "min_p": partial(lc.sample, min_p=0.05),
-    "top_p": partial(lc.sample, top_p=0.9),
-    "from_probs": lc.sample_from_probs,
-}
+FROM_PYTHON = {mode: partial(lc.sample, **options) for mode, options in cases.MODES.items()}
+FROM_PYTHON["from_probs"] = partial(lc.sample_from_probs)
 Rows = dict[str, Any]
 
 
 def make_rows() -> Rows:
-    rng = np.random.default_rng(0)
-    ranks = np.log([rng.permutation(WIDTH) + 1 for _ in range(64)])
     name = "distilbert/distilgpt2"
     ids = transformers.AutoTokenizer.from_pretrained(name)(TEXT, return_tensors="pt")
     real = transformers.AutoModelForCausalLM.from_pretrained(name)(**ids).logits[0].detach().numpy()
-    rows = {"peaked": -2 * ranks, "broad": -1.15 * ranks, "flat": rng.normal(size=ranks.shape)}
-    return {shape: z.astype(np.float32) for shape, z in {**rows, "real": real}.items()}
+    return {shape: cases.rows(64, WIDTH, shape) for shape in ("peaked", "broad", "flat")} | {
+        "real": real
+    }
 
 
 def run_native(rows: Rows) -> dict[str, dict[str, float]]:

@@ -15,25 +15,16 @@ import lotcast as lc
 from lotcast._groups import adapt
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/python"))
+import cases
 import launch
 import threads_as_ranks
 
 WIDTH = 128256
-MODES: dict[str, dict[str, Any]] = {
-    "greedy": {"temperature": 0},
-    "top-k, top-p": {"top_k": 50, "top_p": 0.95},
-    "temperature": {"temperature": 0.8},
-    "min-p": {"min_p": 0.05},
-    "top-p": {"top_p": 0.9},
-    "top-k, logprobs": {"top_k": 50, "logprobs": 5},
-}
+MODES = {name: options for name, options in cases.MODES.items() if name != "processed"}
 
 
 def broad_rows(batch: int) -> torch.Tensor:
-    rng = np.random.default_rng(0)
-    return torch.tensor(
-        -1.15 * np.log([rng.permutation(WIDTH) + 1 for _ in range(batch)])
-    ).bfloat16()
+    return torch.tensor(cases.rows(batch, WIDTH, "broad")).bfloat16()
 
 
 def with_torch(z: torch.Tensor, options: dict[str, Any]) -> Any:

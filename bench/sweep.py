@@ -8,6 +8,7 @@ import itertools
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,9 @@ from timing import microseconds, print_table
 from torch import Tensor
 
 import lotcast as lc
+
+sys.path.append(str(Path(__file__).parents[1] / "tests/python"))
+import cases
 
 Call = Callable[[], Any]
 NOISE = {"seed": 1, "position": 0}
@@ -31,17 +35,8 @@ class Timing(NamedTuple):
 
 
 def make_rows(kind: str, batch: int, width: int) -> Tensor:
-    z = torch.randn(min(batch, 64), width, generator=torch.Generator().manual_seed(width))
-    kinds: dict[str, Callable[[], Tensor]] = {
-        "flat": lambda: z,
-        "peaked": lambda: -2 * (z.argsort(-1) + 1).log(),
-        "equal": lambda: z * 0,
-        "rising": lambda: z.sort().values * 3,
-        "falling": lambda: z.sort(descending=True).values * 3,
-        "mostly -inf": lambda: z.masked_fill(z < z.topk(width // 100 + 1).values[:, -1:], -np.inf),
-        "ties": lambda: z.round(),
-    }
-    return kinds[kind]().repeat(-(-batch // len(z)), 1)[:batch]
+    z = torch.tensor(cases.rows(min(batch, 64), width, kind))
+    return z.repeat(-(-batch // len(z)), 1)[:batch]
 
 
 def invert(p: Tensor) -> Tensor:
@@ -111,9 +106,7 @@ def inputs() -> Iterator[tuple[str, int, int, str, str]]:
         yield "peaked", 1, width, "bf16", "torch"
     for (batch, width), kind in itertools.product([(4096, 50), (4096, 1024), (64, 32000)], TYPES):
         yield "flat", batch, width, kind, "torch"
-    for kind, dtype in itertools.product(
-        ["equal", "rising", "falling", "mostly -inf", "ties"], TYPES
-    ):
+    for kind, dtype in itertools.product(["equal", "rising", "falling", "sparse", "ties"], TYPES):
         yield kind, 1, 201088, dtype, "torch"
     for dtype in TYPES:
         yield "peaked", 8, 50257, dtype, "unaligned"

@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from timing import print_table
 
 import lotcast as lc
+
+sys.path.append(str(Path(__file__).parents[1] / "tests/python"))
+import cases
 
 SHAPES = [(4, 50257), (1, 262144), (32, 128256)]
 CALLS = 200
@@ -57,7 +59,7 @@ def measure(kind: str) -> list[float]:
     """For each shape, the default's time over one thread's: the median of alternating rounds."""
     pause, one, ratios = make_pause(kind), lc.open_device("cpu", threads=1), []
     for shape in SHAPES:
-        logits = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+        logits = cases.rows(*shape, "flat")
         call = partial(lc.sample, logits, temperature=0.8, top_p=0.95)
         # A round must span several of the scheduler's periods, or chance decides it.
         timed = partial(mean_time, pause=pause, least=0.4)

@@ -1,6 +1,8 @@
-add_executable(example_sample sample.cpp)
-target_link_libraries(example_sample PRIVATE lotcast::lotcast)
-add_test(NAME example_sample COMMAND example_sample)
+foreach(name sample balance)
+  add_executable(example_${name} ${name}.cpp)
+  target_link_libraries(example_${name} PRIVATE lotcast::lotcast)
+  add_test(NAME example_${name} COMMAND example_${name})
+endforeach()
 
 if(TARGET lotcast_libllama)
   add_executable(llama_generate llama_generate.cpp)

@@ -2,9 +2,8 @@ find_package(GTest REQUIRED)
 
 function(lotcast_test name)
   add_executable(${name} ${ARGN})
-  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/src")
   target_compile_options(${name} PRIVATE ${LOTCAST_EXACT_MATH} ${LOTCAST_WARNINGS})
-  target_link_libraries(${name} PRIVATE lotcast GTest::gtest_main)
+  target_link_libraries(${name} PRIVATE lotcast lotcast_cases GTest::gtest_main)
 endfunction()
 
 lotcast_test(lotcast_test
@@ -15,8 +14,6 @@ lotcast_test(lotcast_test
   sampler_test.cpp
   threads_test.cpp
 )
-target_compile_definitions(lotcast_test PRIVATE
-                           LOTCAST_GOLDEN="${PROJECT_SOURCE_DIR}/tests/golden")
 add_test(NAME lotcast_test COMMAND lotcast_test)
 
 # It replaces operator new, which would blind the sanitizers in any program that it joined.
@@ -30,7 +27,7 @@ if(TARGET lotcast_libllama)
 endif()
 
 # Run by tests/python/test_transports.py, under mpirun.
-if(LOTCAST_PYTHON)
+if(LOTCAST_PYTHON AND LOTCAST_ALL_TESTS)
   set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI REQUIRED COMPONENTS CXX)
   lotcast_test(mpi_test mpi_test.cpp)

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <random>
 
+#include "cases.h"
 #include "lotcast/lotcast.h"
 
 namespace lotcast {
@@ -13,19 +14,19 @@ class RandomRequest {
  public:
   explicit RandomRequest(int seed) : random_(seed) {
     width = pick({1, 3, 63, 64, 65, 127, 1023, 1025, 4099, 9001, 40000});
-    const float spread = pick({0.0F, 0.1F, 1.0F, 6.0F, 1e30F});
-    const double holes = pick({0.0, 0.0, 0.5, 0.99});
-    for (int64_t i = 0; i < kRows * width; ++i) {
-      const float z = spread * std::normal_distribution<float>()(random_);
-      const bool hole = std::bernoulli_distribution(holes)(random_);
-      halves.push_back(
-          {static_cast<uint16_t>(std::bit_cast<uint32_t>(hole ? -INFINITY : z) >> 16)});
-      floats.push_back(std::bit_cast<float>(uint32_t{halves.back().bits} << 16));
+    const auto& shapes = cases::all("shape");
+    const cases::Case& shape =
+        std::next(shapes.begin(), static_cast<int>(random_() % shapes.size()))->second;
+    for (int64_t row = 0; row < kRows; ++row) {
+      for (const float z : cases::row(random_, width, shape)) {
+        halves.push_back({static_cast<uint16_t>(std::bit_cast<uint32_t>(z) >> 16)});
+        floats.push_back(std::bit_cast<float>(uint32_t{halves.back().bits} << 16));
+      }
     }
-    options = {.temperature = pick({0.0, 0.6, 1.0, 1.0, 9.0}),
-               .top_k = pick({0, 0, 5, 256, 300, 6000}),
-               .top_p = pick({1.0, 0.9, 0.3}),
-               .min_p = pick({0.0, 0.0, 0.1}),
+    options = {.temperature = pick("temperature"),
+               .top_k = static_cast<int>(pick("top_k")),
+               .top_p = pick("top_p"),
+               .min_p = pick("min_p"),
                .seed = seed,
                .position = 5,
                .logprobs = pick({0, 3, 500}),
@@ -64,6 +65,11 @@ class RandomRequest {
   template <class T>
   T pick(std::initializer_list<T> values) {
     return values.begin()[random_() % values.size()];
+  }
+
+  double pick(const char* option) {
+    const std::vector<double>& values = cases::all("pick").at(option).numbers("from");
+    return values[random_() % values.size()];
   }
 
   std::mt19937 random_;

@@ -2,11 +2,9 @@
 find_package(GTest REQUIRED)
 
 add_library(gpu_tests OBJECT balance_test.cpp graph_test.cpp sampling_test.cpp sharded_test.cpp)
-target_include_directories(gpu_tests PUBLIC "${PROJECT_SOURCE_DIR}/src" ../cpp)
+target_include_directories(gpu_tests PUBLIC ../cpp)
 target_compile_options(gpu_tests PUBLIC ${LOTCAST_EXACT_MATH} ${LOTCAST_WARNINGS})
-target_compile_definitions(gpu_tests PRIVATE
-                           LOTCAST_GOLDEN="${PROJECT_SOURCE_DIR}/tests/golden")
-target_link_libraries(gpu_tests PUBLIC lotcast GTest::gtest_main)
+target_link_libraries(gpu_tests PUBLIC lotcast lotcast_cases GTest::gtest_main)
 
 if(LOTCAST_HAS_CUDA)
   add_executable(cuda_test on_cuda.cpp)

@@ -44,6 +44,18 @@ TEST(Gpu, GivesTheFrozenBits) {
   golden::check_all(calls);
 }
 
+TEST(Gpu, ExactCasesGiveTheCpusBits) {
+  cases::each_exact([](auto name, auto logits, const SampleOptions& options, auto /*wanted*/) {
+    SCOPED_TRACE(name);
+    Mirror gpu(gpus()[0]);
+    const Dims shape = {1, std::ssize(logits)};
+    const View rows(logits.data(), shape);
+    expect_same(
+        gpu.values<float>(shape, 1, [&](auto out) { probabilities(gpu.in(rows), options, out); }),
+        probabilities(rows, options));
+  });
+}
+
 TEST(Gpu, RandomRequestsGiveTheCpusBits) {
   for_each_seed(240, [](Mirror& gpu, int seed) {
     RandomRequest request(seed);

@@ -7,9 +7,8 @@ set(LOTCAST_CUDA OFF CACHE STRING "")
 set(BUILD_GMOCK OFF CACHE BOOL "")
 add_subdirectory(../.. lotcast)
 add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
+include(../cases.cmake)
 
 add_executable(results ../cpp/balance_test.cpp ../cpp/golden_test.cpp ../cpp/random_request_test.cpp)
-target_compile_definitions(results PRIVATE
-                           LOTCAST_GOLDEN="${PROJECT_SOURCE_DIR}/../golden")
-target_link_libraries(results PRIVATE lotcast gtest_main)
+target_link_libraries(results PRIVATE lotcast lotcast_cases gtest_main)
 add_test(NAME results COMMAND results)

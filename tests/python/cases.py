@@ -1,53 +1,64 @@
-"""Small rows that other samplers got wrong: logits, options, and each token's probability."""
+"""Reads tests/cases.txt, which the C++ tests and the benchmarks share."""
+
+from pathlib import Path
 
 import numpy as np
 
 INF = np.inf
-DISTRIBUTIONS = [
-    ([0] * 100, {"top_k": 64}, dict.fromkeys(range(64), 1 / 64)),
-    ([0] * 700, {"top_k": 300}, dict.fromkeys(range(300), 1 / 300)),
-    ([1, 7, 7, 2], {"temperature": 0}, {1: 1}),
-    ([1, 7, 7, 2], {"top_k": 1}, {1: 1}),
-    ([-0.0, 0.0], {"temperature": 0}, {0: 1}),
-    ([3, 2, 2, 2, 0], {"top_k": 2}, {0: 0.7310586, 1: 0.2689414}),
-    ([1] * 4, {"top_p": 0.5}, {0: 0.5, 1: 0.5}),
-    ([1] * 10, {"top_p": 0.8}, dict.fromkeys(range(8), 1 / 8)),
-    ([1] * 11, {"top_p": 0.8, "top_k": 10}, dict.fromkeys(range(8), 1 / 8)),
-    ([1, 3, 2], {"top_p": 0}, {1: 1}),
-    ([1, 3, 2], {"top_p": 1e-30}, {1: 1}),
-    ([20, 21], {"temperature": 1e-4}, {1: 1}),
-    ([20, 21], {"temperature": 1e-38}, {1: 1}),
-    ([21, 21], {"temperature": 1e-45}, {0: 0.5, 1: 0.5}),
-    ([-3e38, 3e38], {"temperature": 3e38}, {0: 0.1192029, 1: 0.8807971}),
-    ([-INF, 0, -INF], {}, {1: 1}),
-    ([INF, 5, -INF, INF], {}, {0: 0.5, 3: 0.5}),
-    ([INF, 1], {"bias": {0: -INF}}, {1: 1}),
-    (np.log([0.4, 0.3, 0.2, 0.1]), {"top_k": 2, "top_p": 0.5}, {0: 1}),
-    (
-        np.log([0.4, 0.3, 0.2, 0.1]),
-        {"top_k": 2, "top_p": 0.5, "filter_order": "sglang"},
-        {0: 4 / 7, 1: 3 / 7},
-    ),
-    (np.log([0.5, 0.3, 0.1, 0.1]), {"min_p": 0.4, "top_p": 0.6}, {0: 5 / 8, 1: 3 / 8}),
-    (
-        np.log([0.5, 0.3, 0.1, 0.1]),
-        {"min_p": 0.4, "top_p": 0.6, "filter_order": "vllm"},
-        {0: 1},
-    ),
-    (np.log([0.6, 0.3, 0.1]), {"temperature": 0.5, "top_p": 0.7}, {0: 1}),
-    (
-        np.log([0.6, 0.3, 0.1]),
-        {"temperature": 0.5, "top_p": 0.7, "filter_order": "llama.cpp"},
-        {0: 0.8, 1: 0.2},
-    ),
-    (
-        [0.5, -0.75],
-        {"history": [0], "repetition_penalty": 2, "frequency_penalty": 1},
-        {0: 0.5, 1: 0.5},
-    ),
-]
 
 
-def spread(z, width):
-    """The row, lengthened with -inf so that it takes the vector paths."""
-    return np.pad(np.float32(z), (0, max(width - len(z), 0)), constant_values=-INF)
+def _values(text):
+    values = []
+    for word, _, times in (item.partition("*") for item in text.split(",")):
+        number = int(word) if word.lstrip("-").isdigit() else float(word)
+        values += [number] * int(times or 1)
+    return values
+
+
+def _read(kind):
+    lines = map(str.split, (Path(__file__).parents[1] / "cases.txt").read_text().splitlines())
+    return {w[1]: dict(item.split("=") for item in w[2:]) for w in lines if w[:1] == [kind]}
+
+
+def _options(settings):
+    def value(name, text):
+        if name in ("filter_order", "logprobs_mode"):
+            return text
+        values = _values(text)
+        return dict([values]) if name == "bias" else values if name == "history" else values[0]
+
+    return {name: value(name, text) for name, text in settings.items()}
+
+
+def _exact(weights, logits=None, probs=None, **settings):
+    """A row, its options, and each token's probability."""
+    z = np.float32(_values(logits) if logits else np.log(_values(probs)))
+    wanted = np.array(_values(weights))
+    return z, _options(settings), np.pad(wanted / wanted.sum(), (0, z.size - wanted.size))
+
+
+SHAPES = _read("shape")
+MODES = {name: _options(settings) for name, settings in _read("mode").items()}
+PICKS = {name: _values(settings["from"]) for name, settings in _read("pick").items()}
+EXACT = {name: _exact(**settings) for name, settings in _read("exact").items()}
+
+
+def row(rng, size, shape):
+    def setting(name):
+        return _values(SHAPES[shape].get(name, "0"))[0]
+
+    rank = rng.permutation(size) + 1.0
+    z = setting("offset") - setting("slope") * np.log(rank)
+    z += setting("spread") * rng.normal(size=size)
+    z = np.round(z) if setting("round") else z
+    if decades := SHAPES[shape].get("decades"):
+        z *= 10.0 ** rng.integers(*_values(decades), size, endpoint=True)
+    z = np.sort(z)[:: setting("order")] if setting("order") else z
+    z[rank > max(1, size * (1 - setting("holes")))] = -INF
+    z[rank <= setting("infinite")] = INF
+    return z.astype(np.float32)
+
+
+def rows(count, size, shape):
+    rng = np.random.default_rng(0)
+    return np.stack([row(rng, size, shape) for _ in range(count)])

@@ -18,6 +18,19 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_itemcollected(item):
+    """`make test` leaves out the tests that need torch, and with it any model."""
+    if "torch" in item.fixturenames:
+        item.add_marker("heavy")
+
+
+@pytest.fixture(scope="session")
+def torch():
+    import torch
+
+    return torch
+
+
 @pytest.fixture(scope="session")
 def devices():
     """One device for each SIMD target that this machine runs."""
@@ -32,17 +45,17 @@ def _load(name):
 
 
 @pytest.fixture(scope="session")
-def distilgpt2():
+def distilgpt2(torch):
     return _load("distilbert/distilgpt2")
 
 
 @pytest.fixture(scope="session")
-def gpt2():
+def gpt2(torch):
     return _load("openai-community/gpt2")
 
 
 @pytest.fixture(scope="session")
-def tokenizer():
+def tokenizer(torch):
     import transformers
 
     return transformers.AutoTokenizer.from_pretrained(

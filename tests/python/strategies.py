@@ -1,28 +1,11 @@
 """Rows and requests for property tests, all derived from one integer."""
 
+import cases
 import numpy as np
 import oracle
 
 SIZES = [1, 2, 5, 63, 64, 65, 130, 1000, 1025, 2111, 5000, 20011, 70000]
-SHAPES = ["peaked", "broad", "flat", "ties", "equal", "rising", "falling", "holes", "wild", "inf"]
-
-
-def row(rng, size, shape):
-    rank = rng.permutation(size) + 1.0
-    normal = rng.normal(size=size)
-    z = {
-        "peaked": lambda: 9 - 2 * np.log(rank),
-        "broad": lambda: -1.15 * np.log(rank) - 60,
-        "flat": lambda: normal,
-        "ties": lambda: np.round(2 * normal),
-        "equal": lambda: np.where(normal > 0, 0.0, -0.0),
-        "rising": lambda: np.sort(normal),
-        "falling": lambda: -np.sort(normal),
-        "holes": lambda: np.where((normal > 1.5) | (rank == 1), normal, -np.inf),
-        "wild": lambda: normal * 10.0 ** rng.integers(-42, 38, size),
-        "inf": lambda: np.where(rank <= 3, np.inf, np.where(normal > 0, normal, -np.inf)),
-    }[shape]()
-    return z.astype(np.float32)
+SHAPES = list(cases.SHAPES)
 
 
 def pick(rng, values):
@@ -30,13 +13,11 @@ def pick(rng, values):
 
 
 def filters(rng, size):
-    return {
-        "temperature": pick(rng, [1, 1, 0.7, 0.7, 1.5, 0.05, 30, 0, 1e-42, 2e38]),
-        "top_k": pick(rng, [0, 0, 0, -1, 1, 2, 7, 50, 64, 65, 256, 257, 1000, size // 2, size]),
-        "top_p": pick(rng, [1, 1, 1, 0.95, 0.9, 0.5, 0.1, 0.999, 1e-30, 0]),
-        "min_p": pick(rng, [0, 0, 0, 0.05, 0.3, 1e-6, 1]),
-        "filter_order": pick(rng, ["transformers", "transformers", "vllm", "sglang", "llama.cpp"]),
+    values = cases.PICKS | {
+        "top_k": [*cases.PICKS["top_k"], size // 2, size],
+        "filter_order": ["transformers", "transformers", "vllm", "sglang", "llama.cpp"],
     }
+    return {name: pick(rng, choices) for name, choices in values.items()}
 
 
 def edits(rng, z):
@@ -75,5 +56,5 @@ def noise(rng):
 def request(seed):
     """A row, the options that decide its kept set, and its noise."""
     rng = np.random.default_rng(seed)
-    z = row(rng, pick(rng, SIZES), pick(rng, SHAPES))
+    z = cases.row(rng, pick(rng, SIZES), pick(rng, SHAPES))
     return z, {**filters(rng, z.size), **edits(rng, z)}, noise(rng)

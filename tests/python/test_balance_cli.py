@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 
 import lotcast as lc
 from lotcast.cli import main
@@ -86,7 +85,7 @@ def test_a_plan_on_the_standard_output_is_json_alone_and_overwrites_nothing(tmp_
     assert (tmp_path / "log").read_text() == "earlier\n" + piped
 
 
-def test_plan_writes_sglangs_json_from_every_format(tmp_path):
+def test_plan_writes_sglangs_json_from_every_format(torch, tmp_path):
     (tmp_path / "a.csv").write_text(CLEAN)
     (tmp_path / "a.json").write_text(json.dumps({"logical_count": LOADS.mean(0).tolist()}))
     np.save(tmp_path / "a.npy", LOADS)
@@ -134,11 +133,12 @@ def test_a_bad_file_is_named_and_leaves_the_output_alone(name, contents, message
     assert (tmp_path / "out").read_text() == "earlier"
 
 
-def test_a_pt_file_may_hold_only_weights(tmp_path):
+def test_a_pt_file_may_hold_only_weights(torch, tmp_path):
     torch.save({"logical_count": torch.ones(1, 4), "x": pathlib.Path("x")}, tmp_path / "a.pt")
     assert plan(tmp_path / "a.pt", tmp_path / "out") == 1
 
 
+@pytest.mark.heavy
 def test_report_scores_on_steps_that_it_did_not_plan_on(tmp_path, capsys):
     # Planning sees only expert 0, and gives it the spare; the held-out step is all expert 1.
     np.save(tmp_path / "a.npy", [[[90, 0]], [[90, 0]], [[0, 90]], [[0, 90]]])

@@ -3,7 +3,6 @@ import math
 import balance_oracle as oracle
 import numpy as np
 import pytest
-import torch
 from oracle import fit
 
 import lotcast as lc
@@ -53,8 +52,9 @@ def test_routed_ids_meet_the_quotas_and_stay_local_where_they_can():
         assert np.array_equal(routed, quotas)
 
 
-@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
-def test_pads_and_rows_past_valid_rows_are_not_load(dtype):
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_pads_and_rows_past_valid_rows_are_not_load(torch, dtype):
+    dtype = getattr(torch, dtype)
     balancer = lc.Balancer(torch.tensor([0, 1, 0, 2]), ranks=2)
     ids = torch.tensor([[0, -1, 7], [0, 1, 7], [0, 0, 7], [99, -5, 7]], dtype=dtype)[:, :2]
     assert balancer.count(ids, valid_rows=3).tolist() == [4, 1, 0]

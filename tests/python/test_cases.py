@@ -3,12 +3,16 @@
 import numpy as np
 import oracle
 import pytest
-import torch
-from cases import DISTRIBUTIONS, INF, spread
+from cases import EXACT, INF
 
 import lotcast as lc
 
 DRAWS = 4000
+
+
+def spread(z, width):
+    """The row, lengthened with -inf so that it takes the vector paths."""
+    return np.pad(np.float32(z), (0, max(width - len(z), 0)), constant_values=-INF)
 
 
 def draws(z, **options):
@@ -17,14 +21,12 @@ def draws(z, **options):
 
 
 @pytest.mark.parametrize("width", [0, 9000])
-@pytest.mark.parametrize(
-    ("logits", "options", "expected"),
-    DISTRIBUTIONS,
-)
-def test_the_distribution_is_the_stated_one(devices, width, logits, options, expected):
+@pytest.mark.parametrize("name", EXACT)
+def test_the_distribution_is_the_stated_one(devices, width, name):
+    logits, options, wanted = EXACT[name]
     z = spread(logits, width)
-    wanted = np.zeros(z.size)
-    wanted[list(expected)] = list(expected.values())
+    wanted = np.pad(wanted, (0, z.size - wanted.size))
+    expected = np.flatnonzero(wanted)
     for device in devices:
         np.testing.assert_allclose(lc.probabilities(z, device=device, **options), wanted, rtol=1e-5)
     tokens = draws(z, **options)
@@ -80,9 +82,10 @@ def test_a_thin_tail_gets_its_share():
     assert abs(np.count_nonzero(tokens) - 412) < 4 * 412**0.5
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_nan_anywhere_spoils_only_its_own_row(devices, dtype, sign):
+def test_nan_anywhere_spoils_only_its_own_row(torch, devices, dtype, sign):
+    dtype = getattr(torch, dtype)
     columns = [0, 63, 64, 1000, 2047, 2048, 2099]
     z = torch.zeros(len(columns) + 1, 2100, dtype=dtype)
     z[:, 1], z[:, 70], z[:, 71] = 5, -INF, -INF

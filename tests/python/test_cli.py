@@ -58,6 +58,7 @@ def test_generate_streams_the_greedy_and_the_seeded_text(distilgpt2, tokenizer, 
     assert run("--seed", "1") == run("--seed", "1") != run("--seed", "2")
 
 
+@pytest.mark.heavy
 def test_generate_answers_through_a_chat_template_and_names_its_settings(capsys):
     question = "What is the capital of France?"
     command = ["generate", question, "--model", "HuggingFaceTB/SmolLM2-135M-Instruct"]

@@ -1,9 +1,9 @@
 """Goodness of fit against a float64 sort."""
 
+import cases
 import numpy as np
 import oracle
 import pytest
-import strategies
 
 import lotcast as lc
 
@@ -30,27 +30,27 @@ def repeated(z):
 @pytest.mark.parametrize("shape", ["peaked", "broad", "flat", "ties", "equal"])
 @pytest.mark.parametrize("mode", MODES)
 def test_tokens_follow_the_filtered_distribution(mode, shape, across):
-    z = strategies.row(np.random.default_rng(1), 3001, shape)
+    z = cases.row(np.random.default_rng(1), 3001, shape)
     tokens = lc.sample(repeated(z), **MODES[mode], **NOISE[across]).tokens
     assert oracle.fit(tokens, oracle.probabilities(z, **MODES[mode])) > 1e-4
 
 
 def test_the_fit_notices_a_slightly_wrong_temperature():
-    z = strategies.row(np.random.default_rng(1), 3001, "broad")
+    z = cases.row(np.random.default_rng(1), 3001, "broad")
     tokens = lc.sample(repeated(z), temperature=1.03, **NOISE["seeds"]).tokens
     assert oracle.fit(tokens, oracle.probabilities(z)) < 1e-4
 
 
 @pytest.mark.parametrize("across", NOISE)
 def test_draws_from_probabilities_follow_them(across):
-    p = np.exp(strategies.row(np.random.default_rng(2), 3001, "holes"))
+    p = np.exp(cases.row(np.random.default_rng(2), 3001, "holes"))
     assert oracle.fit(lc.sample_from_probs(repeated(p), **NOISE[across]).tokens, p) > 1e-4
 
 
 @pytest.mark.parametrize("shape", ["peaked", "broad", "flat"])
 @pytest.mark.parametrize("nextn", [False, True])
 def test_draws_from_probabilities_invert_a_float64_cdf(shape, nextn):
-    z = strategies.row(np.random.default_rng(3), 129280, shape)
+    z = cases.row(np.random.default_rng(3), 129280, shape)
     p, position = np.exp(z - z.max()), np.arange(5000)
     rows = np.broadcast_to(p, (position.size, p.size))
     draw = lc.sample_from_probs(rows, seed=1234, position=position, stream=0, nextn=nextn)

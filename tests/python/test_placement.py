@@ -1,7 +1,6 @@
 import balance_oracle as oracle
 import numpy as np
 import pytest
-import torch
 
 import lotcast as lc
 
@@ -134,7 +133,7 @@ def test_previous_keeps_weights_unless_moving_them_pays():
     assert (moved == first).mean() > 3 * (fresh == first).mean()
 
 
-def test_rebalance_experts_has_eplbs_three_results():
+def test_rebalance_experts_has_eplbs_three_results(torch):
     weight = torch.tensor(np.random.default_rng(4).integers(200, size=(2, 12)))
     phy2log, log2phy, copies = lc.rebalance_experts(weight, 16, 4, 2, 8)
     assert (phy2log.shape, log2phy.shape) == ((2, 16), (2, 12, copies.max()))

@@ -2,11 +2,11 @@ import os
 import sys
 from pathlib import Path
 
+import cases
 import numpy as np
 import oracle
 import pytest
 import strategies
-import torch
 
 import lotcast as lc
 
@@ -15,7 +15,7 @@ GOLDEN = Path(__file__).parents[1] / "golden"
 
 def mixed_batch(rows, size):
     rng = np.random.default_rng(4)
-    z = np.stack([strategies.row(rng, size, strategies.SHAPES[i % 8]) for i in range(rows)])
+    z = np.stack([cases.row(rng, size, strategies.SHAPES[i % 11]) for i in range(rows)])
     settings = [strategies.filters(rng, size) | strategies.noise(rng) for _ in range(rows)]
     names = set(settings[0]) - {"filter_order"}
     return z, {name: np.array([row[name] for row in settings]) for name in names}
@@ -49,8 +49,9 @@ def test_threads_do_not_matter(rows, size):
     assert results[0] == results[1] == results[2]
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_storage_type_does_not_matter(devices, dtype):
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_storage_type_does_not_matter(torch, devices, dtype):
+    dtype = getattr(torch, dtype)
     z, options = mixed_batch(40, 5003)
     z[::5] *= 1e-6
     narrow = torch.from_numpy(z).to(dtype)
@@ -62,7 +63,7 @@ def test_storage_type_does_not_matter(devices, dtype):
             assert bits(draw) == bits(expected)
 
 
-def test_flush_to_zero_does_not_matter():
+def test_flush_to_zero_does_not_matter(torch):
     z = np.broadcast_to(np.float32([0, 1e-44, 3e-44, 2e-44]), (50, 4))
     options = {"temperature": 1e-44, "seed": 1, "position": 0, "logprobs_mode": "tempered"}
     expected = lc.sample(z, logprobs=4, **options)
@@ -116,7 +117,7 @@ def test_unseeded_noise_is_fresh_even_in_a_forked_child():
     assert len(set(first)) > 1
 
 
-def test_unseeded_torch_input_follows_manual_seed():
+def test_unseeded_torch_input_follows_manual_seed(torch):
     z = torch.zeros(4, 100000)
     runs = []
     for _ in range(2):

@@ -5,7 +5,6 @@ import oracle
 import pytest
 import strategies
 import threads_as_ranks
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -55,7 +54,7 @@ def test_any_cuts_give_the_unsharded_bits(seed, mode, n):
 
 @settings(max_examples=150)
 @given(st.integers(0, 2**32), st.sampled_from(MODES), st.booleans())
-def test_verify_gives_the_unsharded_bits(seed, mode, rejects):
+def test_verify_gives_the_unsharded_bits(torch, seed, mode, rejects):
     rng = np.random.default_rng(seed)
     z = torch.tensor(rng.normal(size=(6, 4, 90)) + 6 * (np.arange(90) % 40 == 0)).bfloat16()
     drafts = rng.choice([-1, 0, 0, 40, 40, 80], (6, 3))

@@ -1,7 +1,6 @@
 import numpy as np
 import oracle
 import pytest
-import torch
 
 import lotcast as lc
 
@@ -70,7 +69,7 @@ def test_bad_drafts_are_errors(drafts, options, message):
         lc.verify(np.zeros((1, 3, 5), np.float32), drafts, **options)
 
 
-def test_real_drafts_give_the_plain_text(distilgpt2, gpt2, real):
+def test_real_drafts_give_the_plain_text(torch, distilgpt2, gpt2, real):
     options = {"temperature": 0.7, "top_p": 0.9, "repetition_penalty": 1.1, "seed": 11}
     text, accepted = real[0][:6].tolist(), 0
 
@@ -92,7 +91,7 @@ def test_real_drafts_give_the_plain_text(distilgpt2, gpt2, real):
     assert accepted >= 5
 
 
-def test_rejection_sampling_follows_the_target(distilgpt2, gpt2, real):
+def test_rejection_sampling_follows_the_target(torch, distilgpt2, gpt2, real):
     draws, ids = 20000, real[0][None, :9]
     target, draft = gpt2(ids).logits[0, -3:], distilgpt2(ids).logits[0, -3:-1]
     q = lc.probabilities(draft, top_k=200).bfloat16()
