@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 
 import launch
+import numpy as np
+import oracle
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -51,3 +53,15 @@ def test_links_lead_to_files_and_headings(page):
         assert anchor in [
             re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings
         ]
+
+
+def test_the_race_on_the_architecture_page_is_the_real_one():
+    text = (ROOT / "docs/architecture.md").read_text()
+    table = np.array(
+        [line.split("|") for line in re.findall(r"^\| (\d .*) \|$", text, re.M)], float
+    )
+    ids, logits, before, noise, scores = table.T
+    gumbel = -np.log(oracle.variates(5, seed=114, position=0))[ids.astype(int)]
+    probabilities = np.exp(logits) / np.exp(logits).sum()
+    np.testing.assert_allclose(before, probabilities.cumsum() - probabilities, atol=0.005)
+    np.testing.assert_allclose([noise, scores], [gumbel, logits + gumbel], atol=0.005)
