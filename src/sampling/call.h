@@ -39,7 +39,9 @@ struct Call {
 
   // One shard of a node's logits, without any padding.
   Slice slice(const Node& at, int shard = 0) const {
-    return batch.piece(at.row, shard).upto(request.vocab).slice(at.row, at.node);
+    Slice slice = batch.piece(at.row, shard).slice(at.row, at.node);
+    slice.end = std::clamp(request.vocab, slice.begin, slice.end);
+    return slice;
   }
 
   // For slices of this width, when a row may ask for so many top tokens.

@@ -32,16 +32,13 @@ struct RowTask {
   LOTCAST_HD bool needs_kept_set() const { return top_n >= 0 && mode == LogprobsMode::processed; }
 };
 
-// The edits of a mask alone.
-LOTCAST_HD Edits masked_by(const View& mask, const Node& at) {
-  Edits edits;
+LOTCAST_HD void set_mask(Edits& edits, const View& mask, const Node& at) {
   if (mask.present) {
     edits.masked = true;
     edits.mask_is_bool = mask.dtype == DType::boolean;
     edits.mask = list_at(mask, at).data;
     edits.mask_size = mask.shape.back();
   }
-  return edits;
 }
 
 // NaN is taken only as padding.
@@ -106,10 +103,11 @@ struct Request : Arguments {
   }
 
   LOTCAST_HD Edits edits(const Node& at) const {
+    Edits edits;
     if (scores() && mode == LogprobsMode::raw) {
-      return {};
+      return edits;
     }
-    Edits edits = masked_by(allowed, at);
+    set_mask(edits, allowed, at);
     if (allowed_ids.present) {
       edits.listed = true;
       edits.allowed_ids = list_at(allowed_ids, at);

@@ -24,7 +24,10 @@ struct RowHasher {
   }
   LOTCAST_HD void add(const View& parents, Parents /*kind*/) const { add(parents, Ids()); }
   LOTCAST_HD void add(const View& mask, Mask /*kind*/) const {
-    const Edits edits = is_due(mask) ? masked_by(mask, at) : Edits();
+    Edits edits;
+    if (is_due(mask)) {
+      set_mask(edits, mask, at);
+    }
     digest.add_each<Team>(edits.mask_words(),
                           [&](int64_t i) { return edits.mask_word(static_cast<int32_t>(32 * i)); });
   }
