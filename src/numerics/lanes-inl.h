@@ -1,5 +1,5 @@
-// The arithmetic that decides bits, written once for any number of lanes. Every step is one exact
-// IEEE or integer operation, so a scalar, a SIMD vector and a GPU thread all get the same result.
+// The arithmetic that results depend on, written once for any number of lanes. Each step is one
+// IEEE or integer operation, so a scalar, a SIMD vector and a GPU thread all get the same bits.
 //
 // A SIMD target's functions must be defined under that target's compiler attributes. So this text
 // is included inside each namespace that defines LOTCAST_LANES, the types Floats, Words (32 bits)
@@ -56,7 +56,7 @@ LOTCAST_LANES Floats penalised(Floats logit, const numerics::Penalties& penaltie
   return logit - choose(count > zero, floats(penalties.presence), zero);
 }
 
-// log2 of a token's weight.
+// A token's exponent, which is log2 of its weight.
 LOTCAST_LANES Floats exponent(const numerics::Scale& scale, Floats logit) {
   if (scale.plain) {
     return (logit - floats(scale.max)) * floats(scale.slope);
@@ -65,7 +65,8 @@ LOTCAST_LANES Floats exponent(const numerics::Scale& scale, Floats logit) {
   return choose(logit == floats(scale.max), floats(0.0F), gap * floats(scale.slope));
 }
 
-// Adding this to a small float rounds it to an integer, and leaves that in the low bits.
+// Adding one of these to a small float rounds it to an integer, or to a multiple of 2^-20, and
+// leaves the result in the low bits.
 inline constexpr float kRoundToInteger = 0x1.8p23F;
 inline constexpr float kRoundToTwentyBits = 0x1.8p3F;
 
@@ -89,7 +90,7 @@ struct SplitMass {
   Words high, low;
 };
 
-// From a weight times 2^20.
+// The argument is a weight that is already multiplied by 2^20.
 LOTCAST_LANES SplitMass split_weight(Floats weight) {
   const Floats high = weight + floats(kRoundToInteger);
   const Floats low = (weight - (high - floats(kRoundToInteger))) + floats(kRoundToTwentyBits);
@@ -114,22 +115,24 @@ LOTCAST_LANES Floats weight_of(Floats x) {
   return choose(x < least, floats(0.0F), power_of_two<0>(larger(x, least)));
 }
 
-// `share` is the heaviest token's probability.
+// The probability of a token at exponent x. `share` is the heaviest token's probability.
 LOTCAST_LANES Floats probability(Floats x, float share) {
   return weight_of(x) * floats(share);
 }
 
-// At most log2(x) for x >= 0, and within 0.09 of it: a float's bits are the chords of log2.
+// A lower bound on log2(x) for x >= 0, within 0.09. Read as an integer, a float's bits interpolate
+// log2 linearly between powers of two.
 LOTCAST_LANES Floats log2_from_below(Floats x) {
   return to_floats(as_words(x)) * floats(0x1p-23F) - floats(127.0F);
 }
 
-// At most a block's smallest variate, from its lead word (see numerics/noise.h): -ln(1 - u) >= u.
+// A lower bound on a block's smallest variate, from its lead word (see numerics/noise.h). It holds
+// because -ln(1 - u) >= u.
 LOTCAST_LANES Floats least_variate(Words lead) {
   return to_floats(shift_right<6>(lead)) * floats(0x1p-32F);
 }
 
-// At least a token's level, log2(weight / variate), from its random bits and with no logarithm.
+// An upper bound on a token's level, log2(weight / variate), that needs no logarithm.
 // `extra` is the token's own word, or 0 for the token that has the block's smallest variate.
 LOTCAST_LANES Floats level_bound(Floats token_exponent, Floats least, Words extra) {
   return token_exponent -

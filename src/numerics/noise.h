@@ -1,8 +1,9 @@
 // Which random bits each decision uses. Changing anything here changes seeded tokens.
 //
 // Each token has an Exp(1) variate. For each block of 64 ids, one draw gives the block's smallest
-// variate and the slot that has it; every other slot adds a fresh Exp(1). The variates are still
-// independent, and a block's best possible score follows from its maximum logit and one draw.
+// variate and the offset of the token that has it; every other token adds a fresh Exp(1) to that.
+// The variates are still independent, and a block's best possible score follows from its maximum
+// logit and one draw.
 #pragma once
 
 #include "numerics/ln.h"
@@ -18,7 +19,8 @@ struct Noise {
   uint32_t stream;
 };
 
-// The Philox key is the seed, and the counter is (purpose + index, stream, position).
+// The Philox key is the seed, and the counter is (range + index, stream, position). Each kind of
+// decision has a range of its own, so that no two kinds share random bits.
 enum CounterRange : uint32_t {
   kInverseCdf = 0,
   kBlockDraw = 1U << 28,
@@ -37,19 +39,19 @@ LOTCAST_HD uint32_t block_counter(uint32_t id) {
   return kBlockDraw + id / (2 * kBlockSize);
 }
 
-// A block has 16 counters, and slot s takes word s / 16 of counter s % 16.
+// A block has 16 counters, and the token at offset i takes word i / 16 of counter i % 16.
 LOTCAST_HD uint32_t token_counter(uint32_t id) {
   return kTokenDraw + id / kBlockSize * 16 + id % 16;
 }
 
 // All of a token's random bits.
 struct TokenBits {
-  uint32_t lead;   // The top 26 bits of the block's uniform, then the slot of its smallest variate.
+  uint32_t lead;   // The block's uniform (top 26 bits), then its smallest variate's offset.
   uint32_t trail;  // Its top 26 bits continue the block's uniform.
-  uint32_t own;
+  uint32_t own;    // The uniform for the Exp(1) that this token adds.
 };
 
-// From the words of the token's block counter and of its slot counter.
+// `block` and `tokens` are the Philox words at block_counter(id) and token_counter(id).
 LOTCAST_HD TokenBits token_bits(const PhiloxWords& block, const PhiloxWords& tokens, uint32_t id) {
   const bool odd = (id & kBlockSize) != 0;
   const Wides low = (id & 16) != 0 ? tokens.w1 : tokens.w0;
@@ -64,7 +66,7 @@ LOTCAST_HD TokenBits token_bits(const Noise& noise, uint32_t id) {
                     id);
 }
 
-// Positive and finite whatever the bits: the uniforms sit half a step inside (0, 1).
+// A token's variate. It is always positive and finite: the uniforms sit half a step inside (0, 1).
 LOTCAST_HD double variate(const TokenBits& bits, uint32_t id) {
   const auto steps = static_cast<int64_t>(uint64_t{bits.lead >> 6} << 26 | bits.trail >> 6);
   const double least = -ln(1.0 - (static_cast<double>(steps) + 0.5) * 0x1p-52) / kBlockSize;

@@ -1,5 +1,6 @@
-// The exponential race: of the kept tokens, the highest z - T ln E wins. A maximum is the same in
-// any order, so threads, blocks and ranks merge freely.
+// The Gumbel-max draw, or race. A token with logit z and Exp(1) variate E scores z - T ln E, and
+// the highest kept score wins. A maximum is the same in any order, so threads, blocks and ranks
+// merge freely.
 #pragma once
 
 #include "numerics/noise.h"
@@ -7,6 +8,7 @@
 
 namespace lotcast::numerics {
 
+// A token with its exact score.
 struct Runner {
   Key key;
   double score;
@@ -15,7 +17,8 @@ struct Runner {
   float level;
 };
 
-// Levels only matter within 64 of 0, where rounding moves a level or a bound by less than 1e-4.
+// A runner's level is lowered by this much, so that rounding never rules out a winner. Levels only
+// matter within 64 of 0, where rounding moves a level or a bound by less than 1e-4.
 inline constexpr float kLevelPadding = 0x1p-9F;
 
 LOTCAST_HD Runner enter(Key key, const Scale& scale, const TokenBits& bits) {
@@ -30,7 +33,8 @@ LOTCAST_HD Runner enter(Key key, const Scale& scale, const Noise& noise) {
   return enter(key, scale, token_bits(noise, id_of(key)));
 }
 
-// Scores tie at +inf, and where the temperature is too small to register beside the logit.
+// Scores tie at +inf, and where the temperature is too small to register beside the logit. The
+// smaller variate then wins, which keeps the draw uniform among the tied tokens.
 LOTCAST_HD bool beats(const Runner& a, const Runner& b) {
   if (a.score != b.score) {
     return a.score > b.score;

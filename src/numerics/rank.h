@@ -20,7 +20,7 @@ LOTCAST_HD float from_ordered(uint32_t ordered) {
   return bit_cast<float>(ordered ^ flip);
 }
 
-// The next float up. After +inf comes NaN, which nothing is at least.
+// The next float up. After +inf comes NaN, which as a threshold passes nothing.
 LOTCAST_HD float next_above(float value) {
   return from_ordered(to_ordered(value + 0.0F) + 1);
 }
@@ -29,7 +29,7 @@ LOTCAST_HD float next_below(float value) {
   return -next_above(-value);
 }
 
-// Adding +0 turns -0 into +0.
+// Adding +0 turns -0 into +0, so that the two zeros tie and their ids decide.
 LOTCAST_HD Key key_of(float logit, uint32_t id) {
   return Key{to_ordered(logit + 0.0F)} << 32 | static_cast<uint32_t>(~id);
 }

@@ -1,4 +1,4 @@
-// The lane rules for one lane: plain host code, and each thread of a GPU.
+// numerics/lanes-inl.h with a single lane, for plain host code and for each thread of a GPU.
 #pragma once
 
 #include "numerics/floats.h"

@@ -29,7 +29,7 @@ LOTCAST_HD Scale make_scale(float max, float temperature) {
   } else if (temperature < 0x1p-100F && max > -1.0F && max < 1.0F) {
     prescale = 0x1p60F;
   }
-  // The cap binds only where any logit below the maximum has no weight either way.
+  // The slope reaches its cap only where any logit below the maximum has no weight either way.
   const double slope = smaller(kLog2E / (double{temperature} * prescale), 0x1p101);
   return {max, temperature, prescale, static_cast<float>(slope),
           prescale == 1.0F && max < kInfinity};

@@ -7,7 +7,7 @@
 
 namespace lotcast::parallel {
 
-// With null memory it only counts the bytes, so one function both sizes a layout and places it.
+// With null memory it only counts the bytes, so one function can both size and lay out arrays.
 class Arena {
  public:
   LOTCAST_HD explicit Arena(std::byte* memory = nullptr, size_t alignment = 16)

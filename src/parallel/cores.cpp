@@ -1,3 +1,4 @@
+// Reads the CPU quota from cgroups and the thread settings from OpenMP, and sets thread affinity.
 #include "parallel/cores.h"
 
 #include <omp.h>
@@ -13,7 +14,7 @@
 namespace lotcast::parallel {
 namespace {
 
-// Version 2 has both numbers in one file, and version 1 a file for each.
+// A cgroup's quota in cores. Cgroup v2 keeps quota and period in one file, and v1 in a file each.
 std::optional<double> quota_of(const std::filesystem::path& group) {
   double quota = 0;
   double period = 0;
@@ -53,7 +54,7 @@ int thread_count(int64_t setting) {
     return static_cast<int>(setting);
   }
   const double quota = once([] { return cpu_quota().value_or(INT_MAX); });
-  // Inside the host's own parallel region, the other cores are taken.
+  // Inside the application's own OpenMP region, the other cores are taken.
   const int allowed = omp_in_parallel() != 0 ? 1 : omp_get_max_threads();
   return static_cast<int>(std::clamp<double>(quota, 1, allowed));
 }

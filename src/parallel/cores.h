@@ -17,8 +17,8 @@ int thread_count(int64_t setting);
 std::optional<double> cpu_quota(const std::filesystem::path& memberships = "/proc/self/cgroup",
                                 const std::filesystem::path& mounts = "/sys/fs/cgroup");
 
-// A new thread inherits its parent's cores, and OMP_PROC_BIND leaves the parent only one. These are
-// all that OpenMP binds threads to, or none if it does not bind.
+// All the cores that OpenMP binds threads to, or none if it does not bind. Workers need this list
+// because a new thread inherits its parent's affinity, which OMP_PROC_BIND may narrow to one core.
 std::vector<int> bound_cores();
 // Lets this thread run on these cores. An empty list changes nothing.
 void use_cores(const std::vector<int>& ids);
@@ -26,7 +26,7 @@ void use_cores(const std::vector<int>& ids);
 // The core that this thread is on now, or -1.
 int current_core();
 
-// Moves this thread to another of its cores. Returns false if it has none.
+// Moves this thread off `core` without changing its affinity. Returns false if it cannot.
 bool leave_core(int core);
 
 }  // namespace lotcast::parallel

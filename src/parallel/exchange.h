@@ -1,4 +1,4 @@
-// One round of messages between the parts of a row: this process's own, and a group's.
+// The buffers for one round: an all-gather of equal-sized messages, one from each shard of a row.
 #pragma once
 
 #include <cstdint>
@@ -8,10 +8,10 @@
 
 namespace lotcast::parallel {
 
-// Its buffers are kept from call to call.
+// The buffers are kept from call to call.
 class Exchange {
  public:
-  // Makes room for a message of `bytes` from each local part. With no group there are no others.
+  // Makes room for a message of `bytes` from each local shard. With no group, all shards are local.
   void open(Group* group, int local_shards, size_t bytes) {
     group_ = group;
     words_ = (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
@@ -30,7 +30,7 @@ class Exchange {
     return reinterpret_cast<T*>(mine_.data() + words_ * local_shard);
   }
 
-  // Every rank must have opened the round with one size, so an empty one is skipped by all.
+  // Every rank must have opened the round with the same size, so all of them skip an empty one.
   void run() {
     if (group_ != nullptr && words_ > 0) {
       group_->all_gather(std::as_bytes(std::span(mine_)), std::as_writable_bytes(std::span(all_)));

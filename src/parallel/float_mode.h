@@ -1,4 +1,4 @@
-// Puts a thread's floating-point unit in IEEE mode, whatever its host set.
+// Puts a thread's floating-point unit in IEEE mode, whatever mode the application set.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 
 namespace lotcast::parallel {
 
-// While it lives: round to nearest, subnormals kept, and no traps.
+// While one is in scope, the thread rounds to nearest, keeps subnormals and does not trap.
 class IeeeMode {
  public:
   IeeeMode() : saved_(read()) {

@@ -1,3 +1,4 @@
+// The pthread_atfork handlers, which count forks and hold the gate across each one.
 #include "parallel/fork.h"
 
 #include <pthread.h>

@@ -15,6 +15,7 @@ uint32_t fork_depth();
 // No fork happens while this is held. Hold it only for a few steps that wait for nothing.
 std::mutex& fork_gate();
 
+// A mutex that a forked child can lock, even if another thread held it at the fork.
 template <class Mutex>
 class ForkSafe {
  public:
@@ -40,8 +41,9 @@ class ForkSafe {
   std::atomic<uint32_t> depth_ = fork_depth();
 };
 
-// The result of make(), which is kept for each lambda that is passed here. Unlike a static variable
-// it takes no lock, and is never destroyed, so threads that outlive main can still use it.
+// Returns make()'s result, cached for each lambda type. Racing threads may each call make(). Unlike
+// a static variable it takes no lock and is never destroyed, so threads that outlive main can use
+// it.
 template <class Make>
 const auto& once(const Make& make) {
   using Value = decltype(make());

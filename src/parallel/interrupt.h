@@ -1,4 +1,4 @@
-// Lets a host stop a long call, as Python does for Ctrl-C.
+// Lets the application stop a long call, as Python does for Ctrl-C.
 #pragma once
 
 #include <chrono>
@@ -8,7 +8,7 @@
 
 namespace lotcast::parallel {
 
-// While it lives, this thread's long calls run `check` every so often. It throws to stop them.
+// While one is in scope, this thread's long calls run `check` periodically. A throw stops them.
 class Interruptible {
  public:
   explicit Interruptible(std::function<void()> check)

@@ -9,7 +9,7 @@ namespace lotcast::parallel {
 
 template <class T>
 concept Team = requires {
-  T::index();  // This worker's, from 0.
+  T::index();  // This worker's index, from 0.
   T::count();
 };
 

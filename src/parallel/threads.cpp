@@ -1,6 +1,6 @@
-// Each calling thread has a crew of workers. The caller starts on its loop at once, and could
-// finish it alone: a worker joins only if it is running while work is left, so nobody waits for one
-// to wake.
+// The thread pool behind parallel_for. Each calling thread has its own crew of workers. The caller
+// starts on its loop at once, and could finish it alone: a worker joins only if it is running while
+// work is left, so nobody waits for a worker to wake.
 #include "parallel/threads.h"
 
 #include <algorithm>
@@ -25,8 +25,9 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using Duration = Clock::duration;
 
+// One thread's state in a crew, on a cache line of its own.
 struct alignas(64) Seat {
-  std::atomic<int64_t> next = 0;  // In this seat's share of the loop.
+  std::atomic<int64_t> next = 0;  // The next unclaimed index in this seat's share of the loop.
   std::atomic<int> asleep = 0;
 
   void wake() {
@@ -58,7 +59,7 @@ struct Loop {
   }
 };
 
-// What a caller, in seat 0, shares with its workers. The last of them to leave frees it.
+// The state that a caller, in seat 0, shares with its workers. The last of them to exit frees it.
 class Crew {
  public:
   explicit Crew(int size) : seats_(size) {}
@@ -98,7 +99,8 @@ class Crew {
     return done;
   }
 
-  // Waits for the workers that have joined. Sleeping frees this core for one that lost its own.
+  // Waits for the workers that have joined. A long wait sleeps, to free this core for a worker that
+  // was preempted.
   void close(Loop& loop, Clock::time_point since) {
     inside_.fetch_add(kClosed);
     while (inside_ != kClosed) {
@@ -149,6 +151,7 @@ class Crew {
     --inside_;
   }
 
+  // Spins and then sleeps until a loop later than `seen` opens, or the crew is dismissed.
   void await_news(int thread, uint64_t seen) {
     const bool wanted = thread < wanted_.load(std::memory_order_relaxed);
     const Clock::time_point bedtime = Clock::now() + (wanted ? kPatience : 0us);
@@ -176,9 +179,9 @@ class Crew {
   std::atomic<bool> dismissed_ = false;
 };
 
-// Sharing a loop loses time when a worker wakes too late to help, or loses its core in mid-piece.
-// Once the losses pass the gains, the caller works alone for 32 times as long as it lost. That
-// doubles each time, until sharing pays again.
+// Tracks whether sharing loops saves time. It loses time when a worker wakes too late to help, or
+// is preempted while it holds work. Once the losses pass the gains, the caller works alone for 32
+// times as long as it lost. That factor doubles each time, until sharing pays again.
 class Ledger {
  public:
   bool shares() const { return alone_ <= 0us; }
@@ -206,6 +209,7 @@ class Ledger {
   int factor_ = kLeastFactor;
 };
 
+// A calling thread's crew and ledger. Workers do not survive a fork, so a child hires a new crew.
 class Caller {
  public:
   ~Caller() { dismiss(); }
@@ -244,7 +248,8 @@ class Caller {
     }
     const Duration taken = Clock::now() - start;
     const Duration alone = mine > 0 ? (worked - opened) * loop.count / mine : taken / 2;
-    // A worker that only queues for a core still counts against the process with the scheduler.
+    // If no worker helped, an extra eighth is charged: a worker that only queued for a core still
+    // counts against the process with the OS scheduler.
     ledger_.shared(alone - taken - (mine == loop.count ? taken / 8 : 0us));
   }
 

@@ -8,16 +8,16 @@ namespace lotcast::parallel {
 
 inline constexpr int kMaxThreadsPerRow = 16;
 
-// How long a worker looks for another loop before it sleeps. It spans the gap between calls in a
-// row.
+// How long a worker looks for another loop before it sleeps. It spans the gap between back-to-back
+// calls.
 inline constexpr std::chrono::microseconds kPatience{50};
 
 using LoopBody = void (*)(const void* closure, int thread, int64_t index);
 void run_in_parallel(int threads, int64_t count, LoopBody body, const void* closure);
 
-// Calls body(thread, index) for each index below `count`, with `thread` below `threads`. An error
-// in one body ends the loop, and is thrown here. Other threads run it in IEEE mode; the caller sets
-// its own.
+// Calls body(thread, index) for each index below `count`, with `thread` below `threads`. An
+// exception in one body ends the loop, and is rethrown here. Workers run under IeeeMode; the
+// calling thread must set its own floating-point mode.
 template <class Body>
 void parallel_for(int threads, int64_t count, const Body& body) {
   if (threads <= 1 || count <= 1) {

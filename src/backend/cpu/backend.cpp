@@ -1,3 +1,4 @@
+// Opens the CPU back end on a SIMD target, and implements its reads and gathers of plain bytes.
 #include "backend/cpu/backend.h"
 
 #include "lotcast/device.h"

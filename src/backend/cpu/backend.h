@@ -1,4 +1,4 @@
-// The CPU back end. Each .cpp file beside this one drives a few of its calls.
+// The CPU back end. The .cpp files in this folder each implement a few of its calls.
 #pragma once
 
 #include "backend/backend.h"

@@ -1,4 +1,4 @@
-// dispatch_probability on host arrays.
+// dispatch_probability on host arrays: draws a replica for each expert id that the router chose.
 #include "arrays/seeds.h"
 #include "backend/cpu/backend.h"
 #include "backend/cpu/router_ids.h"
@@ -20,7 +20,7 @@ class Table {
   }
 
  private:
-  // False if a row does not fit.
+  // Returns false if some expert has more than width_ + 1 replicas that can be drawn.
   bool fill_rows(const balance::Replicas replicas) {
     totals_.assign(replicas.slots.rows + 1, 0);
     sums_.assign(totals_.size() * width_, numerics::kNotANumber);

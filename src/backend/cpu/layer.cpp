@@ -85,6 +85,7 @@ class Layer final : public backend::Layer {
     return ids;
   }
 
+  // All-gathers the counts. Each message starts with a digest of the placement and the objective.
   arrays::Matrix gather_counts(Group& group, Objective objective) {
     mine_[0] = balance::route_digest<parallel::Solo>(solver_.graph(), objective);
     exchange_.open(&group, 1, balance::route_message_bytes(experts_));
@@ -118,6 +119,7 @@ class Layer final : public backend::Layer {
     }
   }
 
+  // Deals this rank's tokens into hands, and sets each expert's cursor to its first hand.
   void deal(const balance::Sources& sources) {
     const balance::Graph graph = solver_.graph();
     for (int expert = 0; expert < graph.experts; ++expert) {
@@ -133,6 +135,7 @@ class Layer final : public backend::Layer {
     --cursor.left;
   }
 
+  // Writes each id's slot, taking it from the current hand of that expert.
   template <class Id>
   [[gnu::noinline]] void hand_out(const Numbers ids, Id* slots, int64_t stride) {
     Hand* const cursors = cursors_.data() + 1;

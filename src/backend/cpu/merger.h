@@ -19,7 +19,8 @@ inline int merge_into(Key* into, int size, sampling::List from, int limit) {
   return merged;
 }
 
-// Keeps the tokens from `floor` up that beat all those ranked before them. Returns how many.
+// Reduces `keys` to its front: the tokens from `floor` up that beat all those ranked before them.
+// Returns the new size.
 template <class Enter>
 int keep_front(Key* keys, int size, Key floor, const Enter& enter) {
   int kept = 0;

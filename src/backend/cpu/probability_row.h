@@ -49,6 +49,7 @@ struct Probabilities {
 
   ProbabilityRow of(const Slice& slice) const { return {worker, slice}; }
 
+  // The row to redraw from once `draft` is rejected: max(target - drafted * factor, 0).
   ProbabilityRow residual(const Row& row, const sampling::Distribution& target,
                           const Slice& drafted, double factor, int32_t draft) const {
     float* rest = worker.scratch.residual;

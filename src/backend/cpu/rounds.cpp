@@ -1,3 +1,4 @@
+// Fills, exchanges and reads the messages of each round of a sharded call.
 #include "backend/cpu/rounds.h"
 
 #include <algorithm>
@@ -29,6 +30,7 @@ void for_each_node(const RowLoop& loop, bool reads_logits, const Body& body) {
   });
 }
 
+// Round 2: each shard answers the questions that the merged summaries left open.
 void exchange_answers(const RowLoop& loop, const sampling::Rounds& rounds) {
   const Call& call = loop.call;
   const sampling::Request& request = call.request;
@@ -38,7 +40,7 @@ void exchange_answers(const RowLoop& loop, const sampling::Rounds& rounds) {
     assert(merged.words <= rounds.answer_words);
     merged.offset = std::exchange(words, words + merged.words);
   }
-  // How many words there are depends on the logits. A later call must find room for any number.
+  // The answers' size depends on the logits. Reserving the most keeps later calls from allocating.
   memory.answers.reserve(request.group, call.batch.shards, call.tasks() * rounds.answer_words);
   memory.answers.open(request.group, call.batch.shards, words * sizeof(uint64_t));
   if (words == 0) {
@@ -61,13 +63,14 @@ void exchange_answers(const RowLoop& loop, const sampling::Rounds& rounds) {
   memory.messages.answer_words = words;
 }
 
+// Round 3: gathers the rows that need all of their logits. Returns whether there were any.
 bool exchange_logits(const RowLoop& loop, const sampling::Rounds& rounds) {
   const Call& call = loop.call;
   Memory& memory = loop.memory;
   const int32_t vocab = call.request.vocab;
   const auto size = static_cast<size_t>(size_of(call.batch.logits->dtype));
   size_t rows = 0;
-  size_t most = 0;  // A bad row is not gathered, but may be in a later call, which must find room.
+  size_t most = 0;  // Rows to reserve for. It counts bad rows, which a later call may gather.
   for (Merged& merged : memory.merged) {
     merged.offset = merged.whole ? rows++ * vocab * size : merged.offset;
     most += merged.whole || (rounds.gathers && merged.status != Status::ok) ? 1 : 0;

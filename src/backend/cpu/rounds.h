@@ -10,8 +10,8 @@ namespace lotcast::cpu {
 // entropy.
 Call exchange_summaries(const RowLoop& loop);
 
-// Merges the summaries, and runs rounds 2 and 3 if a row needs them. Returns whether one was
-// gathered.
+// Merges the summaries, then runs round 2 (answers) and round 3 (whole rows of logits) if a row
+// needs them. Returns whether any row's logits were gathered.
 bool settle_rows(const RowLoop& loop);
 
 }  // namespace lotcast::cpu

@@ -1,4 +1,4 @@
-// A router's ids in host memory, as runs that a loop can take in one go.
+// The expert ids that a mixture-of-experts router chose, in host memory, as evenly strided runs.
 #pragma once
 
 #include "arrays/per_row.h"
@@ -22,8 +22,9 @@ class RouterIds {
     });
   }
 
-  // Calls use(a run of valid ids, the index of its first, that entry's address in `other`) for each
-  // run, in order. `other` has the ids' type and shape. Packed arrays are a single run.
+  // Calls use(run, index, address) for each run of ids in the valid rows, in order. `index` is the
+  // flat index of the run's first id, and `address` is that of the same entry in `other`, which has
+  // the ids' type and shape. Packed arrays are a single run.
   template <class Use>
   void for_each_run(const balance::IdArray& other, const Use& use) const {
     const int64_t runs = (ids_.packed && other.packed) || ids_.columns == 0 ? 1 : rows_;
@@ -38,7 +39,7 @@ class RouterIds {
     ids_.wide ? typed(static_cast<int64_t*>(other.data)) : typed(static_cast<int32_t*>(other.data));
   }
 
-  // Gives -1 to the rows that are not valid.
+  // Fills the rows of `out` past the valid ones with -1.
   void pad(const balance::IdArray& out) const {
     for (int64_t i = rows_ * ids_.columns; i < out.size(); ++i) {
       out.set(i, -1);

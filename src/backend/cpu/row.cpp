@@ -1,3 +1,4 @@
+// The methods of Row that combine several kernels or share a pass among threads.
 #include "backend/cpu/row.h"
 
 #include <algorithm>
@@ -36,8 +37,8 @@ Result over_blocks(const RowView& view, int threads, const Pass& pass, const Mer
                       : over_threads<Result>(view, threads, pass, merge);
 }
 
-// Puts keys that are in id order into rank order: a stable radix sort on their upper halves, which
-// skips the digits that all share, as 16-bit logits do their lowest.
+// Puts keys that are in id order into rank order, by a stable radix sort on their logit halves. It
+// skips any byte that all keys share, such as the lowest byte of logits widened from 16 bits.
 void sort_by_logit(Key* keys, int size, Key* spare) {
   Key differing = 0;
   for (int i = 0; i < size; ++i) {
@@ -83,7 +84,8 @@ Row::Row(const Worker& worker, const Slice& slice, const Edits& edits, float* ma
 }
 
 Peak Row::scan() {
-  // A whole group, of which the scan then overwrites the real blocks, is a few plain stores.
+  // Pads the maxima with -inf. Filling the whole last group takes only a few fixed-size stores, and
+  // the scan then overwrites the entries of real blocks.
   std::fill_n(view_.maxima + std::max(padded_blocks(view_.blocks) - kBlockGroup, 0), kBlockGroup,
               -numerics::kInfinity);
   return over_blocks<Peak>(

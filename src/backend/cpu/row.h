@@ -14,7 +14,7 @@ class Row {
   using ListTeam = parallel::Solo;
   static constexpr int kListLimit = cpu::kListLimit;
 
-  // Reads the slice once. Unless status() is ok, only it and logit() may be used.
+  // Reads the slice once. If status() is not ok, only status() and logit() may be called.
   Row(const Worker& worker, const Slice& slice, const Edits& edits, float* maxima);
 
   Status status() const { return status_; }
@@ -24,13 +24,14 @@ class Row {
 
   // A list is valid until the next one is made with the same scratch.
   sampling::List top(int k) const;
-  // The first n tokens of the slice, for any n, with those at -inf.
+  // The first n tokens of the slice in rank order, for any n, including tokens at -inf.
   sampling::List ranked(int n);
 
   Key race(const Scale& scale, const numerics::Noise& noise, sampling::List list) const {
     return kernels_.race_list(scale, noise, list);
   }
-  // Later races of a row must have the same scale and noise, and no lower a floor.
+  // The first race caches the blocks' noise, so later ones must use the same scale and noise, and a
+  // floor that is no lower.
   Key race(const Scale& scale, const numerics::Noise& noise, Key floor);
 
   int count(Key floor) const { return kernels_.count(view_, floor); }
@@ -78,7 +79,7 @@ class Row {
   float highest_bound_ = 0;
 };
 
-// A request's row, and the incoming logits behind it, which are read again only if asked for.
+// A row with its edits applied. The unedited logits get a scan of their own only if asked for.
 class EditedRow : public Row {
  public:
   EditedRow(const Worker& worker, const Slice& slice, const Edits& edits)

@@ -14,13 +14,13 @@ struct RowLoop {
   const Call& call;
   Memory& memory;
 
-  // Messages grow with the batch and the mesh, and so cannot be sure of room in a caller's buffer.
-  // With one, the shards of this process are joined there instead, a row at a time.
+  // The shards' messages grow with the batch and the mesh, so they may not fit a caller's fixed
+  // buffer. Given a buffer and no group, each row's shards are instead copied end to end into it.
   bool joins_shards() const {
     return call.is_sharded() && call.request.group == nullptr && !call.config->buffer.empty();
   }
 
-  // Calls body(worker, index) for so many rows of this width. A `cheap` body reads no logits.
+  // Calls body(worker, index) for `rows` rows of `width` logits. A `cheap` body reads no logits.
   template <class Body>
   void run(int64_t rows, int64_t width, bool cheap, const Body& body) const {
     if (rows == 0) {
@@ -50,12 +50,12 @@ struct RowLoop {
   struct Sharing {
     int across_rows = 1;
     int within_row = 1;
-    bool divisible = true;  // There is work for two threads that are awake.
+    bool divisible = true;  // The work would repay a second thread that is already awake.
   };
 
-  // A thread needs a few microseconds of work to repay its start, and a hundred to repay waking it
-  // for one call. Only a row's passes are shared, so a row is split only where that puts many more
-  // threads to use.
+  // A thread that is awake needs a few microseconds of work to repay its start, and a sleeping one
+  // needs a hundred. Only some of a row's passes run in parallel, so a row is split only where that
+  // puts at least twice as many threads to use.
   Sharing choose_sharing(int64_t rows, int64_t width) const {
     constexpr int64_t kLogitsPerThread = 96 << 10;
     constexpr int64_t kRowOverhead = 8 << 10;
@@ -88,7 +88,7 @@ struct RowLoop {
     return parallel::Workspace::aligned(buffer.data());
   }
 
-  // When the last such call ended. If that was just now, the workers are still awake.
+  // When this thread's last divisible call ended. Workers stay awake for kPatience after a loop.
   static inline thread_local std::chrono::steady_clock::time_point last_divisible_;
 };
 

@@ -16,7 +16,7 @@ using sampling::RowTask;
 struct RowMaker {
   const RowLoop& loop;
   const Worker& worker;
-  bool exchanged;
+  bool exchanged;  // The rounds of a sharded call have run.
   const sampling::Request& request = loop.call.request;
 
   // For a row whose logits are all at hand.
@@ -64,7 +64,7 @@ struct RowMaker {
   }
 };
 
-// Runs the rounds of a sharded call, and then calls body(maker, index) for each row.
+// Calls body(maker, index) for each row, after running the rounds if the call needs them.
 template <class Body>
 void for_each_row(const RowLoop& given, const Body& body) {
   const auto finish = [&](const RowLoop& loop, bool exchanged, bool reads_logits) {

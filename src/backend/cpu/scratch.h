@@ -16,20 +16,20 @@ using sampling::ScratchNeeds;
 
 struct Scratch {
   float* maxima = nullptr;
-  float* raw_maxima = nullptr;
+  float* raw_maxima = nullptr;  // The block maxima of the unedited logits.
   BlockNoise noise{};
   uint64_t* shown = nullptr;
   Patches patches;
   Key* keys = nullptr;
   Key* spare_keys = nullptr;
-  int narrow_capacity = 0;
+  int narrow_capacity = 0;  // The most tokens in the short row that Row::narrowed makes.
   float* narrow_logits = nullptr;
   float* narrow_maxima = nullptr;
   int32_t* narrow_ids = nullptr;
   double* chunk_sums = nullptr;
   float* residual = nullptr;
-  float* joined = nullptr;
-  int32_t* path = nullptr;
+  float* joined = nullptr;  // A row's shards, copied end to end.
+  int32_t* path = nullptr;  // The draft tokens that lead to the current node.
   size_t bytes = 0;
 
   static constexpr size_t kAlignment = 64;
@@ -64,11 +64,11 @@ struct Scratch {
   }
 };
 
-// What a row is worked on with.
+// The kernels, memory and threads that are available for one row.
 struct Worker {
   const Kernels& kernels;
   const Scratch& scratch;
-  int threads;  // How many may share this one row.
+  int threads;  // How many threads may share the row's passes.
 };
 
 }  // namespace lotcast::cpu

@@ -1,4 +1,4 @@
-// solve_lp on host arrays: a thread takes a program.
+// solve_lp on host arrays. Each linear program of a batch is solved by a single thread.
 #include "backend/cpu/backend.h"
 #include "balance/inputs.h"
 #include "parallel/cores.h"

@@ -1,4 +1,5 @@
-// Opens a block: its 64 edited logits as floats, whatever the storage type, mask and patches.
+// To open a block is to read its 64 edited logits as floats, whatever the storage type, mask and
+// patches. Passes use the block maxima to open as few blocks as they can.
 #if defined(LOTCAST_SIMD_BLOCK_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LOTCAST_SIMD_BLOCK_INL_H
 #undef LOTCAST_SIMD_BLOCK_INL_H
@@ -45,10 +46,10 @@ HWY_INLINE const char* address_of(const Slice& slice, int32_t id) {
   return static_cast<const char*>(slice.data) + (static_cast<size_t>(id - slice.begin) << shift);
 }
 
-// Copies the stored values of the slots in `inside`, and touches no other memory.
+// Copies the stored values at the offsets whose bits are set in `inside`, and reads no others.
 template <class Element>
 HWY_INLINE void copy_tokens(const Slice& slice, int32_t first_id, uint64_t inside, void* to) {
-  // Slot 0 may lie before the array, where pointer arithmetic must not go.
+  // Offset 0 may lie before the array, where pointer arithmetic must not go.
   const uintptr_t first =
       reinterpret_cast<uintptr_t>(slice.data) + (first_id - slice.begin) * sizeof(Element);
 #if HWY_MEM_OPS_MIGHT_FAULT
@@ -68,6 +69,7 @@ HWY_INLINE void copy_tokens(const Slice& slice, int32_t first_id, uint64_t insid
 #endif
 }
 
+// read_block for a block that is not wholly inside the slice.
 HWY_NOINLINE const float* read_edge(const Slice& slice, int32_t first_id, float padding,
                                     BlockBuffer& buffer) {
   const auto below = [&](int32_t id) {
@@ -90,7 +92,7 @@ HWY_NOINLINE const float* read_edge(const Slice& slice, int32_t first_id, float 
   return buffer.values;
 }
 
-// 64 stored values, with `padding` for the ids outside the slice.
+// A block's 64 unedited values as floats, with `padding` for the ids outside the slice.
 HWY_INLINE const float* read_block(const Slice& slice, int32_t first_id, float padding,
                                    BlockBuffer& buffer) {
   if (HWY_UNLIKELY(first_id < slice.begin || first_id + kBlockSize > slice.end)) {
@@ -117,8 +119,8 @@ HWY_INLINE const float* open_block(const RowView& row, int block, BlockBuffer& b
   return buffer.values;
 }
 
-// Calls use(i, logits, exponents) for each vector of a block. The test of the scale comes once, so
-// that the vectors' long chains of dependent operations can be interleaved.
+// Calls use(offset, logits, exponents) for each vector of a block. An exponent is log2 of a weight.
+// `scale.plain` is tested outside the loop so that the vectors' dependency chains can interleave.
 template <class Use>
 HWY_INLINE void for_each_exponent(const Scale& scale, const float* logits, const Use& use) {
   if (HWY_LIKELY(scale.plain)) {
@@ -144,7 +146,8 @@ HWY_INLINE uint64_t bits_at_least(const float* values, float least) {
   return bits;
 }
 
-// A rank key as a threshold on logits, so that ties by id cost nothing per token.
+// A gate passes the tokens whose key is at least a floor. It turns the floor into a logit threshold
+// for each offset, so that breaking ties by id costs nothing per token.
 class Gate {
  public:
   explicit Gate(Key floor)
@@ -181,7 +184,7 @@ class Gate {
   }
 
  private:
-  BlockBuffer by_side_[3];  // For the blocks before the key's own, for that one, and after it.
+  BlockBuffer by_side_[3];  // Thresholds for blocks before, at and after the floor's own block.
   float logit_;
   uint32_t last_id_;
 };
@@ -204,7 +207,7 @@ class BlocksReaching {
     return group_ + pop_lowest(bits_);
   }
 
-  // Applies from the next group of blocks on.
+  // The new threshold applies from the next group of kBlockGroup blocks on.
   void raise(float least) { least_ = least; }
 
  private:

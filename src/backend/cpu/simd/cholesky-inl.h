@@ -18,8 +18,8 @@ HWY_INLINE Doubles load(const double* from) {
   return hn::LoadU(kDoubles, from);
 }
 
-// Takes the listed columns' part out of a tile: kVectors vectors from row i down, of the
-// kColumns columns from j on.
+// Subtracts the listed columns' contributions from a tile. The tile is kColumns columns wide from
+// column j, and kVectors vectors tall from row i.
 template <int kColumns, int kVectors>
 HWY_INLINE void eliminate_tile(const Cholesky& f, std::span<const uint16_t> columns, int j, int i) {
   Doubles sums[kColumns * kVectors];
@@ -66,12 +66,13 @@ HWY_INLINE void eliminate(const Cholesky& f, int begin, int end, int j) {
   }
 }
 
-// A panel of columns shares each read of the earlier ones, which do not fit the nearest cache.
+// Columns are eliminated in panels of kPanel, which share each read of the earlier columns, because
+// those do not fit the L1 cache.
 void factor_cholesky(const Cholesky& given, double least_pivot) {
   constexpr int kPanel = 4;
   const Cholesky f = given;
   for (int j = 0; j < f.size; ++j) {
-    f.inverse[j] = least_pivot * f.lower[j * f.stride + j];  // Until its own turn.
+    f.inverse[j] = least_pivot * f.lower[j * f.stride + j];  // Holds the pivot's threshold for now.
   }
   for (int j = 0; j < f.size; ++j) {
     parallel::Interruptible::checkpoint(int64_t{j} * (f.size - j));

@@ -1,4 +1,5 @@
-// Sums chunks of probabilities in the order that sampling/cdf.h fixes.
+// Passes over rows of probabilities: the sums of chunks (512 entries each), in the order that
+// sampling/cdf.h fixes, and the residual of rejection sampling.
 #if defined(LOTCAST_SIMD_CHUNKS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LOTCAST_SIMD_CHUNKS_INL_H
 #undef LOTCAST_SIMD_CHUNKS_INL_H

@@ -1,5 +1,6 @@
-// Turns a mask, a bias and penalties into a view of the row. A bitmap and its running popcount
-// put the patches in id order without a sort, in time linear in the history.
+// Turns a mask, a bias and penalties into a view of the row. A patch is a token's value after bias
+// and penalties. A bitmap and its running popcount put the patches in id order without a sort, in
+// time linear in the history.
 #if defined(LOTCAST_SIMD_EDITS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LOTCAST_SIMD_EDITS_INL_H
 #undef LOTCAST_SIMD_EDITS_INL_H
@@ -23,7 +24,7 @@ void mark_ids(const RowView row, const Numbers ids) {
   }
 }
 
-// Returns how many blocks it filled: all those that the bools cover whole.
+// Packs a mask of bools into `shown`, for the blocks that it covers whole. Returns their number.
 int pack_bools(const RowView row, const Edits& edits) {
   constexpr hn::CappedTag<uint8_t, kBlockSize> kBytes;
   constexpr int kStep = static_cast<int>(hn::MaxLanes(kBytes));
@@ -82,7 +83,7 @@ void mark_edits(const RowView& view, const Edits& edits) {
   row.patches.first[row.blocks] = patches;
 }
 
-// Records each id at its patch, and counts those from index `generated_from` on.
+// Stores each id beside its patch and updates `seen`, counting the ids from `generated_from` on.
 void note_ids(const RowView row, const Numbers ids, int64_t generated_from, uint32_t in_history) {
   for (int64_t i = 0; i < ids.size; ++i) {
     const int32_t id = ids.id(i);
@@ -95,6 +96,7 @@ void note_ids(const RowView row, const Numbers ids, int64_t generated_from, uint
   }
 }
 
+// The CPU's sampling::Patcher.
 struct Patcher {
   const RowView row;
   const Edits edits;

@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace lotcast::cpu::HWY_NAMESPACE {
 namespace {
 
-// A quadratic for the fraction, within 0.00173 relative.
+// 2^token_exponent, using a quadratic for the fractional part. Relative error is within 0.00173.
 HWY_INLINE Floats quick_weight(Floats token_exponent) {
   const Floats x = larger(token_exponent, floats(numerics::kMasslessExponent));
   const Floats rounded = x + floats(kRoundToInteger);
@@ -23,6 +23,7 @@ HWY_INLINE Floats quick_weight(Floats token_exponent) {
   return as_floats(as_words(power) + shift_left<23>(as_words(rounded)));
 }
 
+// Opens the band of blocks whose maximum is in [low, high). Without kGated, `before` stays 0.
 template <bool kGated>
 HWY_NOINLINE sampling::Estimate estimate_band(const RowView row, const Scale scale, Key floor,
                                               float low, float high) {

@@ -34,7 +34,8 @@ HWY_INLINE void add_to_histogram(const Scale& scale, const float* logits, float 
   }
 }
 
-// Heavy blocks are always taken, and the rest with a chance that their counts are divided by.
+// Fills the histogram from a sample of the blocks. A block's chance grows with the weight of its
+// maximum, and its counts are divided by that chance so that they estimate the whole row's.
 void sample_blocks(const RowView& row, const Scale& scale, float least, Histogram& histogram) {
   Floats weight = floats(0.0F);
   Floats lowest = floats(0.0F);
@@ -47,7 +48,7 @@ void sample_blocks(const RowView& row, const Scale& scale, float least, Histogra
     blocks += true_lanes(inside);
   }
   histogram.range = std::clamp(-4 * lowest_lane(lowest), 0x1p-10F, 32.0F);
-  constexpr float kPerRule = 48;
+  constexpr float kPerRule = 48;  // About this many are picked by weight, and as many evenly.
   const Floats per_weight = floats(kPerRule / lane_sum(weight));
   const Floats per_block = floats(kPerRule / static_cast<float>(blocks));
   BlockBuffer buffer;

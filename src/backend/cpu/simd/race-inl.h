@@ -1,4 +1,7 @@
-// Runs the race on bounds, and scores exactly only the few tokens whose bound could win.
+// The Gumbel-max draw, or race. A token's level is log2(weight / variate), and the highest wins.
+// Cheap upper bounds on the levels rule out most blocks and tokens. Only the contenders, whose
+// bound reaches the level of the leader so far, are scored exactly. numerics/noise.h defines the
+// lead word of a block and the own word of a token.
 #if defined(LOTCAST_SIMD_RACE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LOTCAST_SIMD_RACE_INL_H
 #undef LOTCAST_SIMD_RACE_INL_H
@@ -80,7 +83,7 @@ HWY_INLINE uint64_t bound_tokens(const float* logits, int32_t first_id, uint32_t
   return bits;
 }
 
-// The set bit with the highest bound.
+// Of the offsets set in `bits`, the one with the highest bound.
 HWY_INLINE int likeliest(const float* bounds, uint64_t bits) {
   Floats highest = floats(-kInfinity);
   for (int i = 0; i < kBlockSize; i += kLanes) {
@@ -89,7 +92,7 @@ HWY_INLINE int likeliest(const float* bounds, uint64_t bits) {
   return __builtin_ctzll(bits & bits_at_least(bounds, highest_lane(highest)));
 }
 
-// Scores a block's contenders, likeliest first, so that one usually rules out the rest.
+// Scores a block's contenders, highest bound first, so that one usually rules out the rest.
 HWY_NOINLINE void score_contenders(const float* logits, int32_t first_id, const float* bounds,
                                    uint64_t bits, const Scale& scale, const numerics::Noise& noise,
                                    numerics::Runner& leader) {
@@ -138,7 +141,7 @@ HWY_INLINE Wides where_set(Wides ids, uint64_t bit, Wides set, Wides clear) {
   return hn::IfThenElse(hn::TestBit(ids, wides(bit)), set, clear);
 }
 
-// numerics::token_bits for half a vector of keys: their lead words, and their own words or 0.
+// numerics::token_bits for kWideLanes keys. `extra` is as level_bound takes it.
 HWY_INLINE void list_noise(const numerics::Noise& noise, const Key* keys, Wides& lead,
                            Wides& extra) {
   const Wides ids = hn::AndNot(hn::LoadU(kWides, keys), wides(0xFFFFFFFF));
@@ -152,7 +155,7 @@ HWY_INLINE void list_noise(const numerics::Noise& noise, const Key* keys, Wides&
   extra = hn::IfThenZeroElse(((lead ^ ids) & wides(kBlockSize - 1)) == wides(0), own);
 }
 
-// The list's storage can be read a vector past its end.
+// Reads up to kLanes keys past the end of the list, so its storage must allow that.
 Key race_list(const Scale& scale, const numerics::Noise& noise, sampling::List list) {
   alignas(64) float bounds[kListLimit];
   for (int first = 0; first < list.size; first += kLanes) {

@@ -34,7 +34,8 @@ bool all_shares(const float* values, int64_t size) {
   return inside != 0;
 }
 
-// A draw is a count of the running sums that the target has reached, four at a time.
+// Inverts each expert's CDF: the replica's index is the number of running sums that the target
+// reaches, counted four at a time. kShort means that the table's width is 4.
 template <bool kShort, class Id>
 HWY_NOINLINE void draw_run(const ReplicaTable table, const Id* ids, int64_t size, int64_t stride,
                            const float* uniforms, Id* out, int64_t out_stride) {

@@ -1,4 +1,5 @@
-// The one pass that reads every logit: block maxima, and whether there is a NaN.
+// The scan reads every logit once, to find each block's maximum and whether there is a NaN. A
+// reader reduces blocks of one storage type. With kMasked, only tokens in `shown` enter a maximum.
 #if defined(LOTCAST_SIMD_SCAN_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LOTCAST_SIMD_SCAN_INL_H
 #undef LOTCAST_SIMD_SCAN_INL_H
@@ -52,7 +53,7 @@ struct HalfReader {
 
   HWY_INLINE HalfReader() : magnitude(hn::Zero(kShorts)) {}
 
-  // Its own inverse.
+  // Maps float bits to signed integers of the same order. The mapping is its own inverse.
   static HWY_INLINE Shorts ordered(Shorts x) {
     return x ^ (hn::BroadcastSignBit(x) & hn::Set(kShorts, 0x7FFF));
   }
@@ -85,7 +86,7 @@ struct HalfReader {
   }
 };
 
-// A page ahead, where the hardware's own prefetcher stops.
+// The scan prefetches a page ahead, because the hardware's prefetcher stops at page boundaries.
 constexpr size_t kPrefetchBytes = 4096;
 
 // Folds kCount blocks into one vector, in order, with kLanes / kCount lanes for each. A tree of
@@ -106,7 +107,7 @@ HWY_INLINE Words fold(Reader& reader, const typename Reader::Element* from, cons
   }
 }
 
-// For a range of at least kLanes whole blocks. The NaN that it reports may be a false alarm.
+// The range must have at least kLanes blocks, all whole. A reported NaN may be a false alarm.
 template <class Reader, bool kMasked>
 HWY_NOINLINE Peak scan_whole_blocks(const RowView& row, BlockRange range) {
   const auto* data = reinterpret_cast<const typename Reader::Element*>(
@@ -132,6 +133,7 @@ Peak scan_with(const RowView& row, BlockRange range) {
                               : scan_whole_blocks<Reader, true>(row, range);
 }
 
+// The slow path, for partial blocks, short ranges and suspected NaNs. Its NaN test is exact.
 void scan_one_by_one(const RowView& row, BlockRange range, Peak& peak) {
   BlockBuffer buffer;
   for (int block = range.begin; block < range.end; ++block) {

@@ -12,7 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace lotcast::cpu::HWY_NAMESPACE {
 namespace {
 
-// Sums rounded weights. 32-bit lanes hold the halves, and are emptied before they can overflow.
+// Sums rounded weights. 32-bit lanes hold the two halves of each SplitMass, and are emptied into
+// the total every 1,024 tokens, before they can overflow.
 class MassSum {
  public:
   explicit MassSum(const Scale& scale) : high_(words(0)), low_(words(0)), scale_(scale) {}
@@ -152,7 +153,7 @@ sampling::Tally tally(const RowView& row, const Scale* scale, Key floor, Key cei
                           : tally_interval<false>(row, Scale{}, floor, ceiling);
 }
 
-// The mass and count of the tokens that pass a gate. Unlike MassSum it takes them in place.
+// The mass and count of the tokens that pass a gate. It masks lanes, so tokens need no packing.
 struct GatedSum {
   Words high;
   Words low;

@@ -1,12 +1,12 @@
 // Which SIMD targets are compiled. Include it before any Highway header.
 #pragma once
 
-// Scalable vectors have no operators and no compile-time width; NEON serves those machines. The
-// rest add code without adding speed for these kernels.
+// Scalable vectors (SVE) have no operators and no compile-time width, so NEON serves those
+// machines. The other disabled targets add code without adding speed for these kernels.
 #define HWY_DISABLED_TARGETS \
   (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
-// The one-lane fallback lacks shuffles. Highway avoids the emulated one on GCC before 12.3 for a
-// fault in 16-bit high multiplies, which no kernel uses.
+// The portable target is HWY_EMU128, because HWY_SCALAR lacks shuffles. Highway would disable it on
+// GCC before 12.3 for a fault in 16-bit high multiplies, which no kernel uses.
 #define HWY_BROKEN_EMU128 0
 // Keeps the portable target when the compiler's baseline is already a better one.
 #define HWY_COMPILE_ALL_ATTAINABLE

@@ -1,4 +1,4 @@
-// The first k tokens, from the few blocks whose maxima can hold them.
+// Top-k: finds the first k tokens in rank order, opening only blocks whose maxima can hold them.
 #if defined(LOTCAST_SIMD_TOP_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef LOTCAST_SIMD_TOP_INL_H
 #undef LOTCAST_SIMD_TOP_INL_H
@@ -26,8 +26,8 @@ struct Threshold {
   int count;  // How many values are at least that.
 };
 
-// A threshold above -inf that from k to k + slack values reach. Where ties allow none, it is the
-// k-th value; where fewer than k are above -inf, it takes them all.
+// Finds a threshold above -inf that at least k and at most k + slack values reach. If ties rule
+// that out, it is the k-th highest value. If fewer than k are above -inf, all of those reach it.
 Threshold find_threshold(const float* values, int size, int k, int slack) {
   Floats lowest = floats(kInfinity);
   Floats highest = floats(-kInfinity);
@@ -40,7 +40,7 @@ Threshold find_threshold(const float* values, int size, int k, int slack) {
   low.count = count_at_least(values, size, low.least);
   float high = highest_lane(highest) + 0.0F;  // The k-th value is in [low, high].
   for (int step = 0; low.count > k + slack && low.least < high; ++step) {
-    // Halving the values suits smooth logits. Halving their bits ends in 32 steps on any.
+    // Bisecting by value is quick on smooth logits. Bisecting by bits ends in 32 steps on any.
     float middle = 0.5F * low.least + 0.5F * high;
     if (step >= 10 || !(middle > low.least && middle <= high)) {
       const uint32_t top = numerics::to_ordered(high);
@@ -54,7 +54,7 @@ Threshold find_threshold(const float* values, int size, int k, int slack) {
   return low;
 }
 
-// A logit that at least k tokens reach, unless it is the lowest finite one: k block maxima do.
+// A logit that at least k block maxima reach, so k tokens do too, or else the lowest finite float.
 float logit_holding(const RowView& row, int k) {
   if (row.blocks < k) {
     return numerics::kLowestFinite;
@@ -78,7 +78,7 @@ float logit_holding(const RowView& row, int k) {
   return found.count >= k ? found.least : numerics::kLowestFinite;
 }
 
-// Tokens in id order, among which are the first k of all those offered.
+// A buffer of tokens in id order that always includes the top k of all those appended.
 class Candidates {
  public:
   HWY_INLINE void append(const float* logits, int32_t first_id, uint64_t bits) {
@@ -91,7 +91,7 @@ class Candidates {
 
   bool crowded(int k) const { return size_ > 2 * k + kRoom; }
 
-  // Leaves from k to k + kSlack, if there are so many. Returns a logit that all of those reach.
+  // Drops all but the top k to k + kSlack tokens. Returns a logit that all those kept reach.
   float thin(int k) {
     const int padded = pad();
     const Threshold found = find_threshold(logits_, padded, k, kSlack);
@@ -111,7 +111,7 @@ class Candidates {
     return found.least;
   }
 
-  // Writes the first k in rank order. A token's place is the number of those that precede it.
+  // Writes the top k in rank order. A token's index is the number of tokens that rank before it.
   int sort(int k, Key* keys) {
     if (size_ > k + kSlack) {
       thin(k);
@@ -158,7 +158,7 @@ class Candidates {
   int size_ = 0;
 };
 
-// `keys` has room for k + 1.
+// `keys` needs room for k + 1, because the sort writes the tokens that it drops to keys[k].
 int top(const RowView& row, int k, Key* keys) {
   float least = logit_holding(row, k);
   Candidates candidates;
@@ -191,7 +191,8 @@ Key nth_at(const RowView& row, float logit, int n) {
     }
     n -= here;
   }
-  // Only if the caller changes the logits during the call. Any real token keeps reads in bounds.
+  // This is reached only if the caller changes the logits during the call. Returning any real token
+  // keeps later reads in bounds.
   return numerics::key_of(logit, row.slice.begin);
 }
 

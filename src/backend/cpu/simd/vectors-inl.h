@@ -1,4 +1,6 @@
-// Highway's vectors, as the lane types that numerics/lanes-inl.h is written for.
+// Highway's vectors, as the lane types that numerics/lanes-inl.h is written for. Floats, Words
+// (uint32) and Ints have kLanes lanes; Wides (uint64) and Doubles have kWideLanes, half as many. A
+// block is 64 token ids, so one uint64 holds a bit for each, at the token's offset in the block.
 //
 // Highway compiles each -inl.h file here once for each SIMD target, in a namespace of that target's
 // own. Their include guards flip with HWY_TARGET_TOGGLE, so that each target sees them afresh.
@@ -67,7 +69,7 @@ HWY_INLINE float lane_sum(Floats x) { return hn::GetLane(hn::SumOfLanes(kFloats,
 HWY_INLINE int true_lanes(Mask mask) { return static_cast<int>(hn::CountTrue(kFloats, mask)); }
 // clang-format on
 
-// Wraps around. GCC's own reduction adds as signed integers, for which that is undefined.
+// The sum wraps around. GCC's own reduction adds signed integers, whose overflow is undefined.
 HWY_INLINE uint32_t lane_sum(Words x) {
   uint32_t lanes[kLanes];
   hn::StoreU(x, kWords, lanes);
@@ -125,7 +127,7 @@ HWY_INLINE hn::Mask<Tag> from_bits(Tag tag, const uint64_t& bits, int first) {
   }
 }
 
-// Removes the lowest set bit, and returns its place.
+// Removes the lowest set bit, and returns its index.
 HWY_INLINE int pop_lowest(uint64_t& bits) {
   const int offset = __builtin_ctzll(bits);
   bits &= bits - 1;
