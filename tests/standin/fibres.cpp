@@ -1,3 +1,4 @@
+// The scheduler of the stand-in's fibres, with their barriers and warp exchanges.
 #include "fibres.h"
 
 #include <algorithm>

@@ -11,7 +11,7 @@ namespace lotcast::standin {
 
 using Body = void (*)(const void* arguments);
 
-// One launch at a time.
+// The scheduler's state is global, so only one launch may run at a time.
 void run_grid(const cuda::Launch& launch, Body body, const void* arguments);
 
 struct Identity {
@@ -29,15 +29,15 @@ inline const Identity& self() {
 
 enum class Scope { warp, cta, cluster };
 
-// Waits for every thread of the scope, which must all come from the same line. Returns whether
-// any of them set `flag`.
+// A barrier for the scope's threads, which must all call it from the same source line. Returns
+// whether any of them set `flag`.
 bool meet(Scope scope, int line, bool flag = false);
 
 struct Offer {
   uint32_t words[8];
 };
 
-// Every lane's value, once they have all met.
+// Waits for the whole warp, and returns the value that each of its 32 lanes offered.
 const Offer* exchange(const void* mine, size_t bytes, int line);
 
 // Sometimes lets other threads run first.

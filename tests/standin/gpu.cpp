@@ -36,6 +36,7 @@ struct Machine {
     return data;
   }
 
+  // Device memory is accessible only while `use` runs.
   void with_memory(const std::function<void()>& use) {
     const std::lock_guard lock(turn);
     for (const bool shown : {true, false}) {

@@ -1,4 +1,4 @@
-// The kernels, compiled for the host over backend/cuda/kernels/intrinsics.h's stand-in.
+// The kernels, compiled for the host against the stand-in for backend/cuda/kernels/intrinsics.h.
 #include "backend/cuda/kernels/dispatch.cu"
 #include "backend/cuda/kernels/from_probs.cu"
 #include "backend/cuda/kernels/merged.cu"

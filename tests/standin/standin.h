@@ -5,7 +5,7 @@
 
 extern "C" {
 #pragma GCC visibility push(default)
-// Until the end, the stream's launches are recorded and not run. Each stream keeps one graph.
+// During a capture, the stream's launches are recorded and not run. Each stream keeps one graph.
 void standin_begin_capture(void* stream);
 void standin_end_capture(void* stream);
 void standin_replay(void* stream);
@@ -16,7 +16,7 @@ struct StandinCounts {
 };
 StandinCounts* standin_counts();
 
-// memcpy, with device memory in reach.
+// A memcpy that may also read and write device memory.
 void standin_copy(void* to, const void* from, uint64_t bytes);
 #pragma GCC visibility pop
 }

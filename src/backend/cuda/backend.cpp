@@ -1,3 +1,4 @@
+// Opens the CUDA back end, and implements its calls that neither sample nor balance.
 #include "backend/cuda/backend.h"
 
 namespace lotcast::cuda {

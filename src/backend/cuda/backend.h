@@ -1,4 +1,5 @@
-// The CUDA back end. Its calls only add work to the caller's stream, and read no value on the GPU.
+// The CUDA back end. Sampling and balancing add work to the caller's stream without waiting for it,
+// except when a sharded call must learn its shards' widths (rounds.cpp).
 #pragma once
 
 #include <atomic>
@@ -33,6 +34,7 @@ class Backend final : public backend::Backend {
   const std::shared_ptr<Gpu> gpu;
 
  private:
+  // Until dispatch_probability has run, take_faults need not touch the GPU.
   std::atomic<bool> has_dispatched_ = false;
 };
 

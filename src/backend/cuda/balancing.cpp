@@ -5,6 +5,7 @@
 namespace lotcast::cuda {
 namespace {
 
+// Waits for every stream first, since a kernel on any of them may still set a fault bit.
 uint32_t read_and_clear(Gpu& gpu, uint32_t* word) {
   uint32_t found = 0;
   const uint32_t none = 0;
@@ -25,7 +26,7 @@ class Layer final : public backend::Layer {
     tables_.faults = reinterpret_cast<uint32_t*>(memory_.get()) + tables_.size();
   }
 
-  // In place, so that captured graphs stay valid.
+  // Overwrites the tables at the same address, so that captured graphs stay valid.
   void update(const balance::Solver& next) override {
     gpu_.finish();
     gpu_.copy(memory_.get(), next.words.data(), next.words.size() * sizeof(int32_t), nullptr);
@@ -52,6 +53,7 @@ class Layer final : public backend::Layer {
     queue.stage("valid_rows", kernel.valid_rows);
     arrays::Matrix& counts = kernel.sources.counts;
     if (call.group != nullptr) {
+      // This rank's message is a digest, followed by its count for each expert.
       auto* mine = queue.borrow<int64_t>(experts + 1);
       const arrays::Output<int64_t> out("route", "counts", {mine + 1, {experts}}, {experts}, 1,
                                         kHost);
@@ -62,7 +64,8 @@ class Layer final : public backend::Layer {
     } else if (counts.data != nullptr) {
       queue.stage("counts", counts);
     } else {
-      counts = arrays::Matrix(View(nullptr, DType::int64, {experts}));  // The kernel's own count.
+      // Null data tells the kernel to use its own count of the ids.
+      counts = arrays::Matrix(View(nullptr, DType::int64, {experts}));
       counts.column_stride = 1;
     }
     launch(queue, kernel, kernel.ids.size());
@@ -81,7 +84,7 @@ class Layer final : public backend::Layer {
   }
 
  private:
-  // Launches one CTA, which reads so many ids, or none.
+  // Launches one CTA. `ids` is the number of router ids, for a kernel that reads them.
   template <class Kernel>
   void launch(Queue& queue, Kernel kernel, std::optional<int64_t> ids = {}) const {
     const int threads = threads_for(ids.value_or(0) / 8 + tables_.slots, 2);
@@ -91,7 +94,7 @@ class Layer final : public backend::Layer {
     queue.launch(kernel, launch);
   }
 
-  Gpu& gpu_;  // The default device's, which is never closed.
+  Gpu& gpu_;  // It belongs to the default device, which is never closed.
   Tables tables_;
   std::shared_ptr<std::byte> memory_;
 };
@@ -125,6 +128,7 @@ void Backend::solve_lp(const balance::LpBatch& batch, Location where) {
   SolveLp kernel = {batch};
   queue.stage("b", kernel.batch.b);
   queue.stage("c", kernel.batch.c);
+  // These arenas have no memory, so laying out the arrays only measures them.
   parallel::Arena near;
   parallel::Arena far;
   balance::LpArrays(batch.m(), batch.n(), int64_t{batch.m()} * batch.n(), near, far);

@@ -17,6 +17,8 @@ struct Tables : balance::GraphLayout {
 // One CTA's working arrays for a placement.
 struct BalanceScratch {
   int32_t *tables, *queue;
+  // Per expert, `mine` counts this source's tokens, `before` those of earlier sources, and `counts`
+  // those of all sources.
   int64_t *counts, *active, *mine, *before, *quotas, *loads;
   balance::MinPeak::Step* steps;
   balance::Hand* hands;
@@ -46,7 +48,7 @@ struct WriteProgram : BalanceWork, balance::ProgramCall {};
 struct WriteShares : BalanceWork, balance::SharesCall {};
 
 struct Count : BalanceWork, balance::CountCall {
-  int64_t* digest = nullptr;  // For a group: where the digest of this objective goes.
+  int64_t* digest = nullptr;  // If not null, it receives the route_digest for `objective`.
   Objective objective = Objective::tokens;
 };
 struct Route : BalanceWork, balance::RouteCall {};
@@ -57,7 +59,7 @@ struct Dispatch : balance::DispatchCall {
 
 struct SolveLp {
   balance::LpBatch batch;
-  ScratchSpace near{}, far{};
+  ScratchSpace near{}, far{};  // `near` is in shared memory if it fits, and `far` never is.
 };
 
 }  // namespace lotcast::cuda

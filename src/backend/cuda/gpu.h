@@ -34,7 +34,7 @@ class Gpu {
 
   virtual ~Gpu() = default;
 
-  // These only add to the stream, and may be captured, except for `upload`.
+  // These do not wait for the stream. All but `upload` may be called while a graph is captured.
   virtual bool is_capturing(void* stream) = 0;
   virtual void launch(const Kernel& kernel, const Launch& launch, void* stream) = 0;
   virtual std::byte* borrow(size_t bytes, void* stream) = 0;
@@ -42,7 +42,7 @@ class Gpu {
                             void* stream) = 0;  // Into borrowed memory.
   virtual void give_back(std::byte* memory, void* stream) noexcept = 0;
 
-  // Lasting memory with these contents. It may be made while a stream is being captured.
+  // Memory with these contents that outlives a call. It may be allocated during a capture.
   virtual std::shared_ptr<std::byte> allocate(std::span<const std::byte> contents) = 0;
   virtual Counters* counters() = 0;
 

@@ -24,7 +24,7 @@ struct ScratchSpace {
   size_t bytes = 0;
 };
 
-// The kernel that takes these arguments, as the runtime knows it.
+// The address by which the CUDA runtime launches the kernel that takes these arguments.
 template <class Arguments>
 const void* entry();
 

@@ -13,7 +13,7 @@ inline bool fits_shared_memory(const GpuProperties& gpu, size_t scratch_bytes) {
   return kHeaderBytes + scratch_bytes <= static_cast<size_t>(gpu.shared_bytes);
 }
 
-// A CTA for each job. CTAs that each need workspace take several jobs, to bound its size.
+// One CTA per job. If each CTA needs workspace, fewer CTAs share the jobs, to bound that memory.
 inline Launch launch_ctas(const GpuProperties& gpu, int64_t jobs, int threads, size_t scratch_bytes,
                           size_t workspace_bytes = 0) {
   constexpr size_t kWorkspaceBudget = size_t{256} << 20;
@@ -37,7 +37,7 @@ inline Launch launch_rows(const GpuProperties& gpu, int64_t rows, int64_t width,
   // Two smaller CTAs fit on a multiprocessor, and one reads while the other decides.
   const int most_threads = rows > gpu.multiprocessors ? kMostThreads / 2 : kMostThreads;
   Launch launch = launch_ctas(gpu, rows, threads_for(width, 64, most_threads), scratch_bytes);
-  // One multiprocessor cannot draw the memory's whole bandwidth, so few rows get several each.
+  // One multiprocessor cannot saturate memory bandwidth, so in a small batch a row gets a cluster.
   constexpr int64_t kLeastPerCta = 8192;
   const bool clusters = may_cluster && gpu.clusters && fits_shared_memory(gpu, scratch_bytes);
   while (clusters && launch.cluster < kLargestCluster && 2 * launch.ctas <= gpu.multiprocessors &&

@@ -1,3 +1,4 @@
+// Copies a call's host arrays to the GPU, and returns the memory that the call borrowed.
 #include "backend/cuda/queue.h"
 
 #include <cstring>
@@ -43,6 +44,7 @@ void Queue::stage(const char* name, arrays::Matrix& matrix) {
   matrix = arrays::Matrix(view);
 }
 
+// A scalar is stored in `values` itself, so it reaches the GPU in the kernel's arguments.
 void Queue::stage(const char* name, PerRow& values) {
   unchecked_ = unchecked_ || values.gpu() != kHost;
   if (arrays::on_host(values) == 0) {
@@ -62,7 +64,8 @@ void Queue::stage(const char* name, PerRow& values) {
   }
 }
 
-// A captured graph keeps the number that it was given, so a kernel makes new entropy from it.
+// A captured graph would replay the host's entropy unchanged, so under capture a kernel derives a
+// new value from it on each replay.
 void Queue::stage_entropy(PerRow& entropy) {
   if (entropy.gpu() != kHost) {
     return;

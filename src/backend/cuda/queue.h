@@ -22,6 +22,7 @@ class Queue {
   Location location() const { return {gpu_.index, stream_}; }
   bool is_capturing() const { return gpu_.is_capturing(stream_); }
 
+  // The destructor frees the memory in stream order, so work queued before then can use it.
   template <class T = std::byte>
   T* borrow(size_t count) {
     borrowed_.reserve(borrowed_.size() + 1);
@@ -29,7 +30,8 @@ class Queue {
         borrowed_.emplace_back(gpu_.borrow(std::max<size_t>(count * sizeof(T), 1), stream_)));
   }
 
-  // Where the CTAs of this launch keep so many bytes each.
+  // Gives each CTA `bytes` of scratch: in shared memory if the launch made room there, and
+  // otherwise in borrowed workspace.
   ScratchSpace space(const Launch& launch, size_t bytes) {
     return {launch.shared_bytes == kHeaderBytes + bytes ? nullptr : borrow(bytes * launch.ctas),
             bytes};
@@ -40,7 +42,7 @@ class Queue {
     gpu_.launch(&arguments, launch, stream_);
   }
 
-  // Every rank's `count` values, in rank order. With no group there are only this process's.
+  // Returns `count` values from each rank, rank 0's first. With no group it returns `mine`.
   template <class T>
   const T* all_gather(Group* group, const T* mine, size_t count) {
     if (group == nullptr) {
@@ -52,11 +54,11 @@ class Queue {
     return all.data();
   }
 
-  // These copy an array to the GPU if it is on the host. One number travels with the launch.
+  // If the array is on the host, these copy it to the GPU and point the argument at the copy.
   void stage(const char* name, View& view);
   void stage(const char* name, arrays::Matrix& matrix);
   void stage(const char* name, PerRow& values);
-  // The same for the four options of arrays/seeds.h. They are dropped if no noise is `used`.
+  // Stages the four options of arrays/seeds.h, or clears them if they are not `used`.
   template <class Options>
   void stage_seeds(Options& o, bool used) {
     if (!used) {
@@ -73,7 +75,7 @@ class Queue {
     o.seed.present() ? void(o.entropy = {}) : stage_entropy(o.entropy);
   }
 
-  // Whether one of those was on the GPU already, so that the host has not checked its values.
+  // Whether some staged array was already on the GPU, where the host could not check its values.
   bool unchecked() const { return unchecked_; }
 
  private:

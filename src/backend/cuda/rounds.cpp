@@ -1,4 +1,5 @@
-// The rounds of a sharded call on a GPU. If any row may need its logits gathered, all are.
+// The rounds of a sharded call on a GPU. Summaries come first, and then either answers or logits:
+// if any row may need its logits gathered, every row's are gathered.
 #include "sampling/shards/rounds.h"
 #include "backend/cuda/row_launcher.h"
 
@@ -28,8 +29,8 @@ void RowLauncher::run_rounds(Memory& memory) {
     merge(call_.columns, kMaxVocabSize);
     return exchange_answers();
   }
-  // A message of logits is as wide as the widest shard. Only the other ranks know theirs, so the
-  // host waits for them, unless its Sampler has done that before.
+  // Every rank's message of logits must be as wide as the widest shard. To learn that width, the
+  // host waits for the other ranks' headers, unless the Sampler has it from an earlier call.
   int64_t columns = call_.columns;
   int64_t widest = group != nullptr ? memory.widest_slices[group->size()] : kMaxVocabSize;
   if (widest == 0 && queue_.is_capturing()) {
@@ -59,6 +60,7 @@ void RowLauncher::exchange_summaries(size_t next_bytes) {
   });
   work_.messages = {group != nullptr ? group->size() : call_.batch.shards,
                     queue_.all_gather(group, mine, bytes), call_.tasks()};
+  // Every rank takes shard 0's entropy, so that a call with no seed draws the same tokens on all.
   const std::byte* first_entropy = work_.messages.summaries + offsetof(ShardHeader, entropy);
   work_.request.entropy = View(first_entropy, DType::uint64, Dims()).at(queue_.location());
 }
@@ -77,6 +79,7 @@ std::pair<int64_t, int64_t> RowLauncher::read_widths() {
 
 void RowLauncher::merge(int64_t columns, int64_t widest) {
   work_.merged = queue_.borrow<sampling::Merged>(call_.tasks());
+  // With `columns` unknown, the shards may add up to any width that holds the valid vocabulary.
   Merge kernel = {work_, queue_.borrow<sampling::Candidates>(call_.tasks()),
                   columns != 0 ? columns : call_.request.valid_vocab_size.value_or(1),
                   columns != 0 ? columns : kMaxVocabSize, widest};
@@ -92,6 +95,7 @@ void RowLauncher::exchange_answers() {
     });
     work_.messages.answers = queue_.all_gather(call_.request.group, mine, words);
   }
+  // The last kernel reads only messages, so it needs no logits and little scratch.
   work_.logits = {.count = call_.batch.rows()};
   work_.needs = {.ranked = work_.needs.ranked};
 }

@@ -1,5 +1,5 @@
-// One sampling call's work on a stream. The host reads no value on the GPU, so a sharded call's
-// rounds are those that its options allow, and every row's message has the same size.
+// One sampling call's work on a stream. The host does not read the summaries, so a sharded call
+// runs every round that its options could need, and every row's message has the same size.
 #pragma once
 
 #include "backend/cuda/backend.h"
@@ -27,7 +27,7 @@ class RowLauncher {
   }
 
  private:
-  // Gives a kernel its scratch too.
+  // Chooses the launch's size, gives the kernel its scratch, and launches it.
   template <class Kernel>
   void launch(Kernel kernel, int64_t rows, bool may_cluster) {
     const size_t bytes = Scratch(kernel.needs, nullptr).bytes;
@@ -39,13 +39,16 @@ class RowLauncher {
 
   // These are in rounds.cpp.
   void run_rounds(Memory& memory);
+  // `next_bytes` is the size of the next round's message. ShardHeader says why it is sent.
   void exchange_summaries(size_t next_bytes);
+  // `columns` is the width of a whole row, or 0 if the host does not know it.
   void merge(int64_t columns, int64_t widest);
   void exchange_answers();
+  // Joins the shards into whole rows, on which the last kernel runs as in an unsharded call.
   void exchange_logits(int64_t widest);
   // Waits for the headers. Returns the width of a whole row, and that of its widest shard.
   std::pair<int64_t, int64_t> read_widths();
-  // Calls use(the index of its shard, the work on it) for each piece of the logits.
+  // Calls use(shard, work) for each local piece, where `work` covers only that piece's logits.
   template <class Use>
   void for_each_piece(const Use& use) const;
 

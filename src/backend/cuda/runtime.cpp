@@ -1,4 +1,4 @@
-// A Gpu on the CUDA runtime.
+// Implements Gpu with the CUDA runtime.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
@@ -25,8 +25,9 @@ cudaStream_t stream_of(void* stream) {
   return static_cast<cudaStream_t>(stream);
 }
 
-// Makes a GPU this thread's current one for a while, and lets it set things up during a capture.
-// It goes back through the driver, since cudaSetDevice would make a context where there was none.
+// While it lives, the GPU is this thread's current one, and relaxed capture mode allows calls such
+// as cudaMalloc during a capture. It restores the previous context through the driver API, since
+// cudaSetDevice would make a context where there was none.
 class Current {
  public:
   // A failure here shows in the call that follows.
@@ -42,7 +43,7 @@ class Current {
   Current(const Current&) = delete;
 
  private:
-  // The runtime has loaded it, since a GPU is open.
+  // A GPU is open, so the runtime has already loaded the driver's library and dlopen succeeds.
   struct Driver {
     void* library = dlopen("libcuda.so.1", RTLD_LAZY);
     decltype(&cuCtxGetCurrent) get =
@@ -189,7 +190,8 @@ class RuntimeGpu final : public Gpu {
   }
 
  private:
-  // Until this or a launch, the process has no context on the GPU, which would take memory there.
+  // Makes the streams and the pool on first use. They need a CUDA context, which takes GPU memory,
+  // so merely opening a GPU avoids them unless workspace_bytes is set.
   void start() {
     std::call_once(started_, [&] {
       for (int64_t queue = 0; queue < settings_.queues; ++queue) {

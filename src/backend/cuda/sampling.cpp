@@ -5,6 +5,7 @@ namespace lotcast::cuda {
 
 void RowLauncher::prepare(int64_t top_width, Memory& memory) {
   sampling::Request& request = work_.request;
+  // The host cannot read a `logprobs` that is on the GPU, so the output's width bounds it.
   work_.top_width = request.logprobs.gpu() != kHost ? top_width : call_.top_n;
   work_.needs = call_.scratch_needs(request.vocab, work_.top_width);
   work_.needs.residual = work_.needs.residual || request.operation == sampling::kSampleFromProbs;

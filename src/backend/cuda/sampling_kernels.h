@@ -16,7 +16,7 @@ struct RowWork {
   ScratchSpace space{};
   int64_t top_width = -1;  // The most top tokens that a row may ask for.
   bool unchecked = false;  // Some values are in device memory, where the host has not seen them.
-  // For sharded rows, once the parts have exchanged them.
+  // These are set in a sharded call, as its rounds produce them.
   sampling::Messages messages{};
   sampling::Merged* merged = nullptr;
 };
@@ -36,15 +36,15 @@ struct Score : Scores {};
 template <class T>
 struct KeptSet : Writes<sampling::ValuesWriter<T>> {};
 
-// The rounds of a sharded call. The first and third are launched for each local piece.
+// The rounds of a sharded call. Summarise and Answer are launched once for each local piece.
 struct Summarise : RowWork {
   sampling::ShardHeader header;  // All but its entropy.
   sampling::ShardHeader* message;
-  bool digests;
+  bool digests;  // Whether to hash each row's options, so that ranks can compare them.
 };
 struct Merge : RowWork {
   sampling::Candidates* candidates;
-  int64_t least_columns;  // What the parts' widths may add up to.
+  int64_t least_columns;  // The sum of the shards' widths must lie between these two.
   int64_t most_columns;
   int64_t widest;  // A wider slice would not fit its message.
 };
@@ -54,7 +54,7 @@ struct Answer : RowWork {
 struct DrawMerged : Draws {};
 struct ScoreMerged : Scores {};
 
-// Copies slices into longer rows, which start at id `to_begin`.
+// Copies slices into the rows at `to`, whose first column is id `to_begin`.
 struct CopySlices {
   sampling::Rows from;
   int64_t nodes;
@@ -65,7 +65,7 @@ struct CopySlices {
   int32_t vocab;
 };
 
-// Gives each replay of a graph other entropy.
+// Gives each replay of a graph new entropy, by adding the counter `tickets` to the host's value.
 struct FreshEntropy {
   uint64_t from_host;
   uint32_t* tickets;

@@ -1,4 +1,4 @@
-// One block's working arrays for a row.
+// One CTA's working arrays for a row.
 #pragma once
 
 #include <algorithm>
@@ -11,14 +11,14 @@
 
 namespace lotcast::cuda {
 
-// The longest top-k that is listed, and how many candidates for it there is room to sort.
+// The largest top-k that is made into a sorted list, and the room for sorting its candidates.
 inline constexpr int kListLimit = 512;
 inline constexpr int kSortLimit = 1024;
 
 struct Scratch {
   float* maxima;      // Per block of 64 ids, as are the next three.
   float* raw_maxima;  // Of the unedited row.
-  float* bounds;      // At least the level of each of the block's tokens.
+  float* bounds;      // An upper bound on the levels of the block's tokens.
   uint16_t* queue;    // The blocks that a pass opens.
   numerics::Key* keys;
   int key_capacity;
@@ -26,10 +26,10 @@ struct Scratch {
   uint32_t* patched;      // the ids that bias or a penalty changes,
   uint32_t* first_patch;  // and how many patches come before them.
   float* patch_values;
-  uint32_t* seen;
-  double* chunk_sums;
-  float* chunk;
-  int32_t* path;
+  uint32_t* seen;      // Per patch: its count in the history, as `penalised` takes it.
+  double* chunk_sums;  // Per chunk of a row of probabilities.
+  float* chunk;        // The probabilities of the chunk that a draw falls in.
+  int32_t* path;       // The draft tokens that lead to the current node.
   size_t bytes;
 
   // With null memory, this only counts the bytes.

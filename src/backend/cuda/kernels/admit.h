@@ -1,4 +1,5 @@
-// Checks the values of a row that the host could not read, by the same table of options.
+// Checks a row's options that are in GPU memory, where the host could not read them. It visits the
+// same table as the host's checks, in sampling/options.h.
 #pragma once
 
 #include "backend/cuda/kernels/teams.h"
@@ -8,7 +9,8 @@ namespace lotcast::cuda {
 
 using arrays::Option;
 
-// Each number goes to another warp, so that their reads overlap.
+// Checks the options that are one number per row. The CTA's warps take them in turn, so that the
+// reads overlap.
 struct NumberChecker {
   int64_t row;
   int turn = 0;
@@ -21,14 +23,16 @@ struct NumberChecker {
   }
   LOTCAST_DEVICE void operator()(const Option&, const PerRow&, arrays::Bits) {}
 
+  // Whether this warp checks these values. Each call for values on the GPU advances the turn.
   LOTCAST_DEVICE bool is_mine(const PerRow& values) {
     return values.gpu() != kHost && (turn++ & (Cta::warps() - 1)) == Cta::warp();
   }
   LOTCAST_DEVICE void require(bool holds) { failed = failed || !holds; }
+  // Every thread of the CTA must call this, since it is a barrier.
   LOTCAST_DEVICE bool passed() const { return !Cta::any(failed); }
 };
 
-// An overload for each kind of option.
+// Adds an overload for each other kind of option. The whole CTA shares the work on an array.
 struct RowChecker : NumberChecker {
   const sampling::Request& request;
   int32_t vocab;
@@ -55,7 +59,8 @@ struct RowChecker : NumberChecker {
     });
   }
 
-  // Any bits are a mask, probabilities are checked as they are read, and the rest are on the host.
+  // These need no check here. Every bit pattern is a valid mask, probabilities are checked as they
+  // are read, and the host has checked the options that have one value for the whole call.
   // clang-format off
   LOTCAST_DEVICE void operator()(const Option&, const View&, sampling::Mask) {}
   LOTCAST_DEVICE void operator()(const Option&, const View&, sampling::Probs) {}
@@ -69,6 +74,7 @@ struct RowChecker : NumberChecker {
   }
 };
 
+// Whether all of the row's options are valid. Every thread of the CTA must call it.
 LOTCAST_OUT_OF_LINE bool is_admitted(const RowWork& work, int64_t row, int32_t vocab) {
   const sampling::Request& request = work.request;
   RowChecker checker = {{row}, request, vocab};

@@ -1,4 +1,4 @@
-// dispatch_probability: a thread takes an id.
+// The kernel of dispatch_probability. Each thread draws a replica for one expert id.
 #include "backend/cuda/balancing_kernels.h"
 #include "backend/cuda/kernels/admit.h"
 

@@ -1,4 +1,4 @@
-// A request's row, and the incoming logits behind it, which are read again only if asked for.
+// A row with its request's edits applied. The unedited logits are scanned only if asked for.
 #pragma once
 
 #include "backend/cuda/kernels/admit.h"
@@ -7,7 +7,7 @@
 
 namespace lotcast::cuda {
 
-// The one thread of a CTA that writes the drafts' path has it, and the others have null.
+// Only thread 0 of a CTA writes the path of drafts, so the other threads get null.
 LOTCAST_DEVICE int32_t* path_to_write() {
   return thread_index() == 0 ? state().scratch.path : nullptr;
 }
@@ -16,13 +16,14 @@ LOTCAST_DEVICE sampling::Node node_at(int64_t row, int64_t node, int64_t depth) 
   return {row, node, {state().scratch.path, false, depth}};
 }
 
+// Describes the row in shared memory, builds its edits, and returns its maximum from the scan.
 LOTCAST_OUT_OF_LINE float read_row(const RowWork& work, int64_t row, int64_t node, int64_t depth) {
   RowState& shared = state();
   parallel::phase<Cta>(1, [&](int) {
     shared.edits = work.request.edits(node_at(row, node, depth));
     shared.view = {work.logits.slice(row, node), shared.scratch.maxima, shared.edits};
   });
-  // The other warps start to read meanwhile. The scan's last barrier publishes it.
+  // One thread builds the task while the other warps go on. The scan's last barrier publishes it.
   if (thread_index() == thread_count() - 1) {
     shared.task = work.request.task(node_at(row, node, depth));
   }
@@ -32,7 +33,7 @@ LOTCAST_OUT_OF_LINE float read_row(const RowWork& work, int64_t row, int64_t nod
   return scan(state().view);
 }
 
-// A CTA has one at a time.
+// Its state is in shared memory, so a CTA can have only one EditedRow at a time.
 class EditedRow : public Row {
  public:
   LOTCAST_DEVICE EditedRow(const RowWork& work, const sampling::Node& at)

@@ -5,7 +5,7 @@
 
 namespace lotcast::cuda {
 
-// Calls use(place in the list, id) for each id that the slice holds, on some thread.
+// Calls use(index in the list, id) for each id that the slice holds, on some thread.
 template <class Use>
 LOTCAST_DEVICE void for_each_held(const RowView& view, const arrays::Numbers& ids, const Use& use) {
   parallel::share_out<Cta>(ids.size, [&](int64_t i) {
@@ -15,7 +15,8 @@ LOTCAST_DEVICE void for_each_held(const RowView& view, const arrays::Numbers& id
   });
 }
 
-// Each warp takes a run of words, and starts from the count of all the runs before it.
+// Fills `first_patch` with a prefix sum of the patches in each bitmap word. Each warp takes a run
+// of words, and starts from the count of all the runs before it.
 LOTCAST_DEVICE void number_patches(int words) {
   const Scratch& scratch = state().scratch;
   const int run = (words + Cta::warps() - 1) / Cta::warps();
@@ -35,6 +36,7 @@ LOTCAST_DEVICE void number_patches(int words) {
   }
 }
 
+// The steps that compute the patches' values. sampling::apply_edits fixes their order.
 struct Patcher {
   const RowView& view = state().view;
   const sampling::Edits& edits = state().edits;
@@ -58,8 +60,8 @@ struct Patcher {
     });
   }
 
-  // Amounts for one id round differently in another order, so one thread adds those that repeat.
-  // `seen` is borrowed to find them.
+  // Float sums depend on their order, so one thread adds the biases of repeated ids, in list order.
+  // `seen` is borrowed to find those ids.
   LOTCAST_DEVICE void add_bias() const {
     if (edits.bias_ids.size == 0) {
       return;

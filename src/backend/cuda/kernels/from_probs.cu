@@ -1,4 +1,4 @@
-// sample_from_probs, and the entropy of a captured call that has no seed
+// The kernels for sample_from_probs, and for the entropy of a captured call that has no seed.
 #include "backend/cuda/kernels/admit.h"
 #include "backend/cuda/kernels/probability_row.h"
 

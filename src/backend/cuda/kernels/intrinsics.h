@@ -50,7 +50,7 @@ LOTCAST_DEVICE float from_half(uint16_t bits) { return __half2float(__ushort_as_
 // Approximate, so only for estimates.
 LOTCAST_DEVICE float quick_exp2(float x) { return exp2f(x); }
 
-// A cluster is CTAs that the hardware runs together, with each other's shared memory in reach.
+// The CTAs of a cluster run at the same time, and can address each other's shared memory.
 #if __CUDA_ARCH__ >= 900
 LOTCAST_DEVICE int cluster_rank() { return __clusterRelativeBlockRank(); }
 LOTCAST_DEVICE int cluster_size() { return __clusterSizeInBlocks(); }
@@ -87,13 +87,13 @@ struct Vector {
   uint32_t words[4];
 };
 
-// 16 aligned bytes of memory that the kernel never writes.
+// Loads 16 aligned bytes through the read-only cache, which may not see the kernel's own writes.
 LOTCAST_DEVICE Vector load_vector(const void* from) {
   const uint4 loaded = __ldg(static_cast<const uint4*>(from));
   return {{loaded.x, loaded.y, loaded.z, loaded.w}};
 }
 
-// NaN if either is.
+// Unlike fmaxf, this returns NaN if either argument is NaN.
 LOTCAST_DEVICE float max_or_nan(float a, float b) {
   float max;
   asm("max.NaN.f32 %0, %1, %2;" : "=f"(max) : "f"(a), "f"(b));

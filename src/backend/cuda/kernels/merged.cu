@@ -5,7 +5,8 @@
 
 namespace lotcast::cuda {
 
-// What the host finds out in a call on host arrays, as a status of the whole row.
+// Checks that the shards tile the row, agree on the call and have valid options. A kernel cannot
+// throw as the CPU back end does, so a failure becomes the status of every node of the row.
 LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
   const sampling::Messages& messages = work.messages;
   const int64_t total = messages.total_columns();

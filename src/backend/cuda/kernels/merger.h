@@ -16,7 +16,7 @@ struct Merger {
     return race_list(scale, noise, list);
   }
 
-  // A key's place is the number of higher ones in all the lists.
+  // A key's index in the merged list is the number of higher keys in all the lists.
   template <class Lists>
   LOTCAST_DEVICE sampling::List merge(int shards, const Lists& list_of, int limit,
                                       Key* into) const {
@@ -38,7 +38,8 @@ struct Merger {
     return {into, Cta::sum(size)};
   }
 
-  // Each token of the front wins the race among those ranked before the next.
+  // Builds the front from its end: it races all the tokens, then those ranked before the winner,
+  // and so on.
   template <class Lists, class Enter>
   LOTCAST_DEVICE sampling::List front(int shards, const Lists& list_of, Key floor,
                                       const Enter& enter, bool whole, Key* into) const {
@@ -50,7 +51,7 @@ struct Merger {
         return {};
       }
       const Key winner = race_among(left, enter);
-      *--first = winner;  // As in find_candidates, every thread writes it.
+      *--first = winner;  // Every thread writes the same key, so no barrier is needed.
       left = whole ? sampling::reaching(left, winner + 1) : sampling::List{};
     }
     return {first, static_cast<int>(into + sampling::kSummaryLimit - first)};

@@ -6,7 +6,8 @@
 
 namespace lotcast::cuda {
 
-// Lists this block's part of the team's wanted blocks, in any order. Returns how many.
+// Lists the wanted blocks in the scratch's queue, in any order, and returns how many. If the team
+// is a cluster, each CTA lists only its share of them.
 template <class Team, class Wanted>
 LOTCAST_DEVICE int enqueue(int begin, int end, const Wanted& wanted) {
   uint16_t* queue = state().scratch.queue;
@@ -41,6 +42,7 @@ LOTCAST_DEVICE int enqueue_reaching(const RowView& view, float least) {
   return enqueue<Team>(0, view.blocks, [&](int block) { return view.maxima[block] >= least; });
 }
 
+// The first token in rank order, given the row's maximum.
 LOTCAST_OUT_OF_LINE Key first_at(const RowView& view, float max) {
   Key best = 0;
   open_queue(view, enqueue_reaching<Cta>(view, max), [&](float logit, int32_t id) {
@@ -49,7 +51,8 @@ LOTCAST_OUT_OF_LINE Key first_at(const RowView& view, float max) {
   return Cta::reduce(best, Larger());
 }
 
-// Halves the range of ids, so all of its steps together read the row at most once.
+// The n-th token, from 1, whose logit is `wanted`. Each step halves the range of ids, so all the
+// steps together read the row about once at most.
 LOTCAST_OUT_OF_LINE Key nth_at(const RowView& view, float wanted, int n) {
   int32_t low = view.slice.begin;
   for (int32_t high = view.slice.end; high - low > 1;) {

@@ -28,7 +28,7 @@ struct Placement : BalanceScratch {
     return Cta::any(found);
   }
 
-  // Whether valid(i) fails for some i below `size`.
+  // Reports the fault, and returns true, if valid(i) fails for some i below `size`.
   template <class Valid>
   LOTCAST_DEVICE bool report_unless(balance::Fault fault, int64_t size, const Valid& valid) const {
     bool found = false;

@@ -59,7 +59,8 @@ struct Stored {
   }
 };
 
-// What is left of the block's row after a rejected draft. It is worked out as it is read.
+// The residual distribution of the CTA's current row after a rejected draft. It is never stored:
+// each probability is computed as it is read.
 struct Residual {
   static constexpr int kDepth = 1;
   using Loaded = Octet;
@@ -95,7 +96,7 @@ struct Residual {
   LOTCAST_DEVICE bool sum() const { return sum_chunks(*this, 0, sampling::chunks_of(slice.end)); }
 };
 
-// It can be drawn from until the next one is made.
+// Its chunk sums are in the CTA's scratch, so it is valid only until the next one is made.
 template <class Source>
 class ProbabilityRow {
  public:

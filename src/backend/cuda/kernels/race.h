@@ -1,4 +1,5 @@
-// Runs the race on bounds, and scores exactly only the few tokens whose bound could win.
+// The Gumbel-max race. It bounds the levels of blocks and tokens cheaply, and computes exact scores
+// only for the few tokens whose bound could win.
 #pragma once
 
 #include "backend/cuda/kernels/passes.h"
@@ -25,7 +26,7 @@ LOTCAST_DEVICE Key race_among(sampling::List list, const Enter& enter) {
   return winner_of(leader);
 }
 
-// In shared memory these hold no registers through the race.
+// The scale and noise go in shared memory, so that they take no registers during the race.
 LOTCAST_DEVICE void start_race(const Scale& scale, const numerics::Noise& noise) {
   parallel::phase<Cta>(1, [&](int) {
     state().race_scale = scale;
@@ -42,7 +43,8 @@ LOTCAST_OUT_OF_LINE Key race_list(Scale scale, numerics::Noise noise, sampling::
   return race_among(list, [](Key key) { return enter(key); });
 }
 
-// Bounds each block that reaches `least`, and returns the highest bound.
+// Bounds the levels in each block whose maximum reaches `least`, and returns the highest bound. One
+// Philox call serves a pair of blocks.
 LOTCAST_DEVICE float bound_blocks(const RowView& view, float least) {
   const Scale& scale = state().race_scale;
   const numerics::Noise& noise = state().race_noise;
@@ -101,7 +103,7 @@ struct Contenders {
     }
   }
 
-  // Removes and returns the likeliest one that reaches `level`, or 0.
+  // Removes and returns the token with the highest bound, or returns 0 if none reaches `level`.
   LOTCAST_DEVICE Key take(float level) {
     Key taken = 0;
     LOTCAST_UNROLL

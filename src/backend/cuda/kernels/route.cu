@@ -1,10 +1,10 @@
-// count and route. One CTA does all of either, and each of its warps takes a run of the ids.
+// The kernels of count and route. Each is one CTA, whose warps each take a run of the ids.
 #include "backend/cuda/kernels/placement.h"
 
 namespace lotcast::cuda {
 
-// Calls use(place, id) in step across the warp, with -1 for an id that does not count. Returns
-// whether one was out of range. Several reads are in flight at a time.
+// Calls use(index, id) on all lanes of the warp together. The id is -1 if it names no expert, and
+// both are -1 past the end of the warp's run. Returns whether this thread saw an id out of range.
 template <class Use>
 LOTCAST_DEVICE bool for_each_id(const balance::IdArray& ids, int valid, int experts,
                                 const Use& use) {
@@ -70,8 +70,8 @@ LOTCAST_DEVICE void run(const Count& work) {
 }
 LOTCAST_KERNEL(Count)
 
-// Sums the sources' counts, and those of the sources ahead of this one. Returns whether they are
-// bad.
+// Sums each expert's tokens over all sources into `counts`, and over the sources ahead of this one
+// into `before`. Returns whether it reported a fault.
 LOTCAST_DEVICE bool add_up(const Placement& placed, const balance::Sources& sources) {
   bool bad = false;
   bool foreign = false;
@@ -96,6 +96,7 @@ LOTCAST_DEVICE bool add_up(const Placement& placed, const balance::Sources& sour
          placed.report(balance::kForeignCounts, foreign);
 }
 
+// Column -1 of the gathered counts holds each rank's digest.
 LOTCAST_DEVICE bool ranks_disagree(const Placement& placed, const Route& work) {
   const int64_t digest = balance::route_digest<Cta>(placed.graph, work.objective);
   const arrays::Matrix& counts = work.sources.counts;
@@ -103,7 +104,8 @@ LOTCAST_DEVICE bool ranks_disagree(const Placement& placed, const Route& work) {
                               [&](int64_t rank) { return counts.integer(rank, -1) == digest; });
 }
 
-// An id's hand follows from how many of the same id come before it.
+// Writes each id's slot. The number of earlier tokens for the same expert decides which of the
+// expert's hands a token falls in.
 LOTCAST_DEVICE void hand_out(const Placement& placed, const Route& work, int valid) {
   uint32_t* tallies = placed.tallies + Cta::warp() * placed.graph.experts;
   for_each_id(work.ids, valid, placed.graph.experts, [&](int index, int id) {

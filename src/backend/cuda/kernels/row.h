@@ -25,7 +25,7 @@ class Row {
   LOTCAST_DEVICE float logit(int32_t id) const { return logit_at(*view_, id); }
   LOTCAST_DEVICE float scored_logit(int64_t /*index*/, int32_t id) const { return logit(id); }
 
-  // It costs a pass, unless a list has found it already.
+  // This costs a pass, unless top() has already found the best token.
   LOTCAST_DEVICE Key best() {
     if (best_ == 0 && status_ == Status::ok) {
       best_ = first_at(*view_, max_);
@@ -43,7 +43,7 @@ class Row {
     return {state().scratch.keys, numerics::smaller(size, k)};
   }
 
-  // The first n tokens of the slice, for any n, with those at -inf.
+  // The slice's first n tokens in rank order, for any n, including tokens at -inf.
   LOTCAST_DEVICE sampling::List ranked(int n) {
     n = numerics::smaller(n, view_->slice.end - view_->slice.begin);
     const int finite = status_ == Status::ok && n > 0 ? top(n).size : 0;
@@ -101,7 +101,7 @@ class Row {
                                          const sampling::Sieve& sieve, float* out) {
     const auto kept = sampling::distribution(*this, LogprobsMode::processed, filters, sieve);
     const float share = kept.share();
-    Cluster::sync();  // `out` may be the logits, which a slower block may still be reading.
+    Cluster::sync();  // `out` may be the logits, which a slower CTA may still be reading.
     parallel::share_out<Cluster>(view_->slice.end, [&](int32_t id) {
       out[id] = kept.probability(logit_reaching(kept.floor, id), id, share);
     });
@@ -127,7 +127,7 @@ class Row {
     return sampling::cut_by_count(row, k);
   }
 
-  // Reads nothing from a block under the floor.
+  // Returns -inf, without reading the logit, if the id's whole block is below the floor.
   LOTCAST_DEVICE float logit_reaching(Key floor, int32_t id) const {
     return view_->maxima[view_->block_of(id)] < numerics::logit_of(floor) ? -kInfinity : logit(id);
   }

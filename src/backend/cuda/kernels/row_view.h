@@ -1,5 +1,5 @@
-// A row as the passes see it. Its description is in shared memory, so that they can be out of line
-// with no argument on the stack.
+// A row as the passes see it. Its description is in shared memory, so that a pass can be an
+// out-of-line function and still take no argument on the stack.
 #pragma once
 
 #include "backend/cuda/kernels/octet.h"
@@ -28,6 +28,7 @@ struct RowView : sampling::Blocks {
   LOTCAST_DEVICE int word_of(int32_t id) const { return (id - origin) >> 5; }
 };
 
+// The header of shared memory in a row's kernel. `partials` must be first, where teams.h finds it.
 struct RowState {
   Partials partials;
   Scratch scratch;
@@ -44,7 +45,7 @@ LOTCAST_DEVICE RowState& state() {
   return *reinterpret_cast<RowState*>(shared_memory());
 }
 
-// A kernel's first step.
+// A kernel must call this before it uses state().scratch.
 LOTCAST_DEVICE void lay_out_scratch(const sampling::ScratchNeeds& needs,
                                     const ScratchSpace& space) {
   if (thread_index() == 0) {
@@ -60,7 +61,7 @@ LOTCAST_DEVICE void for_each_row(const RowWork& work, const Body& body) {
   Cluster::for_each_job(work.logits.count, body);
 }
 
-// The edits of the 32 ids around one.
+// The edits of the aligned run of 32 ids that holds a given id.
 struct EditWord {
   uint32_t shown;
   uint32_t patched = 0;
@@ -74,6 +75,7 @@ struct EditWord {
     }
   }
 
+  // The index of a patched id in the scratch's `patch_values` and `seen`.
   LOTCAST_DEVICE uint32_t patch(int32_t id) const {
     return first_patch + popcount(patched & ((1U << (id & 31)) - 1));
   }

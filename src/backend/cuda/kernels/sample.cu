@@ -1,4 +1,4 @@
-// sample
+// The kernel of sample. A cluster takes one row at a time.
 #include "backend/cuda/kernels/edited_row.h"
 
 namespace lotcast::cuda {

@@ -5,7 +5,8 @@
 
 namespace lotcast::cuda {
 
-// Eight lanes read a block, and each gives its maximum to one block of the cluster.
+// Eight lanes read a block. Lane i of the eight stores the block's maximum in CTA i of the cluster,
+// so that every CTA has all the maxima. Returns the largest logit that this thread saw.
 template <class Reader>
 LOTCAST_DEVICE float scan_blocks(const RowView& view, const Reader& reader, int begin, int end) {
   const int lane = Warp::index();
@@ -28,7 +29,7 @@ LOTCAST_DEVICE float scan_blocks(const RowView& view, const Reader& reader, int 
       const int octet = first + i * stride;
       const Octet logits = reader.widen(loaded[i]);
       float max = logits.max();
-      if (view.edited && max >= -kInfinity) {  // A NaN counts even where it is hidden.
+      if (view.edited && max >= -kInfinity) {  // A NaN counts even if it is masked.
         max = edit(view, id_of(octet), logits).max();
       }
       peak = max_or_nan(peak, max);
@@ -42,7 +43,8 @@ LOTCAST_DEVICE float scan_blocks(const RowView& view, const Reader& reader, int 
   return peak;
 }
 
-// Returns the row's maximum, or NaN.
+// Returns the row's maximum, or NaN if it holds one. The whole blocks of an aligned slice take the
+// vector reader, and the rest take the general one.
 LOTCAST_OUT_OF_LINE float scan(const RowView& shared_view) {
   const RowView view = shared_view;
   const int begin =

@@ -1,4 +1,4 @@
-// What a part does with its own slices in a sharded call. A CTA takes a node.
+// The kernels that a shard runs on its own slices in a sharded call. A CTA takes a task at a time.
 #include "backend/cuda/kernels/edited_row.h"
 #include "backend/cuda/kernels/merger.h"
 #include "sampling/shards/digest.h"
@@ -70,6 +70,7 @@ LOTCAST_DEVICE void run(const CopySlices& work) {
   const int32_t width =
       numerics::smaller(work.part != nullptr ? numerics::smaller(work.part->columns, given) : given,
                         work.vocab - begin);
+  // Logits of every type are copied as 16-bit halves.
   const int64_t halves = size_of(work.from.dtype) / 2;
   Cluster::for_each_job(work.from.count * work.nodes, [&](int64_t job) {
     const int64_t task = work.from.first_row * work.nodes + job;

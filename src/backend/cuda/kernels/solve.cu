@@ -1,4 +1,4 @@
-// solve, linear_program and probabilities_from. Each is one CTA.
+// The kernels of solve, linear_program and probabilities_from. Each is one CTA.
 #include "backend/cuda/kernels/placement.h"
 
 namespace lotcast::cuda {
@@ -30,7 +30,7 @@ LOTCAST_DEVICE void run(const WriteProgram& work) {
                                             balance::program_columns(placed.graph) != out.n) ||
       has_bad_loads(placed, work.loads) ||
       placed.report(balance::kBadCounts, !balance::is_load(balance::total_load(work.loads)))) {
-    // solve_lp then reports bad input, and not the last call's answer.
+    // NaN makes solve_lp report bad input, instead of solving a program left by an earlier call.
     parallel::share_out<Cta>(out.m, [&](int row) { out.b(row) = numerics::kNotANumber; });
     return;
   }

@@ -1,4 +1,4 @@
-// solve_lp: a CTA takes a program.
+// The kernel of solve_lp. A CTA solves one linear program at a time.
 #include "backend/cuda/balancing_kernels.h"
 #include "backend/cuda/kernels/teams.h"
 

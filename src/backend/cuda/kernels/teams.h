@@ -10,6 +10,8 @@
 
 namespace lotcast::cuda {
 
+// The start of every kernel's shared memory: the partial results of a reduction, and the length of
+// the list that the CTA is appending to.
 struct Partials {
   static constexpr size_t kBytes = 32;
   alignas(16) std::byte warps[kMostThreads / 32][kBytes];
@@ -44,7 +46,8 @@ struct Warp {
   LOTCAST_DEVICE static T sum(T mine) { return reduce(mine, Plus()); }
   // clang-format on
 
-  // Over each aligned run of `lanes`. `merge` must be commutative, so that all get the same bits.
+  // Reduces each aligned run of `lanes` lanes. `merge` must be commutative, so that every lane gets
+  // the same bits.
   template <class T, class Merge>
   LOTCAST_DEVICE static T reduce(T mine, const Merge& merge, int lanes = 32) {
     if constexpr (std::is_same_v<T, int> && std::is_same_v<Merge, Plus>) {
@@ -122,7 +125,8 @@ struct Cluster {
   LOTCAST_DEVICE static void sync_with_others() { ctas() == 1 ? void() : sync_cluster(); }
   // clang-format on
 
-  // The same array in another CTA. A barrier must come before it is written, and one after.
+  // Maps a pointer into this CTA's shared memory to CTA `other`. A write through the result needs a
+  // cluster barrier before it and one after.
   template <class T>
   LOTCAST_DEVICE static T* in(int other, T* mine) {
     return ctas() == 1 ? mine : static_cast<T*>(in_cta(mine, other));

@@ -57,7 +57,8 @@ LOTCAST_OUT_OF_LINE int collect(const RowView& view, Key floor, Key ceiling) {
   return size;
 }
 
-// Steps down from the maximum until k blocks reach the floor, then bisects until few more do.
+// A floor that keeps at least k tokens, or all of them. It steps down from the maximum until k
+// block maxima reach the floor, then bisects until not many more than k do.
 LOTCAST_OUT_OF_LINE Key floor_holding(const RowView& view, float max, int k) {
   constexpr int kSteps = 12;
   float low = numerics::kLowestFinite;

@@ -1,4 +1,4 @@
-// score, probabilities and kept
+// The kernels of score, probabilities and kept.
 #include "backend/cuda/kernels/edited_row.h"
 
 namespace lotcast::cuda {

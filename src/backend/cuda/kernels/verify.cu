@@ -1,11 +1,11 @@
-// verify: one cluster follows a row's drafts, and reads only the nodes that it reaches.
+// The kernels of verify. A cluster follows a row's drafts, and reads only the nodes it reaches.
 #include "backend/cuda/kernels/edited_row.h"
 #include "backend/cuda/kernels/probability_row.h"
 #include "sampling/speculation/rejection.h"
 
 namespace lotcast::cuda {
 
-// Calls draw(row, place, node) at each node that the drafts reach.
+// Calls draw(row, cell, node) at each node that the drafts reach.
 template <class Draw>
 LOTCAST_DEVICE void walk(const Draws& work, const Draw& draw) {
   for_each_row(work, [&](int64_t index) {
