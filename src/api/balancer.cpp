@@ -1,4 +1,4 @@
-// A Balancer's placement, and its exact and LP forms.
+// Balancer: loading and updating a placement, the exact solve, and the calls of the LP route.
 #include "api/balancer_state.h"
 #include "balance/inputs.h"
 #include "parallel/float_mode.h"
@@ -6,6 +6,8 @@
 namespace lotcast {
 namespace {
 
+// Checks a placement and builds its solver. `width`, if given, fixes max_copies, which is otherwise
+// the most replicas that any expert has.
 balance::Solver solver_for(const char* operation, View placement, int64_t ranks,
                            std::optional<int64_t> experts, std::optional<int64_t> width) {
   if (placement.shape.count != 1) {
@@ -41,6 +43,7 @@ balance::Solver solver_for(const char* operation, View placement, int64_t ranks,
   return solver;
 }
 
+// Checks the shape of `counts`, and also its values if they are on the host.
 arrays::Matrix checked_loads(const char* operation, const View& counts, int experts, int gpu) {
   balance::require_shape(operation, "counts", counts, {experts}, gpu);
   const arrays::Matrix loads(counts);

@@ -28,21 +28,22 @@ struct BalancerState {
     return *on_gpu;
   }
 
-  // A call that a fork cut short may have left the host's layer half resized, so the child process
-  // abandons it. The solver is safe, since `update` holds off a fork.
+  // The lock that guards the solver and the layers. A fork during a call may leave the host's layer
+  // half resized, so the child process leaks it and loads another. The solver's placement stays
+  // whole, since `update` blocks forks while it replaces the solver.
   std::mutex& turn() {
     return turn_.get([this] { std::construct_at(&on_host, load_on_host()); });
   }
 
-  // These five are read without taking a turn, while another thread may replace the solver.
+  // The next five values are read without the lock, while another thread may replace the solver.
   const int experts, slots, ranks;
   std::atomic<int> max_copies;
   std::atomic<uint64_t> updates = 0;
   balance::Solver solver;
-  std::optional<int64_t> fixed_width;
+  std::optional<int64_t> fixed_width;  // The constructor's max_copies, if it was given.
   std::unique_ptr<backend::Layer> on_host = load_on_host();
   std::unique_ptr<backend::Layer> on_gpu;
-  int gpu = kHost;
+  int gpu = kHost;  // The index of the GPU that holds `on_gpu`.
 
  private:
   std::unique_ptr<backend::Layer> load_on_host() {
@@ -52,8 +53,8 @@ struct BalancerState {
   parallel::ForkSafe<std::mutex> turn_;
 };
 
-// For a call that sizes its own results, and then fills them. If another thread's update comes in
-// between, they may no longer fit, and it starts again.
+// Runs a call that sizes its own results and then fills them. If another thread updates the
+// placement in between, the results may have the wrong shape, so the call is tried again.
 template <class Call>
 auto on_one_placement(const Balancer& balancer, const Call& call) {
   while (true) {

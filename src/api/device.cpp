@@ -1,3 +1,4 @@
+// The Device handle: opening, describing and closing it, and the default device.
 #include <omp.h>
 #include <sys/utsname.h>
 
@@ -45,7 +46,7 @@ DeviceDescription Device::describe() const {
 
 void Device::close() noexcept {
   if (state_ && state_->closable) {
-    state_->closed = true;  // First, so that a stream of new calls cannot starve the wait.
+    state_->closed = true;  // Set first, so that new calls fail and cannot starve the wait.
     const std::unique_lock wait(state_->calls.get());
     try {
       if (const auto gpu = std::exchange(state_->gpu, nullptr)) {

@@ -1,3 +1,4 @@
+// Checks a device's settings, and reads them from environment variables.
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -36,7 +37,8 @@ class Reader {
   }
 
  private:
-  // Sets name_ to what an error should call this setting, and returns its text.
+  // Returns the setting's environment variable, trimmed, or `otherwise` if there is no prefix or
+  // the variable is unset or blank. Sets name_ to what an error should call the setting.
   std::string look_up(const char* field, std::string otherwise) {
     name_ = field;
     if (prefix_ == nullptr) {

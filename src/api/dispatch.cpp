@@ -1,4 +1,4 @@
-// Draws each token's replica at random.
+// Checks and dispatches dispatch_probability, which draws each token's replica at random.
 #include "arrays/seeds.h"
 #include "backend/device.h"
 #include "balance/inputs.h"
@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char* kOperation = "dispatch_probability";
 
-// One value for each id may also come as a flat array.
+// Views a flat array of one value per id in the shape of the ids. Any other array is unchanged.
 View shaped_like(const View& ids, View values) {
   if (ids.shape.count == 2 && values.shape == Dims{ids.shape.product()}) {
     values.strides = {values.strides[0] * ids.shape[1], values.strides[0]};
@@ -57,7 +57,8 @@ void dispatch_probability(const View& ids, const View& probabilities, const View
   if (!random_vals.present) {
     arrays::supply_entropy(call.options);
   }
-  if (ids.shape.product() > 0 || gpu == kHost) {  // The host also checks the probabilities.
+  // The host runs even with no ids, because its back end is what checks the probabilities.
+  if (ids.shape.product() > 0 || gpu == kHost) {
     backend::default_at(kOperation, ids.location).dispatch_probability(call, ids.location);
   }
 }

@@ -1,3 +1,4 @@
+// Meshes of devices, the part of an array that each device holds, and logits made of such parts.
 #include <algorithm>
 #include <functional>
 #include <numeric>
@@ -50,7 +51,8 @@ Layout::Layout(Extents array_shape, Mesh on, std::vector<Placement> per_axis)
     if (given && (*given < -dims || *given >= dims)) {
       fail("distribute", "Shard(", *given, ") must name one of the array's ", dims, " dimensions");
     }
-    // Each axis cuts what the earlier ones left, into chunks of the rounded-up size.
+    // Each mesh axis splits the boxes that the earlier axes made. As in DTensor, the size of a part
+    // is rounded up, so the last parts may be short or empty.
     const int64_t parts = mesh.shape()[axis];
     for (const Box& outer : std::exchange(boxes, {})) {
       for (int64_t part = 0; part < parts; ++part) {
@@ -99,6 +101,8 @@ Dims Logits::dims_of(const Extents& extents) {
   return dims;
 }
 
+// Device 0's shard sets the type and location of the whole. A shard that repeats an earlier
+// device's is left out.
 void Logits::add(const Layout& layout, size_t device, const View& shard) {
   if (device == 0) {
     View::operator=(View(nullptr, shard.dtype, dims_of(layout.shape)).at(shard.location));

@@ -1,4 +1,4 @@
-// plan_placement's arguments and results.
+// plan_placement: checks the arguments, sums the loads over steps, and plans layers in parallel.
 #include <bit>
 
 #include "backend/device.h"
@@ -18,7 +18,7 @@ constexpr const char* kOperation = "plan_placement";
 
 struct Layer {
   Loads loads;
-  std::vector<int32_t> previous;  // Or empty.
+  std::vector<int32_t> previous;  // The earlier placement, or empty if none was given.
 };
 
 Packing plan(const Layer& layer, const Sizes& sizes, PlacementPolicy policy) {
@@ -49,6 +49,7 @@ Sizes check_sizes(const View& loads, const PlacementOptions& options) {
   if (const int64_t layers = arrays::matrix_at(loads, 0).rows; layers > 4096) {
     fail(kOperation, "loads may have 4096 layers, but has ", layers);
   }
+  // As in EPLB, groups are kept within nodes only if the nodes divide the groups.
   const bool by_node = options.nodes >= 1 && options.groups % options.nodes == 0;
   if (options.nodes < 1 || options.groups < 1 ||
       (by_node && (options.ranks % options.nodes != 0 || experts % options.groups != 0))) {
@@ -79,7 +80,7 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
                            loads.shape.count == 1 ? Dims{sizes.slots} : Dims{layers, sizes.slots},
                            kHost);
   }
-  // A power of two keeps the sums of steps finite, and rounds nothing.
+  // Scaling keeps the sum over steps finite, and a power of two adds no rounding error.
   const double scale = 1.0 / static_cast<double>(std::bit_ceil(static_cast<uint64_t>(steps)));
   std::vector<Layer> given(layers, {Loads(sizes.experts), {}});
   for (int64_t layer = 0; layer < layers; ++layer) {

@@ -1,5 +1,6 @@
-// How a rank bows out of a collective call. If it only threw, the other ranks would wait for it for
-// ever. So it takes its part with a message of zeros, from which they learn that it has failed.
+// How a rank refuses a collective call that it cannot run. If it only threw, the other ranks would
+// wait for it for ever. So it joins the all-gather with a message of zeros, from which they learn
+// that it has failed.
 #pragma once
 
 #include "lotcast/group.h"
@@ -29,8 +30,8 @@ class WatchedGroup final : public Group {
   Group* group_;
 };
 
-// Returns call(the group to use). If that throws before the other ranks have heard from this one,
-// refuse(group) tells them. With no group there is nobody to tell.
+// Returns call(g), where g forwards to `group`, or is null if `group` is. If the call throws before
+// this rank has sent anything, refuse(*group) tells the other ranks, and the error is rethrown.
 template <class Call, class Refuse>
 auto call_or_refuse(Group* group, const Call& call, const Refuse& refuse) {
   WatchedGroup watched(group);

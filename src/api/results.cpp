@@ -1,4 +1,4 @@
-// The shapes of results, and the results that own their arrays.
+// The shapes of results, the results that own their arrays, and the error for a row's bad status.
 #include <algorithm>
 
 #include "sampling/call.h"
@@ -21,7 +21,7 @@ int64_t checked_top_n(const Dims& logits, const PerRow& logprobs, bool drafts) {
   return sampling::largest_top_n(logprobs);
 }
 
-// In the order of Status.
+// Indexed by Status. Status::ok needs no message, so entry 0 serves for unknown codes.
 constexpr const char* kCauses[] = {
     "has a status that no call sets",
     "has a NaN logit",
@@ -41,7 +41,8 @@ DrawShape::DrawShape(const Dims& logits, const PerRow& logprobs_option, int64_t 
     : tokens(arrays::leading(logits)),
       status(drafts ? arrays::leading(tokens) : tokens),
       top(arrays::appended(tokens, std::max<int64_t>(largest, 0))),
-      // An array asks for the same results whatever its values, so that `out` can be reused.
+      // A per-row or GPU array turns logprobs on whatever its values, so that `out` can be reused
+      // when they change.
       logprobs(largest >= 0 || logprobs_option.size() != PerRow::kScalar ||
                logprobs_option.gpu() != kHost),
       drafts(drafts) {}

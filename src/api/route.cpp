@@ -1,4 +1,4 @@
-// count and route: their checks, and the ranks whose tokens a route deals out.
+// Balancer::count and Balancer::route. A source is a rank whose tokens a route deals to slots.
 #include "api/balancer_state.h"
 #include "api/refusal.h"
 #include "balance/inputs.h"
@@ -23,7 +23,8 @@ void check_sources(const RouteOptions& options, const balance::Solver& solver, i
   }
 }
 
-// A lone source that names no rank is put past the last one, so that no slot is local to it.
+// With neither a group nor counts, the caller is the only source. If it names no rank either, it
+// gets the rank after the last, so that no slot is local to it.
 balance::Sources sources_of(const RouteOptions& options, int64_t ranks) {
   if (options.group != nullptr) {
     return {{}, 0, options.group->rank()};
@@ -65,7 +66,7 @@ void Balancer::refuse(Group& group, Location where) noexcept {
     backend::default_at("route", where)
         .gather_zeros(group, balance::route_message_bytes(experts()), where);
   } catch (...) {
-    // The error that led here is the one to report.
+    // The caller reports the error that made it refuse, which a second error must not hide.
   }
 }
 

@@ -40,7 +40,7 @@ ValuesView view_for(const sampling::Call& call, Values<T>& result) {
 template <class Out>
 Out&& invoke(api::SamplerState& sampler, sampling::Operation operation, const Logits& logits,
              sampling::Arguments arguments, Out&& out) {
-  thread_local std::vector<sampling::Rows> room;
+  thread_local std::vector<sampling::Rows> room;  // Backs the Call, and keeps its capacity.
   const auto check_and_run = [&](Group* group) {
     arguments.group = group;
     const sampling::Call call = check_call(operation, logits, arguments, sampler.config, room);
@@ -51,6 +51,7 @@ Out&& invoke(api::SamplerState& sampler, sampling::Operation operation, const Lo
   return std::forward<Out>(out);
 }
 
+// The structured binding stops compiling if ProbsOptions gains a field, so none can be forgotten.
 sampling::Arguments arguments_of(const ProbsOptions& given) {
   const auto& [seed, position, stream, nextn, valid_vocab_size, bad_token, entropy, device] = given;
   return {{.seed = seed,
@@ -131,7 +132,8 @@ Sampler::Sampler() : state_(std::make_unique<api::SamplerState>()) {}
 Sampler::Sampler(const SamplerConfig& config) : Sampler() {
   check_config(config);
   state_->config = config;
-  state_->config.device = nullptr;  // The state outlives the handle, and says when it is closed.
+  // The caller's Device may be moved or destroyed, so the Sampler keeps its shared state instead.
+  state_->config.device = nullptr;
   state_->device = config.device != nullptr ? config.device->state() : nullptr;
 }
 

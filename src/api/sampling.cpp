@@ -1,3 +1,4 @@
+// Checks a sampling call's outputs and hands it to a back end, or tells a group that it has failed.
 #include "api/sampling.h"
 
 #include "arrays/overlap.h"
@@ -10,7 +11,8 @@ namespace {
 
 using sampling::Call;
 
-// With `in_place`, an output may be the very array of the logits or of the mask.
+// Throws if an output overlaps an input. With `in_place`, an output may be exactly the same array
+// as the logits or the mask.
 void require_inputs_apart(const Call& call, const arrays::Outputs& outputs, bool in_place) {
   const auto replaceable = [&](const char* name, const View& input) {
     in_place ? outputs.require_apart_or_same(name, input) : outputs.require_apart(name, input);
@@ -35,7 +37,7 @@ void require_inputs_apart(const Call& call, const arrays::Outputs& outputs, bool
 template <class Writer>
 void dispatch(SamplerState& sampler, const Call& call, const Writer& out,
               const arrays::Outputs& outputs) {
-  // A kept set is written after the last read of its row.
+  // `probabilities` and `kept` write a row after their last read of it, so they may work in place.
   require_inputs_apart(call, outputs, !call.request.draws() && !call.request.scores());
   if (const std::span<std::byte> bytes = sampler.config.buffer; !bytes.empty()) {
     const MutableView buffer(bytes.data(), DType::boolean, {std::ssize(bytes)});
@@ -91,12 +93,14 @@ void refuse(Group& group, const Dims& logits, Location where) noexcept {
     const Dims rows = arrays::leading(logits);
     sampling::check_shape("refuse", "logits", arrays::appended(rows, 1), logits.count == 3);
     if (rows.product() == 0 && where.on_gpu()) {
-      return;  // The others send nothing either.
+      return;  // With no rows on a GPU, the other ranks skip the all-gather too.
     }
     backend::Backend& backend = backend::default_at("refuse", where);
     const auto heard = backend.gather_zeros(group, sampling::summary_bytes(rows.product()), where);
     const sampling::Messages messages = {heard.empty() ? 0 : group.size(), heard.data(),
                                          rows.product()};
+    // Ranks on a GPU may have queued a second all-gather without waiting to read the first. Their
+    // headers give its size, so that this rank can join that one too.
     uint64_t next_bytes = 0;
     for (int rank = 0; rank < messages.shards; ++rank) {
       next_bytes = std::max(next_bytes, messages.header(rank).next_bytes);
@@ -105,7 +109,7 @@ void refuse(Group& group, const Dims& logits, Location where) noexcept {
       backend.gather_zeros(group, next_bytes, where);
     }
   } catch (...) {
-    // The error that led here is the one to report.
+    // The caller reports the error that made it refuse, which a second error must not hide.
   }
 }
 

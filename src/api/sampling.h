@@ -7,12 +7,14 @@
 
 namespace lotcast::api {
 
+// What a Sampler holds.
 struct SamplerState {
-  SamplerConfig config;                    // A vocab_size of 0 takes any.
+  SamplerConfig config;                    // A vocab_size of 0 accepts rows of any width.
   std::shared_ptr<backend::State> device;  // Null for the default one.
   backend::Memory memory;
 
-  // A call that a fork cut short may have left the memory half freed, so the child abandons it.
+  // The lock that guards `memory`. A fork during a call may leave the memory half freed, so the
+  // child process leaks it and starts afresh.
   std::mutex& turn() {
     return turn_.get([this] { std::construct_at(&memory); });
   }

@@ -7,122 +7,124 @@
 namespace lotcast {
 
 // Each back end's folder defines this one function. It opens what `device.requested` asks for, and
-// describes that in `device`. If it cannot, it says why; a GPU's then returns null.
+// records what it opened in `device`. If it cannot meet the request, it sets `why_not`. A GPU back
+// end then returns null, while the CPU's falls back to another SIMD target.
 #define LOTCAST_BACKEND(name)                                                              \
   namespace name {                                                                         \
   std::shared_ptr<backend::Backend> open(DeviceDescription& device, std::string& why_not); \
   }
 LOTCAST_BACKEND(cpu)
-LOTCAST_GPU_BACKENDS  // From the list in CMakeLists.txt.
+// The build defines this as LOTCAST_BACKEND(name) for each of `gpu_backends` in CMakeLists.txt.
+LOTCAST_GPU_BACKENDS
 #undef LOTCAST_BACKEND
 
-    namespace backend {
-  namespace {
+namespace backend {
+namespace {
 
 #define LOTCAST_BACKEND(name) {#name, name::open},
-  constexpr std::pair<std::string_view, decltype(&cpu::open)> kGpuBackends[] = {
-      LOTCAST_GPU_BACKENDS};
+constexpr std::pair<std::string_view, decltype(&cpu::open)> kGpuBackends[] = {LOTCAST_GPU_BACKENDS};
 
-  // Tries the back end that is named `wanted`, or for "auto" each in turn.
-  std::shared_ptr<Backend> open_gpu(std::string_view wanted, DeviceDescription& device,
-                                    std::string& why_not) {
-    for (const auto& [name, open] : kGpuBackends) {
-      if (auto gpu = wanted == name || wanted == "auto" ? open(device, why_not) : nullptr) {
-        device.opened = device.requested;
-        device.opened.backend = name;
-        return gpu;
-      }
+// Opens the GPU back end named `wanted`, or for "auto" the first that works, or returns null.
+std::shared_ptr<Backend> open_gpu(std::string_view wanted, DeviceDescription& device,
+                                  std::string& why_not) {
+  for (const auto& [name, open] : kGpuBackends) {
+    if (auto gpu = wanted == name || wanted == "auto" ? open(device, why_not) : nullptr) {
+      device.opened = device.requested;
+      device.opened.backend = name;
+      return gpu;
     }
-    return nullptr;
   }
+  return nullptr;
+}
 
-  // The GPUs that the default device opened because a call's arrays were there. They never close.
-  auto& gpus_on_demand = *new std::map<int, std::shared_ptr<Backend>>();
-  parallel::ForkSafe<std::mutex> gpus_turn;
+// The GPUs, by index, that the default device opened because a call's arrays were there. The map
+// is never destroyed, so they stay open until the process ends. `gpus_turn` guards it.
+auto& gpus_on_demand = *new std::map<int, std::shared_ptr<Backend>>();
+parallel::ForkSafe<std::mutex> gpus_turn;
 
-  }  // namespace
+}  // namespace
 
-  std::vector<std::string_view> names() {
-    std::vector<std::string_view> all = {"auto", "cpu"};
-    for (const auto& gpu : kGpuBackends) {
-      all.push_back(gpu.first);
-    }
-    return all;
+std::vector<std::string_view> names() {
+  std::vector<std::string_view> all = {"auto", "cpu"};
+  for (const auto& gpu : kGpuBackends) {
+    all.push_back(gpu.first);
   }
+  return all;
+}
 
-  std::shared_ptr<State> open(const DeviceSettings& settings, const WarningHandler& warn,
-                              bool closable) {
-    auto state = std::make_shared<State>();
-    state->closable = closable;
-    DeviceDescription& device = state->description;
-    device.requested = settings;
-    const auto fall_back = [&](const std::string& reason, const std::string& instead) {
-      if (!settings.allow_fallback) {
-        fail<std::runtime_error>("open_device", reason, ", and allow_fallback is off");
-      }
-      device.reasons.push_back(reason + "; using " + instead);
-      warn ? warn(device.reasons.back())
-           : void(std::cerr << "lotcast: " << device.reasons.back() << '\n');
-    };
+std::shared_ptr<State> open(const DeviceSettings& settings, const WarningHandler& warn,
+                            bool closable) {
+  auto state = std::make_shared<State>();
+  state->closable = closable;
+  DeviceDescription& device = state->description;
+  device.requested = settings;
+  const auto fall_back = [&](const std::string& reason, const std::string& instead) {
+    if (!settings.allow_fallback) {
+      fail<std::runtime_error>("open_device", reason, ", and allow_fallback is off");
+    }
+    device.reasons.push_back(reason + "; using " + instead);
+    warn ? warn(device.reasons.back())
+         : void(std::cerr << "lotcast: " << device.reasons.back() << '\n');
+  };
 
-    const bool automatic = settings.backend == "auto";
-    std::string no_gpu = "the default device opens a GPU only for arrays that are there";
-    state->gpu = automatic && !closable ? nullptr : open_gpu(settings.backend, device, no_gpu);
-    if (!state->gpu) {
-      if (!automatic && settings.backend != "cpu") {
-        fall_back(no_gpu, "the CPU");
-      } else if (settings.index != 0 && (closable || !automatic)) {
-        fall_back(text("there is no CPU device ", settings.index), "device 0");
-      } else if (automatic) {
-        device.reasons.push_back(no_gpu + ", so auto is the CPU");
-      }
-      if (settings.queues != 1 || settings.workspace_bytes != 0) {
-        device.reasons.emplace_back("queues and workspace_bytes apply only to a GPU");
-      }
-      device.opened = {
-          .backend = "cpu", .threads = settings.threads, .allow_fallback = settings.allow_fallback};
+  const bool automatic = settings.backend == "auto";
+  std::string no_gpu = "the default device opens a GPU only for arrays that are there";
+  state->gpu = automatic && !closable ? nullptr : open_gpu(settings.backend, device, no_gpu);
+  if (!state->gpu) {
+    if (!automatic && settings.backend != "cpu") {
+      fall_back(no_gpu, "the CPU");
+    } else if (settings.index != 0 && (closable || !automatic)) {
+      fall_back(text("there is no CPU device ", settings.index), "device 0");
+    } else if (automatic) {
+      device.reasons.push_back(no_gpu + ", so auto is the CPU");
     }
-    std::string no_target;
-    state->host = cpu::open(device, no_target);
-    if (!no_target.empty()) {
-      fall_back(no_target, device.opened.simd);
+    if (settings.queues != 1 || settings.workspace_bytes != 0) {
+      device.reasons.emplace_back("queues and workspace_bytes apply only to a GPU");
     }
-    return state;
+    device.opened = {
+        .backend = "cpu", .threads = settings.threads, .allow_fallback = settings.allow_fallback};
   }
-
-  Backend& State::gpu_at(const char* operation, int index) const {
-    if (gpu && description.opened.index == index) {
-      return *gpu;
-    }
-    if (closable) {
-      fail<TypeError>(operation, "the arrays are on GPU ", index, ", but the device is ",
-                      gpu ? text("GPU ", description.opened.index) : "the CPU");
-    }
-    const std::lock_guard lock(gpus_turn.get());
-    if (const auto found = gpus_on_demand.find(index); found != gpus_on_demand.end()) {
-      return *found->second;
-    }
-    DeviceDescription device = description;
-    device.requested.index = index;
-    std::string why_not;
-    std::shared_ptr<Backend> opened = open_gpu("auto", device, why_not);
-    if (!opened) {
-      fail<std::runtime_error>(operation, "the arrays are on GPU ", index, ", but ", why_not);
-    }
-    return *(gpus_on_demand[index] = std::move(opened));
+  std::string no_target;
+  state->host = cpu::open(device, no_target);
+  if (!no_target.empty()) {
+    fall_back(no_target, device.opened.simd);
   }
+  return state;
+}
 
-  uint32_t take_default_faults() {
-    const State& state = *default_device().state();
-    uint32_t faults = state.gpu ? state.gpu->take_faults() : 0;
-    std::unique_lock lock(gpus_turn.get());
-    const auto gpus = gpus_on_demand;  // A copy, so that no other call waits while these do.
-    lock.unlock();
-    for (const auto& [index, gpu] : gpus) {
-      faults |= gpu->take_faults();
-    }
-    return faults;
+Backend& State::gpu_at(const char* operation, int index) const {
+  if (gpu && description.opened.index == index) {
+    return *gpu;
   }
+  if (closable) {
+    fail<TypeError>(operation, "the arrays are on GPU ", index, ", but the device is ",
+                    gpu ? text("GPU ", description.opened.index) : "the CPU");
+  }
+  const std::lock_guard lock(gpus_turn.get());
+  if (const auto found = gpus_on_demand.find(index); found != gpus_on_demand.end()) {
+    return *found->second;
+  }
+  DeviceDescription device = description;
+  device.requested.index = index;
+  std::string why_not;
+  std::shared_ptr<Backend> opened = open_gpu("auto", device, why_not);
+  if (!opened) {
+    fail<std::runtime_error>(operation, "the arrays are on GPU ", index, ", but ", why_not);
+  }
+  return *(gpus_on_demand[index] = std::move(opened));
+}
+
+uint32_t take_default_faults() {
+  const State& state = *default_device().state();
+  uint32_t faults = state.gpu ? state.gpu->take_faults() : 0;
+  std::unique_lock lock(gpus_turn.get());
+  const auto gpus = gpus_on_demand;  // Copied, so that the waits below do not hold the lock.
+  lock.unlock();
+  for (const auto& [index, gpu] : gpus) {
+    faults |= gpu->take_faults();
+  }
+  return faults;
+}
 
 }  // namespace backend
 }  // namespace lotcast

@@ -12,17 +12,18 @@
 
 namespace lotcast::backend {
 
+// What a Device handle points to. Samplers share ownership, so it can outlive the handle.
 struct State {
   DeviceDescription description;
   std::shared_ptr<Backend> host;
   std::shared_ptr<Backend> gpu;
-  bool closable = true;  // The default device is not, so its calls take no lock.
+  bool closable = true;  // False only for the default device, which `hold` need not lock.
   std::atomic<bool> closed = false;
-  parallel::ForkSafe<std::shared_mutex> calls;
+  parallel::ForkSafe<std::shared_mutex> calls;  // Shared by calls, and exclusive for `close`.
 
   int threads() const { return parallel::thread_count(description.opened.threads); }
 
-  // Keeps the device open for one call: closing it waits for the lock.
+  // Returns a lock that keeps the device open for one call, or throws if it is already closed.
   std::shared_lock<std::shared_mutex> hold(const char* operation) {
     auto lock = closable ? std::shared_lock(calls.get()) : std::shared_lock<std::shared_mutex>();
     if (closed) {
@@ -31,7 +32,8 @@ struct State {
     return lock;
   }
 
-  // The back end for arrays in this memory.
+  // The back end for arrays at `where`. The default device opens a GPU on first use; any other
+  // device throws for a GPU that is not its own.
   Backend& at(const char* operation, Location where) const {
     return where.on_gpu() ? gpu_at(operation, where.gpu) : *host;
   }
@@ -40,15 +42,18 @@ struct State {
   Backend& gpu_at(const char* operation, int index) const;
 };
 
-// What DeviceSettings::backend may be.
+// The values that DeviceSettings::backend may take.
 std::vector<std::string_view> names();
 
+// Opens the CPU back end, and a GPU's if the settings ask for one. A setting that cannot be met
+// gives a warning and a fallback, or throws if allow_fallback is off.
 std::shared_ptr<State> open(const DeviceSettings& settings, const WarningHandler& warn,
                             bool closable);
 
 // Backend::take_faults, over every GPU that the default device has opened.
 uint32_t take_default_faults();
 
+// The default device's back end for arrays at `where`.
 inline Backend& default_at(const char* operation, Location where) {
   return default_device().state()->at(operation, where);
 }

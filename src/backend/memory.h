@@ -17,8 +17,10 @@ struct Memory {
   sampling::Messages messages;
   std::vector<sampling::Merged> merged;
   std::vector<sampling::Candidates> candidates;
-  std::vector<std::byte> whole_rows;
-  std::map<int, int64_t> widest_slices;  // By the size of the group, once a GPU has had to ask.
+  std::vector<std::byte> whole_rows;  // Rows put back together from all their shards' slices.
+  // For each group size, the most columns that any rank holds, or 0 if that is not yet known.
+  // A GPU call must wait for the other ranks to learn it, so it is kept for later calls.
+  std::map<int, int64_t> widest_slices;
 
   size_t held_bytes() const {
     return workspace.held_bytes() + summaries.held_bytes() + answers.held_bytes() +

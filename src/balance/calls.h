@@ -26,7 +26,8 @@ struct RouteCall {
   IdArray ids, out;
   PerRow valid_rows;
   Objective objective;
-  Sources sources;  // If it has no counts they come from the group, or these ids are all there are.
+  // If `sources.counts` is absent, the group gathers it. With no group, only these ids count.
+  Sources sources;
   Group* group;
 };
 
@@ -35,7 +36,8 @@ inline size_t route_message_bytes(int64_t experts) {
   return (experts + 1) * sizeof(int64_t);
 }
 
-// The counts in all ranks' messages. Column -1 is the digests.
+// Views the counts in all ranks' messages as `[ranks, experts]`. Each rank's digest lies just
+// before its row, at column -1.
 inline arrays::Matrix gathered_counts(const int64_t* messages, int64_t ranks, int64_t experts) {
   return arrays::Matrix(View(messages + 1, {ranks, experts}, {experts + 1, 1}));
 }
@@ -45,6 +47,7 @@ struct ProgramCall {
   ProgramWriter out;
 };
 
+// The call of Balancer::probabilities_from.
 struct SharesCall {
   arrays::Matrix x, loads;
   ShareWriter out;
@@ -61,10 +64,10 @@ struct DispatchCall {
 enum Fault : uint32_t {
   kBadId = 1,
   kBadCounts = 2,
-  kForeignCounts = 4,  // This rank's row is not the count of its ids.
+  kForeignCounts = 4,  // This rank's row of counts does not match its ids.
   kRanksDisagree = 8,
   kBadSolution = 16,
-  kOutgrown = 32,  // An update has changed a shape that a captured call depends on.
+  kOutgrown = 32,  // An update has changed a shape that a captured GPU graph depends on.
   kBadDispatch = 64,
   kBadValidRows = 128,
 };

@@ -1,5 +1,5 @@
-// A router's ids, or the slots that they are sent to: `[tokens, k]` or `[tokens]`, of 32 or 64
-// bits.
+// A view of a router's expert ids, or of the slots that they are sent to. The shape is `[tokens,
+// k]` or `[tokens]`, and the type is int32 or int64.
 #pragma once
 
 #include "arrays/matrix.h"
@@ -9,11 +9,11 @@ namespace lotcast::balance {
 // Entries are indexed in row-major order.
 struct IdArray {
   void* data;
-  bool wide;
+  bool wide;  // Whether the type is int64.
   int64_t rows;
   uint32_t columns;
   int64_t row_stride, column_stride;
-  bool packed;  // One stride leads through all the entries.
+  bool packed;  // Whether entry i is at i * column_stride, which saves a division.
 
   IdArray(const View& view)
       : data(const_cast<void*>(view.data)),

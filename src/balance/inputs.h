@@ -13,7 +13,7 @@
 
 namespace lotcast::balance {
 
-// For an input of a call that runs on this GPU, or on the host.
+// Checks that an input has this shape, and that a call on `gpu` (or on kHost) can read it.
 inline void require_shape(const char* operation, const char* name, const View& view,
                           const Dims& shape, int gpu) {
   arrays::require_readable(operation, name, view, gpu);
@@ -39,6 +39,8 @@ inline double read_load(const char* operation, const char* name, const arrays::M
   return load;
 }
 
+// Copies one row of counts to `out`, and throws unless each is whole and in [0, 2^kCountBits).
+// Integers are checked all at once by OR-ing them. The slower loop reads floats and names errors.
 inline void read_counts(const char* operation, const arrays::Matrix& counts, int64_t row,
                         int64_t* out) {
   if (arrays::is_integer(counts.dtype)) {
@@ -62,7 +64,7 @@ inline void read_counts(const char* operation, const arrays::Matrix& counts, int
   }
 }
 
-// One row of a placement, with no pad.
+// Reads one layer's placement. Every slot must hold an expert, so -1 is an error.
 inline std::vector<int32_t> read_placement(const char* operation, const char* name,
                                            const arrays::Matrix& ids, int64_t row,
                                            int64_t experts) {
@@ -80,7 +82,8 @@ inline std::vector<int32_t> read_placement(const char* operation, const char* na
   return placement;
 }
 
-// For solve_lp's arrays, if the host can read them. Returns how many entries are not 0.
+// Throws if an array of solve_lp has an entry that is not finite, and returns its number of
+// nonzeros. An array on a GPU is not read, and gives 0.
 inline int64_t require_finite(const char* name, const arrays::Matrix& matrix) {
   int64_t nonzeros = 0;
   for (int64_t row = 0; row < matrix.rows && matrix.gpu == kHost; ++row) {
@@ -117,7 +120,8 @@ inline void require_router_ids(const char* operation, const View& ids, const Per
   }
 }
 
-// A slot for each id. The slots may replace the ids exactly in place.
+// Checks that `out` has the type and shape of the ids. It may be exactly the same array as the ids,
+// but may not otherwise overlap them.
 inline arrays::Outputs require_slots_output(const char* operation, const View& ids,
                                             const MutableView& out) {
   arrays::require_output(operation, "out", out, ids.dtype, ids.shape, ids.location.gpu);

@@ -1,7 +1,7 @@
-// Deals an expert's quotas to the sources of its tokens.
+// Deals an expert's quotas to the sources of its tokens, which are the ranks that route them.
 //
-// Each source first fills its own rank's slots. What is left of the sources then fills what is left
-// of the slots, both in order. Every rank works out the same deal, and keeps its own part.
+// Each source first fills its own rank's slots. The remaining tokens, in source order, then fill
+// the remaining quotas, in slot order. Every rank works out the same deal, and keeps its own part.
 #pragma once
 
 #include "arrays/digest.h"
@@ -11,26 +11,29 @@
 
 namespace lotcast::balance {
 
-// So many of an expert's tokens, in order, go to one slot.
+// A run of one expert's tokens that go to one slot. `left` counts those still to be sent.
 struct Hand {
   int64_t left;
   int32_t slot;
   int32_t next;  // The index of the hand that follows.
 };
 
-// An expert has at most two hands for each slot, and room for one more that is never read.
+// The index of an expert's first hand. It has at most two hands for each slot, one local and one
+// not, and room for one more, which `deal` may write but nothing reads.
 LOTCAST_HD int32_t first_hand(const Graph& graph, int expert) {
   return 2 * graph.expert_first[expert] + expert;
 }
 
-// Row r of `counts` is the source on rank first_rank + r, and row `me` is this one.
+// Row r of `counts` holds the tokens per expert of the source on rank first_rank + r. Row `me` is
+// the caller's.
 struct Sources {
   arrays::Matrix counts;
   int64_t first_rank;
   int64_t me;
 };
 
-// This source has `wanted` tokens, and those ahead of it have `before`. Uses up the quotas.
+// Writes the caller's hands for one expert. The caller has `wanted` tokens for that expert, and the
+// sources in earlier rows have `before` in all. The expert's quotas are overwritten.
 LOTCAST_HD void deal(const Graph& graph, const Sources& sources, int expert, int64_t wanted,
                      int64_t before, int64_t* quotas, Hand* hands) {
   int32_t index = first_hand(graph, expert);
@@ -63,7 +66,7 @@ LOTCAST_HD void deal(const Graph& graph, const Sources& sources, int expert, int
   }
 }
 
-// What the ranks of a route must agree on.
+// A hash of what the ranks of a route must agree on: the placement, the ranks and the objective.
 template <class Team>
 LOTCAST_HD int64_t route_digest(const Graph& graph, Objective objective) {
   arrays::Digest digest;

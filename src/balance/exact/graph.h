@@ -1,11 +1,12 @@
-// Where the experts are, and what may be asked of them.
+// A placement as a graph of experts, slots and ranks, and the limits on slots and counts.
 #pragma once
 
 #include "numerics/floats.h"
 
 namespace lotcast::balance {
 
-// `first` arrays have one more entry than there are experts or ranks.
+// Two lists are in compressed sparse row form: expert e's slots are expert_slots[expert_first[e]]
+// up to expert_slots[expert_first[e + 1]], and rank_first indexes rank_slots in the same way.
 struct Graph {
   int experts, slots, ranks, replicated_count;
   const int32_t* expert_of;     // Per slot.
@@ -14,7 +15,7 @@ struct Graph {
   const int32_t* expert_slots;
   const int32_t* replicated;  // The experts that have several slots, in order.
   const int32_t* rank_first;  // Into rank_slots.
-  const int32_t* rank_slots;  // The slots of shared experts.
+  const int32_t* rank_slots;  // Only the slots of replicated experts, in slot order.
 
   LOTCAST_HD int copies(int expert) const {
     return expert_first[expert + 1] - expert_first[expert];
@@ -25,7 +26,8 @@ struct Graph {
   LOTCAST_HD int replicated_slots() const { return rank_first[ranks]; }
 };
 
-// A graph as one array of words, which a GPU can copy whole. No update changes its layout.
+// Lays a Graph out in one array of int32 words, which a GPU can copy whole. The offsets depend only
+// on the three sizes, so a new placement does not change them.
 struct GraphLayout {
   int experts, slots, ranks;
 

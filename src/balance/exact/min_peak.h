@@ -1,9 +1,10 @@
 // The exact solver. It neither allocates nor throws, and every back end runs it.
 //
-// The lowest peak is the largest, over sets of ranks, of the mean load of the experts that live
-// wholly in the set. Excess is pushed along shortest augmenting paths, under a target that is
-// always a lower bound. A search that finds no room has closed on such a set, and raises the
-// target.
+// The lowest peak is the largest, over sets of ranks, of the load of the experts that live wholly
+// in the set, divided by the set's size and rounded up. Excess load is pushed along shortest
+// augmenting paths, under a target that is always a lower bound on the peak. If a search cannot
+// place all the excess, the ranks that it reached form such a set, and the target rises to their
+// mean load.
 #pragma once
 
 #include "balance/exact/graph.h"
@@ -13,7 +14,8 @@
 namespace lotcast::balance {
 
 struct MinPeak {
-  // Per rank, how the search reached it: load would leave slot `from` for its slot `to`.
+  // How a search reached a rank: load would move from slot `from`, on the previous rank of the
+  // path, to slot `to` on this one. `search` numbers the last search that came here.
   struct Step {
     int32_t from, to;
     uint32_t search;
@@ -27,8 +29,8 @@ struct MinPeak {
   int64_t target = 0;
   uint32_t search = 0;
 
-  // The team adds up the ranks' loads. The search is serial, so only the first worker gets the
-  // peak.
+  // Fills `quotas` and `loads`, and returns the peak. The team adds up the ranks' loads, but the
+  // search is serial, so only worker 0's return value is the peak.
   template <class Team>
   LOTCAST_HD int64_t solve(const int64_t* counts) {
     parallel::phase<Team>(graph.ranks, [&](int rank) { assign_unreplicated(rank, counts); });
@@ -47,7 +49,8 @@ struct MinPeak {
     return target;
   }
 
-  // The quotas are tokens for either objective. `active` is room for a number per expert.
+  // For Objective::experts, each expert that has tokens counts as 1 in the loads and the peak. The
+  // quotas are tokens for either objective. `active` is scratch with an entry per expert.
   template <class Team>
   LOTCAST_HD int64_t solve(Objective objective, const int64_t* counts, int64_t* active) {
     const bool whole = objective == Objective::experts;
@@ -87,7 +90,8 @@ struct MinPeak {
     target = numerics::larger(mean, loads[fullest]);
   }
 
-  // Fills the expert's ranks to the target from the last, and leaves the rest on the first.
+  // Makes a greedy first split. It fills the expert's ranks up to the target, last replica first,
+  // and leaves whatever remains on the first replica.
   LOTCAST_HD void fill(int expert, int64_t count) {
     const int first = graph.expert_first[expert];
     for (int i = graph.expert_first[expert + 1] - 1; i >= first; --i) {
@@ -100,7 +104,8 @@ struct MinPeak {
     }
   }
 
-  // One breadth-first search from an overloaded rank.
+  // Searches breadth first from an overloaded rank, and pushes load to the ranks below the target.
+  // If the search runs out of ranks, it raises the target.
   LOTCAST_HD void relieve(int source) {
     steps[source].search = ++search;
     queue[0] = source;
@@ -131,7 +136,8 @@ struct MinPeak {
     target = (total + size - 1) / size;
   }
 
-  // Returns whether the search can go on: the source has more to shed, and the path is still open.
+  // Moves as much load as it can along the path from source to sink. Returns whether the search can
+  // go on, which needs the source to have more to shed and the path to have capacity left.
   LOTCAST_HD bool push(int source, int sink) {
     int64_t capacity = loads[source] - target;
     for (int rank = sink; rank != source; rank = graph.rank_of[steps[rank].from]) {

@@ -1,4 +1,4 @@
-// Writes out a split of the load.
+// Writes a solver's results to the caller's arrays: quotas, rank loads, the peak and shares.
 #pragma once
 
 #include "arrays/output.h"
@@ -6,7 +6,7 @@
 
 namespace lotcast::balance {
 
-// Each replica's share of its expert, `[experts, width]`.
+// Writes each replica's share of its expert's load, as `[experts, width]` padded with zeros.
 struct ShareWriter {
   arrays::Output<float> shares;
   int width;
@@ -18,7 +18,7 @@ struct ShareWriter {
         width(width),
         packed(out.strides[0] == width && out.strides[1] == 1) {}
 
-  // In proportion to amount(slot), or evenly where that is all 0.
+  // Splits each expert in proportion to amount(slot), or evenly if its amounts are all 0.
   template <class Team, class Amount>
   LOTCAST_HD void write(const Graph& graph, const Amount& amount) const {
     const int64_t size = int64_t{graph.experts} * width;
@@ -42,7 +42,8 @@ struct ShareWriter {
     });
   }
 
-  // From a solution of the linear program, whose first variables are the shared slots.
+  // Takes the amounts from a solution x of the linear program, whose first variables are the slots
+  // of replicated experts.
   template <class Team>
   LOTCAST_HD void write(const Graph& graph, const arrays::Matrix& x,
                         const arrays::Matrix& loads) const {

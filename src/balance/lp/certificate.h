@@ -1,6 +1,6 @@
-// Checks the evidence for a status entry by entry. Norms will not do: beside one entry of 1e10, a
-// row that misses by 1 looks solved. Each sum is judged against the sizes of its own terms, so a
-// status holds for a program whose every entry is within a tiny share of the given one.
+// Checks the certificate for an LP's status entry by entry. Norms are not enough: beside one entry
+// of 1e10, a row that misses by 1 looks solved. Each sum is judged against the magnitudes of its
+// own terms, so the status is true of some program whose entries are all very near the given ones.
 #pragma once
 
 #include <cmath>
@@ -9,10 +9,10 @@
 
 namespace lotcast::balance {
 
-// What rounding may leave of a sum that is 0, as a share of its terms.
+// How far rounding may take a sum from a true 0, as a fraction of the sum of its terms' magnitudes.
 inline constexpr double kCancellation = 1e-12;
 
-// The smallest size that is not 0, or 1 if all are.
+// The smallest magnitude that is not 0, but at most 1.
 LOTCAST_HD double smallest_size(const double* values, int count) {
   double least = 1;
   for (int i = 0; i < count; ++i) {
@@ -21,10 +21,10 @@ LOTCAST_HD double smallest_size(const double* values, int count) {
   return least;
 }
 
-// An iterate has noise where the true vector has zeros, and a line with no right-hand side is then
-// all noise. So this drops the entries of `vector` that break such lines, until none is broken.
-// broken(line, its sum) says which are. `across` are the matrix's other lines, and `excess` is room
-// for a number per line.
+// An iterate has tiny values where the true vector has zeros, so the sum along a line (a row or a
+// column) whose right-hand side is 0 may be all noise. This zeroes the entries of `vector` that
+// push such a line the wrong way, until broken(line, its sum) is false for every line. `across` is
+// the transpose of `lines`, and `excess` is scratch with an entry per line.
 template <class Team, class Broken>
 LOTCAST_HD void drop_noise(double* vector, const Lines& lines, const Lines& across, double* excess,
                            const Broken& broken) {
@@ -43,7 +43,8 @@ LOTCAST_HD void drop_noise(double* vector, const Lines& lines, const Lines& acro
     if (clean) {
       return;
     }
-    // Dropping entries cannot mend a matrix whose scaling overflowed. NaN proves nothing.
+    // Dropping entries cannot mend a matrix whose scaling overflowed. A vector of NaN fails every
+    // later check, so no status is claimed.
     if (!finite) {
       parallel::phase<Team>(across.count, [&](int i) { vector[i] = numerics::kNotANumber; });
       return;

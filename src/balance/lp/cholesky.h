@@ -1,7 +1,9 @@
-// A symmetric matrix and its factors L D L^T. Back ends supply the loops, in one order:
+// A symmetric matrix and its factors L D L^T. Each back end supplies a Factoriser with these
+// three functions, and all of them sum in the same order so as to get the same bits:
 //
-//   factor(f, least_pivot)   Column j takes off the earlier columns' parts, first to last. A pivot
-//                            below that share of its diagonal entry counts as none.
+//   factor(f, least_pivot)   Subtracts from each column the earlier columns' parts, first to last.
+//   A
+//                            pivot below least_pivot times its diagonal entry counts as zero.
 //   forward(f, y)            Solves with L, by its columns.
 //   backward(f, y)           Solves with L^T, by the rows of L.
 #pragma once
@@ -13,8 +15,8 @@ namespace lotcast::balance {
 inline constexpr int kMostRows = 4096;
 inline constexpr int kMostColumns = 16384;
 
-// `lower` is by columns and `upper` by rows. Each is padded to a stride that is a multiple of 8,
-// and starts as zeros but for the matrix's lower triangle.
+// `lower` stores the factor by columns and `upper` by rows, each with a stride that is a multiple
+// of 8. Before factoring, `lower` holds the matrix's lower triangle, and is otherwise zero.
 struct Cholesky {
   int size;
   int64_t stride;

@@ -1,7 +1,8 @@
 // Mehrotra's predictor-corrector method on the homogeneous self-dual form (Xu, Hung and Ye, 1996),
 // whose iterates tend either to a solution or to a proof that there is none.
 //
-// A team shares each loop over a vector. Every worker makes each scalar for itself, in one order.
+// A team shares each loop over a vector. Every worker computes each scalar for itself, in the same
+// order, so all of them take the same branches.
 #pragma once
 
 #include <cmath>
@@ -12,19 +13,22 @@
 
 namespace lotcast::balance {
 
-// A point of the homogeneous form, or a step from one. The solution is x / tau.
+// A point of the homogeneous form, or a step from one: x is primal, y is dual, and z is the dual
+// slack. The solution is x / tau.
 struct Point {
   double *x, *y, *z;
   double tau = 1;
   double kappa = 1;
 };
 
+// The solver's working arrays. `at` is the iterate, `primal` and `dual` are its residuals, and `d`
+// is x / z. `along_x` and `along_y` are how a step's x and y change with its tau.
 struct LpArrays {
   SparseMatrix matrix;
   NormalArrays normal;
   Point at, step;
   double *b, *primal, *along_y, *wanted;     // Per row.
-  double *c, *dual, *along_x, *x_scale, *d;  // Per column. `along` is how x and y move with tau.
+  double *c, *dual, *along_x, *x_scale, *d;  // Per column.
 
   LOTCAST_HD LpArrays(int m, int n, int64_t nonzeros, parallel::Arena& near, parallel::Arena& far)
       : matrix(m, n, nonzeros, near, far), normal(m, near) {
@@ -39,7 +43,8 @@ class InteriorPoint : LpArrays {
   LOTCAST_HD InteriorPoint(const LpArrays& arrays, const Factoriser& factoriser)
       : LpArrays(arrays), a_(arrays.matrix, arrays.normal, factoriser) {}
 
-  // Uses up `iterations`. "Unbounded" here means only that the dual is infeasible.
+  // Solves the program whose b[i] is right(i) and c[j] is cost(j), and subtracts the steps taken
+  // from `iterations`. "Unbounded" here means only that the dual is infeasible.
   template <class Nonzeros, class Right, class Cost>
   LOTCAST_HD LpStatus run(const Nonzeros& each_nonzero, const Right& right, const Cost& cost,
                           int64_t& iterations) {
@@ -81,7 +86,7 @@ class InteriorPoint : LpArrays {
   LOTCAST_HD void each_column(const Body& body) const { parallel::phase<Team>(a_.n, body); }
   // clang-format on
 
-  // Four sums at once, since each addition must wait for the last.
+  // Keeps four partial sums, so that each addition need not wait for the one before.
   LOTCAST_HD static double dot(const double* u, const double* v, int size) {
     double sums[4] = {};
     int i = 0;
@@ -96,7 +101,7 @@ class InteriorPoint : LpArrays {
     return (sums[0] + sums[2]) + (sums[1] + sums[3]);
   }
 
-  // NaN if any is: by their bits, those come above every size.
+  // The largest magnitude, or NaN if any value is NaN, whose bits compare above every number's.
   LOTCAST_HD static double largest(const double* values, int size) {
     int64_t most = 0;
     for (int i = 0; i < size; ++i) {
@@ -153,8 +158,9 @@ class InteriorPoint : LpArrays {
     return proves_infeasible(y);
   }
 
-  // These copy a vector into `step`, and drop its noise there. A y must keep A^T y <= 0, and an x
-  // must keep A x = 0: on every line for a ray, and otherwise on those with no right-hand side.
+  // These two copy a vector into `step`, and apply drop_noise there. A y must keep A^T y <= 0, and
+  // an x must keep A x = 0. That applies to every line if the vector is a ray (a certificate of
+  // infeasibility or unboundedness), and otherwise to the lines whose right-hand side is 0.
   LOTCAST_HD void clean_y(const double* y, bool is_ray) {
     each_row([&](int i) { step.y[i] = y[i]; });
     drop_noise<Team>(step.y, a_.by_column, a_.by_row, step.z, [&](int j, Lines::Sum sum) {
@@ -180,8 +186,9 @@ class InteriorPoint : LpArrays {
     return -cost.value > 100 * kCancellation * cost.size;
   }
 
-  // Whether each line misses its right-hand side by little beside that side, or beside `least`
-  // where that is 0, or else only by the rounding of its terms. Unless `exact`, it may fall short.
+  // Whether each line times `by` meets its right-hand side times tau. The tolerance is relative to
+  // that side plus `least`, with an allowance for rounding. Unless `exact`, a sum may be any amount
+  // below its side.
   LOTCAST_HD bool all_met(const Lines& lines, const double* by, const double* sides, double least,
                           bool exact) const {
     for (int i = 0; i < lines.count; ++i) {
@@ -195,7 +202,7 @@ class InteriorPoint : LpArrays {
     return true;
   }
 
-  // It leaves the solution in step.x.
+  // Checks the duality gap and both sets of constraints, and leaves the cleaned solution in step.x.
   LOTCAST_HD bool proves_optimal() {
     clean_y(at.y, false);
     clean_x(false);
@@ -208,7 +215,8 @@ class InteriorPoint : LpArrays {
            all_met(a_.by_column, step.y, c, least_c_, false);
   }
 
-  // Computes the residuals, and gives a status only on the evidence of this very point.
+  // Computes the residuals, and returns the status that the current iterate proves, or
+  // limit_reached if it proves none yet.
   LOTCAST_HD LpStatus judge() {
     const int m = a_.m;
     const int n = a_.n;
@@ -225,7 +233,7 @@ class InteriorPoint : LpArrays {
     each_row([&](int i) { primal[i] += b[i] * at.tau; });
     each_column([&](int j) { dual[j] = c[j] * at.tau - dual[j]; });
     gap_ = at.kappa + cost - bound;
-    // A residual may move the objective by as much as its product with the other side.
+    // The residuals may shift the objective by as much as primal.y and dual.x.
     const double doubt = (std::abs(dot(primal, at.y, m)) + std::abs(dot(dual, at.x, n))) / at.tau;
     const bool solved =
         largest(primal, m) <= kTolerance * at.tau && largest(dual, n) <= kTolerance * at.tau &&
@@ -249,7 +257,8 @@ class InteriorPoint : LpArrays {
     }
   }
 
-  // A Newton step toward `centre` times the mean product. It corrects for the last step, if asked.
+  // Finds a Newton step that aims each product x[j] z[j] at `centre` times their mean. With
+  // `corrects`, it adds Mehrotra's second-order correction for the predictor that is in `step`.
   LOTCAST_HD void find_step(double centre, bool corrects) {
     const int m = a_.m;
     const int n = a_.n;
@@ -271,7 +280,8 @@ class InteriorPoint : LpArrays {
     each_row([&](int i) { step.y[i] += along_y[i] * step.tau; });
   }
 
-  // How much of the step keeps every product positive, stopping `short_of` the way to the edge.
+  // The step length, at most 1, that goes the fraction `short_of` of the way to where the first of
+  // x, z, tau and kappa would reach 0.
   LOTCAST_HD double step_length(double short_of) const {
     double steepest =
         numerics::larger(-step.tau / at.tau, numerics::larger(-step.kappa / at.kappa, short_of));
@@ -308,7 +318,9 @@ class InteriorPoint : LpArrays {
   double gap_ = 0;
   double least_b_ = 1, least_c_ = 1;  // The smallest entries that are not 0.
   double least_cost_ = 1;             // Their product, but no more than 1 in the caller's units.
-  bool refines_ = true;  // Only near the end is the matrix ill enough to need a second solve.
+  // Whether solves get a round of iterative refinement. Steps need it only near the end, when the
+  // normal equations are ill-conditioned.
+  bool refines_ = true;
 };
 
 }  // namespace lotcast::balance

@@ -1,4 +1,4 @@
-// solve_lp's checked arguments, and what it does with one program of them.
+// solve_lp's checked arguments, and the code that solves one program of the batch.
 #pragma once
 
 #include "arrays/output.h"
@@ -23,7 +23,7 @@ struct LpBatch {
     const auto size = static_cast<int>(matrix.columns);
     const bool packed = matrix.dtype == DType::float64 && matrix.column_stride == 1;
     for (int first = 0; first < size; first += 8) {
-      // Most entries are 0, so eight are passed over at a time.
+      // Most entries are 0, so contiguous float64 rows are tested eight entries at a time.
       uint64_t bits = packed && first + 8 <= size ? 0 : 1;
       if (bits == 0) {
         for (int j = 0; j < 8; ++j) {
@@ -39,7 +39,8 @@ struct LpBatch {
     }
   }
 
-  // A program with an entry that is not finite is not solved.
+  // Solves program `index` and writes its results. `finite` says whether all its entries are
+  // finite; if not, its status is bad_input.
   template <class Team, class Factoriser>
   LOTCAST_HD void solve(int64_t index, bool finite, const LpArrays& arrays,
                         const Factoriser& factoriser) const {
@@ -47,8 +48,8 @@ struct LpBatch {
     InteriorPoint<Team, Factoriser> method(arrays, factoriser);
     int64_t iterations = max_iterations;
     LpStatus found = LpStatus::bad_input;
-    // If the cost falls without end along a ray, that matters only if there is a point to start
-    // from, which a second run with no cost finds out.
+    // A ray along which the cost falls makes the program unbounded only if it is also feasible. A
+    // second run, with zero cost, finds that out.
     for (int run = 0; finite && (run == 0 || (run == 1 && found == LpStatus::unbounded)); ++run) {
       found = method.run([&](int i, const auto& use) { each_nonzero(matrix, i, use); },
                          [&](int i) { return b.real(index, i); },

@@ -1,4 +1,4 @@
-// Solves with A D A^T for a diagonal D.
+// Solves the normal equations of the interior-point method: A D A^T y = r, for a diagonal D.
 //
 // One dense column of A would fill that whole matrix. So a few are left out of the factors, and
 // each comes back as a factor of its own (Goldfarb and Scheinberg's product form, 2004):
@@ -12,6 +12,7 @@ namespace lotcast::balance {
 
 inline constexpr int kMostDenseColumns = 3;
 
+// The working arrays of NormalEquations. `p` and `beta` hold one vector for each dense column.
 struct NormalArrays {
   Cholesky factors;
   double* rows;  // Room for a right-hand side. It and each p are padded as the factors are.
@@ -44,7 +45,8 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
     for (int j = 0; j < this->n; ++j) {
       dense_count_ += is_dense(j) ? 1 : 0;
     }
-    // For few rows, whole dense factors are faster.
+    // No column is set aside if too many are dense, or if there are so few rows that factoring the
+    // filled matrix is faster.
     if (dense_count_ > kMostDenseColumns || this->m < 80) {
       dense_size_ = this->m + 1;
       dense_count_ = 0;
@@ -77,7 +79,7 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
     }
   }
 
-  // In `rows`.
+  // Replaces the right-hand side in `rows` with the solution.
   LOTCAST_HD void solve() const {
     forward(rows, dense_count_);
     parallel::phase<Team>(this->m, [&](int i) { rows[i] *= factors.inverse[i]; });
@@ -113,6 +115,7 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
     }
   }
 
+  // Adds column j of A, times `weight`, to the factors as dense column number `index`.
   LOTCAST_HD void add_column(int j, int index, double weight, double least_pivot) const {
     double* column = p + index * factors.stride;
     const int32_t first = this->by_column.first[j];
@@ -136,7 +139,7 @@ class NormalEquations : public TeamMatrix<Team>, public NormalArrays {
   }
 
   Factoriser factoriser_;
-  int dense_size_ = 0;  // A column with so many entries is dense.
+  int dense_size_ = 0;  // A column with at least this many entries is dense.
   int dense_count_ = 0;
 };
 

@@ -16,6 +16,7 @@ LOTCAST_HD int program_columns(const Graph& graph) {
   return graph.replicated_slots() + graph.ranks + 2;
 }
 
+// The sum of the loads, but at least 1, since the program divides by it.
 LOTCAST_HD double total_load(const arrays::Matrix& loads) {
   double total = 0;
   for (int64_t expert = 0; expert < loads.columns; ++expert) {
@@ -48,7 +49,8 @@ struct ProgramWriter {
       a(index_in(graph.replicated, replicated, graph.expert_of[slot]), column) = 1;
       a(replicated + graph.rank_of[slot], column) = 1;
     });
-    // The last column is b less the sum of the others, which makes all ones a feasible point.
+    // The last column is the artificial variable's. It is b minus the sum of the other columns,
+    // which makes x = 1 feasible.
     parallel::share_out<Team>(replicated, [&](int row) {
       b(row) = loads.real(0, graph.replicated[row]) / total;
       a(row, n - 1) = b(row) - graph.copies(graph.replicated[row]);

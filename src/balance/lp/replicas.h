@@ -1,4 +1,4 @@
-// The rules of dispatch_probability.
+// How dispatch_probability draws one of an expert's replicas, the same on every back end.
 #pragma once
 
 #include "arrays/matrix.h"
@@ -6,6 +6,7 @@
 
 namespace lotcast::balance {
 
+// Both tables are `[experts, max_copies]`. A negative slot is padding.
 struct Replicas {
   arrays::Matrix probabilities;
   arrays::Matrix slots;
@@ -16,9 +17,10 @@ struct Replicas {
     bool valid = true;
   };
 
-  // Calls visit(index, slot, the running sum before it) for each replica that can be drawn. If
-  // none has any probability, they share it evenly. A draw is the last one whose sum is at most
-  // the uniform times the total.
+  // Calls visit(index, slot, the running sum before it) for each replica that can be drawn. If none
+  // has any probability, all are equally likely. The replica drawn is the last whose running sum is
+  // at most a uniform number times the total. If a probability is negative or NaN, or the sum is
+  // infinite, the result is not `valid` and its `sum` holds the probability at fault.
   template <class Visit>
   LOTCAST_HD Total each(int64_t expert, const Visit& visit) const {
     Total total;
@@ -40,7 +42,7 @@ struct Replicas {
   }
 };
 
-// Id i takes word i % 4 of these.
+// One Philox call serves four ids: the id at index i takes word i % 4 of the result.
 LOTCAST_HD numerics::PhiloxWords replica_words(const numerics::Noise& noise, int64_t i) {
   return numerics::random_words(noise, numerics::kReplicaDraw + static_cast<uint32_t>(i / 4));
 }

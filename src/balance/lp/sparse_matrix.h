@@ -1,4 +1,4 @@
-// A program's matrix by its nonzeros.
+// A linear program's matrix in sparse form, stored both by rows and by columns.
 #pragma once
 
 #include <cmath>
@@ -23,7 +23,7 @@ struct Lines {
 
   struct Sum {
     double value = 0;
-    double size = 0;  // Of the terms.
+    double size = 0;  // The sum of the terms' magnitudes.
 
     LOTCAST_HD void add(double term) {
       value += term;
@@ -48,7 +48,8 @@ struct SparseMatrix {
   int m, n;
   Lines by_row = {m}, by_column = {n};
 
-  // The arrays that are used most go in `near`.
+  // The small arrays that are used most go in `near`, and the entries in `far`, so that a GPU can
+  // keep the former in faster memory.
   LOTCAST_HD SparseMatrix(int m, int n, int64_t nonzeros, parallel::Arena& near,
                           parallel::Arena& far)
       : m(m), n(n) {
@@ -58,12 +59,13 @@ struct SparseMatrix {
   }
 };
 
+// The operations on a SparseMatrix that a team runs together.
 template <class Team>
 class TeamMatrix : public SparseMatrix {
  public:
   LOTCAST_HD explicit TeamMatrix(const SparseMatrix& arrays) : SparseMatrix(arrays) {}
 
-  // From a dense matrix of rows that `each_nonzero(row, use(column, value))` goes through.
+  // Fills both lists. each_nonzero(row, use) must call use(column, value) for the row's nonzeros.
   template <class Nonzeros>
   LOTCAST_HD void read(const Nonzeros& each_nonzero) const {
     parallel::phase<Team>(n + 2, [&](int j) { by_column.first[j] = 0; });
@@ -79,7 +81,8 @@ class TeamMatrix : public SparseMatrix {
       Lines::Entry* entry = by_row.entries + by_row.first[i];
       each_nonzero(i, [&](int column, double value) { *entry++ = {value, column, 0}; });
     });
-    // A row at a time, no two workers meet in a column. Each column's start moves up as it fills.
+    // This is a counting sort by column. Rows are taken one at a time, so no two workers touch the
+    // same column. first[j + 1] is column j's write cursor, and ends as the start of column j + 1.
     each_row_in_turn([&](int, Lines::Entry& entry) { ++by_column.first[entry.other + 2]; });
     accumulate(by_column.first + 1, n);
     each_row_in_turn([&](int i, Lines::Entry& entry) {

@@ -1,8 +1,9 @@
 // Packs experts so that load can flow between all the ranks.
 //
-// Load moves only between ranks that share an expert, and with one spare a rank there is just
-// enough sharing for a tree. So the shared experts, heaviest first, each join new ranks to one that
-// is already in the tree. Any that are left over link the least connected ranks.
+// Load moves only between ranks that hold replicas of one expert, and one spare slot per rank gives
+// just enough such links for a spanning tree. So the replicated experts, heaviest first, each join
+// new ranks to one that is already in the tree. Any that are left over add links between lightly
+// loaded ranks, preferring those that are not yet neighbours.
 #pragma once
 
 #include <span>
@@ -13,7 +14,8 @@ namespace lotcast::balance {
 
 struct TreeShape {
   double copy_power;  // Above 1, more experts get a second copy and fewer a third.
-  bool forest;        // With too few spares for one tree, make many small ones, not one and none.
+  // With too few spares to span the ranks, make many small trees, not one tree and lone ranks.
+  bool forest;
 };
 
 class Connector {
@@ -45,6 +47,9 @@ class Connector {
   }
 
  private:
+  // Places all the replicas of one expert. While some ranks are outside the tree, the first replica
+  // goes on a parent rank within it, unless the expert starts a new tree, and the rest on new
+  // ranks.
   void share(int expert) {
     const int ranks = packing_.bins();
     const double even = copies_.sizes[expert];
@@ -62,7 +67,8 @@ class Connector {
     if (parent >= 0) {
       put(parent);
     }
-    // Once all are in the tree: the lightest rank, preferring one that is no neighbour of a holder.
+    // Once every rank is in the tree, a replica goes to the lightest rank. A neighbour of a rank
+    // that holds the expert counts as twice as heavy.
     const auto weight = [&](int rank) {
       return packing_.sums[rank] * (near_[rank] == expert ? 2 : 1);
     };
@@ -76,7 +82,8 @@ class Connector {
     }
   }
 
-  // Marks a holder's neighbours. Only its latest few links count, which keeps this step short.
+  // Records that `rank` holds `expert`, and marks the rank's neighbours in near_. Only the rank's
+  // last 8 experts are followed, which bounds the cost.
   void note(int rank, int expert) {
     holders_[expert].push_back(rank);
     const std::span<const int32_t> held = packing_.held[rank];
@@ -87,10 +94,11 @@ class Connector {
     }
   }
 
-  // In mean rank loads a level. A bushy tree has few links that many ranks depend on.
+  // The cost of each level of a parent's depth, in mean rank loads. It favours a shallow tree,
+  // which has few links that many ranks depend on.
   static constexpr double kDepthCost = 1.5;
-  // The most load of shared experts on a rank, split evenly, over the mean. It leaves room for
-  // the lightest experts in the other slots.
+  // A parent is penalised if its replicated experts, split evenly, would pass this share of the
+  // mean rank load. The margin leaves room for the lightest experts in its other slots.
   static constexpr double kMostShared = 0.97;
 
   const Loads& loads_;
@@ -100,8 +108,8 @@ class Connector {
   std::vector<int> depths_;
   std::vector<std::vector<int>> holders_;
   std::vector<int> near_;  // For each rank, the last expert that has a copy on a neighbour.
-  int roots_;
-  int reached_ = 0;  // Ranks join in order.
+  int roots_;              // How many more trees to start.
+  int reached_ = 0;        // Ranks join in order, so those below this index are in a tree.
 };
 
 }  // namespace lotcast::balance

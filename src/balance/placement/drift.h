@@ -8,29 +8,31 @@
 
 namespace lotcast::balance {
 
-// The sigma of each expert's log-normal factor: mild drift, and the sampling noise of a batch.
+// Drift multiplies each expert's load by a log-normal factor. This sigma stands for mild drift plus
+// the sampling noise of a batch.
 inline constexpr double kDrift = 0.27;
-// The same for traffic much like that which was recorded.
+// The sigma for traffic that is much like the recorded load.
 inline constexpr double kSimilar = 0.07;
 
-// The busiest rank over the mean.
+// The busiest rank's load over the mean, with experts split evenly and by the exact solver.
 struct Peaks {
   double even = 0;
   double exact = 0;
 };
 
-// A packing's peaks on the load itself, and their means on loads that are further from it.
+// A packing's peaks on the load that it was planned on, and its mean peaks over random batches at
+// sigma kSimilar and kDrift.
 struct Scores {
   Peaks planned, similar, drifted;
 };
 
 class Drift {
  public:
-  // The loads are normalised.
+  // The loads must come from `normalised`, and must outlive this object.
   explicit Drift(const Loads& loads)
       : loads_(loads), counts_(loads.size()), shares_(loads.size()) {}
 
-  // Every packing meets the same batches.
+  // Every packing is scored on the same random batches, so that comparisons between them are fair.
   Scores score(const Packing& packing, int batches) {
     Solver solver(packing.flat(), packing.bins(), static_cast<int>(loads_.size()));
     return {peaks(solver, 0, 1), peaks(solver, kSimilar, batches / 4),
@@ -38,10 +40,11 @@ class Drift {
   }
 
  private:
-  static constexpr double kTokens = 0x1p40;
+  static constexpr double kTokens = 0x1p40;  // Scales loads to the solver's whole counts.
   static constexpr size_t kFactors = size_t{1} << 14;
 
-  // Log-normal, with sigma kDrift.
+  // A table of roughly log-normal factors with sigma kDrift. It repeats after kFactors entries, so
+  // that a batch can read one factor per expert from any start.
   static const std::vector<float>& factors() {
     return parallel::once([] {
       std::vector<float> values(kFactors + kMaxSlots);

@@ -7,8 +7,8 @@ namespace lotcast::balance {
 
 class Flattener {
  public:
-  // It works on the bins [first, end). Only items with at most `most_copies` move, and never to a
-  // bin that has them.
+  // Works on the bins [first, end). Only items with at most `most_copies` copies move, and never to
+  // a bin that already has the item.
   Flattener(Packing& packing, const Copies& copies, int most_copies, int first, int end)
       : packing_(packing), first_(first), movable_(end - first) {
     for (int bin = first; bin < end; ++bin) {
@@ -31,7 +31,7 @@ class Flattener {
       swaps = 0;
       const std::vector<int> order = heaviest_first({sums(), sums() + bins});
       for (size_t i = 0; i < bins / 2; ++i) {
-        // A few partners from the far end, which keeps a pass linear in the bins.
+        // Only a few partners from the light end are tried, which keeps a pass linear in the bins.
         for (size_t j = 0; j < 4 && i + j + 1 < bins - i; ++j) {
           Swap best = {worthwhile};
           search(order[i], order[bins - 1 - i - j], best);
@@ -80,7 +80,8 @@ class Flattener {
            !packing_.holds(first_ + to, packing_.held[first_ + from][item.slot]);
   }
 
-  // The best swap moves half the gap. Both lists are sorted, so one walk finds the nearest to that.
+  // Updates `best` if a swap between these two bins beats it. The ideal swap moves half the gap
+  // between their sums. Both lists are sorted, so one walk finds the swap nearest to that.
   void search(int heavy, int light, Swap& best) const {
     const double gap = sums()[heavy] - sums()[light];
     const std::vector<Item>& mine = movable_[heavy];

@@ -1,4 +1,4 @@
-// Random amounts, by their means and variances.
+// Approximates random loads by their means and variances, for the Rewirer's model of drift.
 #pragma once
 
 #include <algorithm>
@@ -20,7 +20,8 @@ struct Moments {
   }
 };
 
-// For a normal variable: the moments of max(x, 0), and the chance that x is below 0.
+// For a normal variable x, gives the moments of max(x, 0) and the chance that x is below 0. It
+// interpolates them from a table for variance 1.
 class PositivePart {
  public:
   explicit PositivePart(const Moments& x) {
@@ -39,8 +40,8 @@ class PositivePart {
   double chance_of_none;
 
  private:
-  static constexpr int kReach = 6;  // In deviations.
-  static constexpr int kSteps = 32;
+  static constexpr int kReach = 6;   // The table spans this many standard deviations each way.
+  static constexpr int kSteps = 32;  // Rows per standard deviation.
   using Row = std::array<float, 3>;
 
   static const std::vector<Row>& table() {

@@ -1,4 +1,4 @@
-// Puts items into bins of equal room: experts on ranks, or groups on nodes.
+// Packs items into bins that each hold the same number: experts on ranks, or groups on nodes.
 #pragma once
 
 #include <algorithm>
@@ -21,14 +21,14 @@ inline std::vector<int> heaviest_first(const Loads& values) {
   return order;
 }
 
-// The expert in each slot: all of them, and then the spares. Each spare goes to the one with the
-// most load / copies^power, up to `most` copies.
+// Returns one expert for each slot: every expert once, and then the extra replicas. Each spare slot
+// goes to the expert with the highest load / copies^power, up to `most` copies of one expert.
 inline std::vector<int> replicate(const Loads& loads, int slots, int most, double power) {
   std::vector<int> experts(loads.size());
   std::iota(experts.begin(), experts.end(), 0);
   std::vector<int> copies(loads.size(), 1);
-  std::priority_queue<std::pair<double, int>>
-      claims;  // The id is negated, so the lowest wins ties.
+  // Each claim on a spare slot is (priority, -expert), so that the lowest id wins a tie.
+  std::priority_queue<std::pair<double, int>> claims;
   for (const int expert : experts) {
     claims.emplace(loads[expert], -expert);
   }
@@ -56,6 +56,7 @@ struct Copies {
   }
 };
 
+// Each bin holds up to `room` items. `held` has each bin's items in slot order, `sums` its load.
 struct Packing {
   int room;
   std::vector<std::vector<int32_t>> held;
@@ -92,8 +93,9 @@ struct Packing {
     put(cheapest([&](int bin) { return sums[bin]; }), item, load);
   }
 
-  // Onto the cheapest bin that lacks the item, whose copies must be put one after another. If every
-  // bin with room has it, a full one passes them an item that they lack. Returns the bin.
+  // Puts a copy of the item in the cheapest bin that lacks it, and returns that bin. An item's
+  // copies must be put consecutively, since only a bin's last item is checked. If every bin with
+  // room has the item, a full bin makes room by passing another item to the lightest of them.
   template <class Cost>
   int put_apart(int item, const Copies& copies, const Cost& cost) {
     const auto has_it = [&](int bin) { return !held[bin].empty() && held[bin].back() == item; };
@@ -160,7 +162,7 @@ inline Packing pack_as_eplb(const Loads& loads, int slots, int bins) {
   return packing;
 }
 
-// The same, but no bin gets an item twice.
+// Like pack_as_eplb, but no bin gets an item twice.
 inline Packing pack_apart(const Loads& loads, int slots, int bins) {
   const Copies copies(loads, replicate(loads, slots, bins, 1));
   Packing packing(bins, slots);

@@ -1,5 +1,6 @@
-// A new plan for one layer. EPLB's is the reference: the default must do no harm beside it in an
-// engine that splits evenly, and within that does the best it can for the exact solver.
+// Makes a new placement for one layer. EPLB's packing is the baseline: the default policy aims to
+// be no worse than it in an engine that splits evenly, and within that limit lowers the exact
+// solver's peak under drift.
 #include "balance/placement/connect.h"
 #include "balance/placement/drift.h"
 #include "balance/placement/flatten.h"
@@ -9,7 +10,9 @@
 namespace lotcast::balance {
 namespace {
 
-// Keeps the best of the packings that it is offered.
+// Keeps the packing with the lowest cost of those that it is offered. A packing is harmful if, on
+// the planned load, its even peak is above EPLB's or its exact peak is over 0.9% above EPLB's.
+// EPLB's own packing competes only if it puts no expert twice on a rank.
 class Contest {
  public:
   Contest(const Loads& loads, const Packing& eplb)
@@ -43,8 +46,9 @@ class Contest {
   static constexpr double kRounding = 1 + 1e-10;
   static constexpr double kHarmful = 1e6;
 
-  // Some harm may be unavoidable where EPLB puts an expert twice on a rank, so it has a price. The
-  // even split then gives way first.
+  // The exact peak under drift, plus penalties for doing worse than EPLB. Harm may be unavoidable
+  // where EPLB puts an expert twice on a rank, so it is priced and not forbidden. Harm to the exact
+  // peak costs more than harm to the even one.
   double cost(const Scores& scores) const {
     const auto past = [](double ours, double limit) { return std::max(ours / limit - 1, 0.0); };
     const double even = past(scores.planned.even, eplb_.planned.even * kRounding);
@@ -65,7 +69,8 @@ class Contest {
   double lowest_ = INFINITY;
 };
 
-// Shared experts move only if the budget needs it, since that may cut the tree.
+// Levels the even split, and tries to bring its peak within `budget`. Replicated experts move only
+// if the budget needs it, since moving them may disconnect the tree of ranks.
 Packing flattened(Packing packing, const Loads& loads, double budget) {
   const Copies copies = packing.weigh(loads);
   const int ranks = packing.bins();
@@ -78,7 +83,8 @@ Packing flattened(Packing packing, const Loads& loads, double budget) {
   return packing;
 }
 
-// The best of a few shapes of tree, rewired.
+// The default policy for one node. It takes the best of a few shapes of tree, and then tries to
+// improve that with the Rewirer.
 Packing pack_connected(const Loads& loads, int slots, int ranks) {
   constexpr double kPerfect = 1.002;
   constexpr int64_t kTriesPerRank = 150;
@@ -96,7 +102,8 @@ Packing pack_connected(const Loads& loads, int slots, int ranks) {
       }
     }
   }
-  // Where few experts have most of the load, only very different numbers of copies may do.
+  // Where a few experts have most of the load, avoiding harm may take very different replica
+  // counts.
   for (const double copy_power : {0.5, 0.0, 3.0}) {
     if (contest.is_harmful()) {
       offer(Connector(loads, slots, ranks, {copy_power, false}).pack());
@@ -114,6 +121,8 @@ Packing pack_connected(const Loads& loads, int slots, int ranks) {
   return contest.best();
 }
 
+// Packs each node's experts onto its ranks with pack(loads, slots, ranks), and joins the results.
+// `nodes` says which groups each node holds.
 template <class Pack>
 Packing pack_nodes(const Loads& loads, const Sizes& sizes, const Packing& nodes, const Pack& pack) {
   const int group_size = sizes.experts / sizes.groups;
@@ -139,7 +148,7 @@ Packing pack_nodes(const Loads& loads, const Sizes& sizes, const Packing& nodes,
 
 }  // namespace
 
-// By powers of two, which round nothing, so that sums that tie for EPLB still tie here.
+// Scales only by powers of two, which add no rounding error, so sums that tie for EPLB tie here.
 Loads normalised(Loads loads) {
   const double most = *std::max_element(loads.begin(), loads.end());
   double total = 0;
@@ -170,7 +179,8 @@ Packing plan_layer(const Loads& loads, const Sizes& sizes, PlacementPolicy polic
   if (level.held == nodes.held) {
     return connected(nodes);
   }
-  // Nodes with more level sums nearly always win, but their experts may pack less well.
+  // Levelling the nodes' loads nearly always wins, but the experts within a node may then pack less
+  // well, so both assignments of groups are tried.
   Contest contest(loads, pack_nodes(loads, sizes, nodes, pack_as_eplb));
   contest.offer(connected(level));
   contest.offer(connected(nodes));

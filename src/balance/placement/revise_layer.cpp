@@ -1,4 +1,4 @@
-// A plan that starts from an earlier one, and moves weights only where that pays.
+// Revises an earlier placement, and moves experts' weights only where the gain is worth the move.
 #include <set>
 
 #include "balance/placement/align.h"
@@ -10,7 +10,8 @@ namespace lotcast::balance {
 namespace {
 
 constexpr int kBatches = 128;
-// A change must lower the expected peak by this much, and by more for the share of slots it moves.
+// A change must lower the expected peak by the fraction kToll, plus kTollOfMovingAll times the
+// share of slots that it moves.
 constexpr double kToll = 0.005;
 constexpr double kTollOfMovingAll = 0.03;
 
@@ -34,8 +35,8 @@ double share_moved(const Packing& from, const Packing& to) {
          static_cast<double>(before.size());
 }
 
-// EPLB's policy is for an even split of the recorded load. The default serves either kind of
-// engine.
+// EPLB's policy is judged by an even split of the recorded load. The default serves engines with
+// and without the exact solver, so it is judged by the mean of both peaks under drift.
 double expected_peak(const Scores& scores, PlacementPolicy policy) {
   return policy == PlacementPolicy::eplb ? scores.planned.even
                                          : (scores.drifted.even + scores.drifted.exact) / 2;
@@ -67,7 +68,7 @@ Packing revise_layer(const Packing& previous, const Loads& loads, bool idle, con
   Drift drift(loads);
   const Scores kept = drift.score(previous, kBatches);
   const Scores anew = drift.score(fresh, kBatches);
-  // A second copy on one rank is a wasted slot, which the default policy is always glad to free.
+  // A second replica on one rank wastes a slot, so the default policy needs no gain to free it.
   if (policy == PlacementPolicy::connected && previous.has_twins() && is_no_worse(anew, kept)) {
     return fresh;
   }
@@ -85,8 +86,8 @@ Packing revise_layer(const Packing& previous, const Loads& loads, bool idle, con
     }
   };
   offer(fresh, anew);
-  // The default plan is as good split evenly, and better with the solver, which may be the
-  // obstacle.
+  // EPLB's new plan may have been rejected only for its exact peak. The default plan is as good
+  // when split evenly and tends to do better with the solver, so it is offered too.
   if (policy == PlacementPolicy::eplb && !is_no_worse(anew, kept)) {
     const Packing connected = aligned(PlacementPolicy::connected);
     offer(connected, drift.score(connected, kBatches));
@@ -95,7 +96,8 @@ Packing revise_layer(const Packing& previous, const Loads& loads, bool idle, con
   const Copies copies = swapped.weigh(loads);
   fresh.weigh(loads);
   const int per_node = sizes.ranks / sizes.nodes;
-  // Ever closer to the new plan's even peak, and at last with shared experts moving too.
+  // Each step swaps toward `slack` times the new plan's even peak. Only the last may move
+  // replicated experts.
   for (const auto& [slack, most_copies] :
        {std::pair(1.1, 1), {1.03, 1}, {1.01, 1}, {1.03, sizes.slots}}) {
     for (int first = 0; first < sizes.ranks; first += per_node) {

@@ -1,4 +1,5 @@
-// Improves the tree that shared experts make of the ranks, within a budget for the even split.
+// Improves the tree in which replicated experts link the ranks, by random swaps that keep the even
+// split within a budget.
 //
 // In a tree, whether a peak can be met is settled from the leaves up: each rank offers its room to
 // the expert above it, and each expert leaves to the rank above it what does not fit below. With
@@ -15,7 +16,7 @@
 
 namespace lotcast::balance {
 
-// Loads of one rank.
+// Limits on the load of any one rank.
 struct Limits {
   double budget;   // Split evenly, none may pass this.
   double similar;  // Split evenly, few should pass this on similar traffic.
@@ -37,6 +38,7 @@ class Rewirer {
     });
   }
 
+  // Tries this many random swaps, and keeps each one that lowers the total risk of overflow.
   void run(int64_t tries) {
     std::minstd_rand random;  // The same loads must give the same plan.
     const auto pick = [&] {
@@ -57,13 +59,14 @@ class Rewirer {
   };
 
   struct Rank {
-    int up = -1;  // The expert that joins it to the tree, unless it is a root.
-    Moments room;
-    double risk = 0;
+    int up = -1;      // The expert that joins it to the tree, unless it is a root.
+    Moments room;     // The load that it can take from `up`.
+    double risk = 0;  // The chance that it must pass Limits::drifted.
     double even_risk = 0;
   };
 
-  // A shared expert in the tree. Any copy that would close a cycle counts as a fixed load.
+  // A replicated expert that joins the ranks `below` to the rank `above`. `left_over` is its load
+  // that does not fit below. A replica that would close a cycle counts as a fixed load on its rank.
   struct Link {
     int above = -1;
     std::vector<int> below;
@@ -76,7 +79,7 @@ class Rewirer {
     Moments left_over;
   };
 
-  // Breadth first. Returns the ranks, with each before those below it.
+  // Builds a spanning forest breadth first. Returns the ranks, each before those below it.
   std::vector<int> span_tree() {
     std::vector<std::vector<int>> holders(sizes_.size());
     for (int rank = 0; rank < packing_.bins(); ++rank) {
@@ -113,7 +116,8 @@ class Rewirer {
     return {load, 1.5 * sigma * sigma * load * load};
   }
 
-  // It counts a tenth as much as the solver's, which is enough to keep the even split no worse.
+  // The chance that the rank passes Limits::similar when split evenly. It is weighted a tenth as
+  // much as the exact solver's risk, which is enough to keep the even split no worse.
   double even_risk(int rank) const {
     Moments room = {limits_.similar, 0};
     for (const int32_t expert : packing_.held[rank]) {
@@ -122,7 +126,7 @@ class Rewirer {
     return 0.1 * PositivePart(room).chance_of_none;
   }
 
-  // Works out a rank, and the link above it, from what is below. Returns the change in its risk.
+  // Recomputes a rank, and the link above it, from what is below. Returns the change in its risk.
   double update(int rank) {
     Rank& here = ranks_[rank];
     Moments load;
@@ -145,7 +149,8 @@ class Rewirer {
     return room.chance_of_none - std::exchange(here.risk, room.chance_of_none);
   }
 
-  // For a rank whose experts have changed. It saves what it overwrites.
+  // Recomputes the path from a rank whose experts have changed up to its root, and returns the
+  // change in risk. The old values go to saved_, so that `attempt` can restore them.
   double update_path(int changed) {
     double change = 0;
     for (int rank = changed; rank >= 0; rank = parent(rank)) {
@@ -169,7 +174,7 @@ class Rewirer {
            !packing_.holds(a.rank, at(b)) && !packing_.holds(b.rank, at(a));
   }
 
-  // Each copy takes its place in the tree with it. Doing this twice undoes it.
+  // Swaps two replicas, each of which keeps its role in the tree. Doing this twice undoes it.
   void swap(Copy a, Copy b) {
     for (const auto& [from, to] : {std::pair(a, b), std::pair(b, a)}) {
       Link& link = links_[at(from)];
@@ -187,8 +192,8 @@ class Rewirer {
     return std::max(packing_.sums[a.rank] - moved, packing_.sums[b.rank] + moved) <= limits_.budget;
   }
 
-  // Another swap between the ranks of a and b, among their next few slots, that restores the
-  // budget.
+  // Looks for a second swap between the ranks of a and b, among their next few slots, that brings
+  // both ranks back within the budget.
   std::optional<std::pair<Copy, Copy>> counterweight(Copy a, Copy b, double moved) {
     const int reach = std::min(packing_.room - 1, 8);
     const auto next = [&](Copy copy) {
