@@ -1,4 +1,5 @@
-// Which replica of an expert serves each token. docs/balancing.md gives the rules.
+// Load balancing for a mixture of experts: where each expert's replicas go, and which replica
+// serves each token. docs/balancing.md gives the rules.
 #pragma once
 
 #include <memory>
@@ -14,18 +15,21 @@ namespace api {
 struct BalancerState;
 }
 
+/// What a split minimises.
 enum class Objective : uint8_t {
   tokens,   ///< The busiest rank has the fewest tokens.
-  experts,  ///< Each active expert goes whole to one slot, and the busiest rank has the fewest.
+  experts,  ///< The busiest rank has the fewest active experts. Each goes whole to one slot.
 };
 
+/// Where `solve` writes a split of the experts' tokens among their slots.
 struct SplitView {
   MutableView quotas{};         ///< int64 `[slots]`: tokens for each slot
   MutableView rank_loads{};     ///< int64 `[ranks]`, in the objective's unit
-  MutableView peak{};           ///< int64, with no dimension: the highest of those
+  MutableView peak{};           ///< int64, with no dimension: the highest rank load
   MutableView probabilities{};  ///< float32 `[experts, max_copies]`: each replica's share
 };
 
+/// A SplitView's arrays, row-major.
 struct Split {
   std::vector<int64_t> quotas;
   std::vector<int64_t> rank_loads;
@@ -34,11 +38,13 @@ struct Split {
 };
 
 struct RouteOptions {
-  Objective objective = Objective::tokens;
-  PerRow valid_rows{};            ///< One number. Later rows are not counted, and come back as -1.
-  View counts{};                  ///< Every rank's count(), `[ranks, experts]`.
-  std::optional<int64_t> rank{};  ///< This rank: its row of `counts`, and the slots it prefers.
-  Group* group = nullptr;         ///< Gathers the counts, in place of the two above.
+  Objective objective = Objective::tokens;  ///< What to minimise.
+  /// One number: rows from it on are not counted, and come back as -1. By default all rows count.
+  PerRow valid_rows{};
+  /// Every rank's count(), `[ranks, experts]`. By default only this call's ids are counted.
+  View counts{};
+  std::optional<int64_t> rank{};  ///< This rank's row of `counts`. Its own slots are preferred.
+  Group* group = nullptr;         ///< If set, it supplies `counts` and `rank`.
 };
 
 /// Minimise c.x subject to A x = b and x >= 0. A is row-major, with a row for each entry of b.
@@ -85,14 +91,15 @@ class Balancer {
   void count(const View& ids, const PerRow& valid_rows, const MutableView& out);
   /// Counts, solves, and deals the quotas. `out` has the type and shape of `ids`, and may be it.
   void route(const View& ids, const RouteOptions& options, const MutableView& out);
-  /// Takes a rank's part in a route that it cannot make, so that the others get an error.
+  /// Joins a route that this rank cannot make, so that the other ranks get an error.
   void refuse(Group& group, Location where = {}) noexcept;
 
   /// The shape of the program's A.
   Dims program_shape() const;
   LinearProgram linear_program(const View& counts) const;
   void linear_program(const View& counts, const ProgramView& out) const;
-  /// From a solution of that program. `out` is float32 `[experts, max_copies]`.
+  /// Each replica's share, from a solution `x` of linear_program(counts). `out` is float32
+  /// `[experts, max_copies]`.
   void probabilities_from(const View& x, const View& counts, const MutableView& out) const;
 
   /// Waits for the GPU. Throws std::domain_error if a call of this balancer there, or any
@@ -103,12 +110,13 @@ class Balancer {
   std::unique_ptr<api::BalancerState> state_;
 };
 
+/// The randomness of dispatch_probability. By default every field is absent, for fresh noise.
 struct DispatchOptions {
-  View random_vals{};  ///< In [0, 1], shaped like the ids or flat. Otherwise Philox makes them:
-  PerRow seed{};       ///< one seed, with one position, or else fresh noise.
-  PerRow position{};
-  PerRow stream{};  ///< Ranks that share a seed should each have their own.
-  PerRow entropy{};
+  View random_vals{};  ///< Uniforms in [0, 1], shaped like the ids or flat, instead of a seed.
+  PerRow seed{};       ///< One seed for the call, which makes it reproducible.
+  PerRow position{};   ///< One number that tells calls apart. Required with a seed.
+  PerRow stream{};     ///< Ranks that share a seed should each have their own.
+  PerRow entropy{};    ///< The randomness if there is no seed. By default, the system's.
 };
 
 /// Draws a replica for each id. `probabilities` and `replicas` are `[experts, max_copies]`.
@@ -139,19 +147,21 @@ void solve_lp(const View& a, const View& b, const View& c, const LpView& out,
               int64_t max_iterations = 100);
 
 enum class PlacementPolicy : uint8_t {
-  /// Split evenly it is as good as EPLB's, and ranks share experts so that the exact solver can do
-  /// better. No rank holds an expert twice.
+  /// Ranks share experts, so that the exact solver can move load between them. With tokens split
+  /// evenly among replicas, it is as good as EPLB's placement. No rank holds an expert twice.
   connected,
   eplb,  ///< DeepSeek's greedy packing.
 };
 
 struct PlacementOptions {
-  int64_t slots = 0;
-  int64_t ranks = 0;
-  int64_t nodes = 1;   ///< If `groups` is a multiple of it, each group of consecutive experts
-  int64_t groups = 1;  ///< stays within one node.
-  View previous{};     ///< A placement to keep where moving its weights gains little.
-  PlacementPolicy policy = PlacementPolicy::connected;
+  int64_t slots = 0;  ///< The slots of one layer, over all ranks. Required.
+  int64_t ranks = 0;  ///< How many ranks share those slots equally. Required.
+  int64_t nodes = 1;  ///< How many machines share the ranks equally.
+  /// How many groups of consecutive experts there are. If this is a multiple of `nodes`, each group
+  /// stays within one node.
+  int64_t groups = 1;
+  View previous{};  ///< A placement to keep where moving weights gains little. By default none.
+  PlacementPolicy policy = PlacementPolicy::connected;  ///< How to place the experts.
 };
 
 /// Each slot's expert, `[layers, slots]`, for loads `[layers, experts]`, `[steps, layers, experts]`

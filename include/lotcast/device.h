@@ -1,4 +1,4 @@
-// Where calls run.
+// Devices, which say where calls run: the back end, its threads and its GPU.
 #pragma once
 
 #include <cstdint>
@@ -14,14 +14,15 @@ namespace backend {
 struct State;
 }
 
+/// What open_device is asked for.
 struct DeviceSettings {
   std::string backend = "auto";  ///< "auto", "cpu" or "cuda".
-  int64_t index = 0;
-  int64_t threads = 0;          ///< 0 follows OpenMP's setting, up to any CPU quota.
-  std::string simd = "auto";    ///< "auto", "portable", "sse4", "avx2", "avx3" or "neon".
-  int64_t queues = 1;           ///< 1 or 2, for the library's own copies on a GPU.
-  int64_t workspace_bytes = 0;  ///< For the library's own scratch on a GPU. 0 is on demand.
-  bool allow_fallback = true;
+  int64_t index = 0;             ///< Which GPU to open.
+  int64_t threads = 0;           ///< 0 follows OpenMP's setting, up to any CPU quota.
+  std::string simd = "auto";     ///< "auto", "portable", "sse4", "avx2", "avx3" or "neon".
+  int64_t queues = 1;            ///< 1 or 2. With 2, copies to a GPU have their own stream.
+  int64_t workspace_bytes = 0;   ///< GPU scratch to reserve at once. 0 takes it on demand.
+  bool allow_fallback = true;    ///< If false, settings that cannot be met are an error.
 
   bool operator==(const DeviceSettings&) const = default;
 };
@@ -47,8 +48,8 @@ struct GpuProperties {
   int capability = 0;  ///< 90 for compute capability 9.0.
   int multiprocessors = 0;
   int64_t memory_bytes = 0;
-  int64_t shared_bytes = 0;  ///< The most that one block may have.
-  bool clusters = false;     ///< Whether several blocks can share a row.
+  int64_t shared_bytes = 0;  ///< The most shared memory that one CTA may have.
+  bool clusters = false;     ///< Whether several CTAs can share a row.
 };
 
 struct DeviceDescription {

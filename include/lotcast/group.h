@@ -1,5 +1,5 @@
-// The one collective that ranks need. lotcast/mpi.h and lotcast/nccl.h have transports; any other
-// is these few calls.
+// The one collective that ranks need, an all-gather. lotcast/mpi.h and lotcast/nccl.h implement it;
+// for any other transport, derive from Group.
 #pragma once
 
 #include <cstddef>

@@ -39,7 +39,8 @@ inline void apply(llama_sampler* sampler, llama_token_data_array* candidates) {
   const View logits(state.logits);
   sample(logits, options, state.draw.resize({logits.shape, options.logprobs, false}));
   state.draw.check();
-  // As llama.cpp's own last link does, for its speculation and its reported probabilities.
+  // Set each candidate's `p`, as llama.cpp's own last link does. Its speculation and its reported
+  // probabilities read them.
   probabilities(logits, options, {.values = state.probabilities});
   for (llama_token_data& candidate : given) {
     candidate.p = state.probabilities[candidate.id];

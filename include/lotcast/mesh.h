@@ -12,6 +12,7 @@ namespace lotcast {
 
 using Extents = std::vector<int64_t>;
 
+/// A grid of devices, numbered row-major.
 class Mesh {
  public:
   explicit Mesh(Extents shape);
@@ -44,10 +45,11 @@ struct Box {
   int64_t size() const;
 };
 
+/// How an array of some shape is split over a mesh.
 struct Layout {
   Layout(Extents array_shape, Mesh on, std::vector<Placement> per_axis);
 
-  /// Calls copy(place in the whole, place in the shard, length) for each run of a box's elements.
+  /// Calls copy(index in the whole, index in the shard, length) for each contiguous run of a box.
   template <class Copy>
   void for_each_run(const Box& box, const Copy& copy) const {
     const int64_t length = shape.empty() ? 1 : box.shape.back();
@@ -107,7 +109,7 @@ DistributedArray<T> distribute(const Range& whole, const Layout& layout) {
   return result;
 }
 
-/// With the reference's mesh, placements and element type.
+/// Distributes an array with the reference's mesh, placements and element type.
 template <std::ranges::contiguous_range Range, class T>
 DistributedArray<T> distribute_like(const Range& whole, Extents shape,
                                     const DistributedArray<T>& reference) {
@@ -122,7 +124,7 @@ struct Logits : View {
     int64_t first_row = 0;
     int64_t first_id = 0;
   };
-  /// Bands of rows, each cut at the same ids, in any order. Empty ones are passed over.
+  /// Bands of rows, each cut at the same ids, in any order. Empty pieces are skipped.
   std::vector<Piece> pieces;
 
   using View::View;

@@ -26,58 +26,67 @@ enum class Status : int32_t {
   front_overflow = 6,  ///< A shard's summary did not fit: less than one row in 10^17.
 };
 
-/// Whose order of filters to match: it decides what top-p is measured against.
+/// Which engine's order of filters to match: it decides what top-p is measured against.
 enum class FilterOrder : uint8_t { transformers, vllm, sglang, llama_cpp };
 
+/// Which distribution logprobs are taken from.
 enum class LogprobsMode : uint8_t {
   raw,        ///< The incoming logits.
-  tempered,   ///< After masks, penalties and temperature, before the filters.
+  tempered,   ///< After masks, bias, penalties and temperature, before the filters.
   processed,  ///< The distribution drawn from.
 };
 
 /// Amounts added to logits: `[B, n]`, or `[n]` for every row. Id -1 pads.
 struct Bias {
-  View ids{};
-  View values{};
+  View ids{};     ///< Token ids. The amounts of a repeated id add up.
+  View values{};  ///< float32 or float64, shaped like `ids`. -inf bans a token.
 };
 
-/// Whatever is left out is off. Arrays are borrowed until the call returns.
+/// The options of the calls that take logits. A PerRow is one number, or one for each row. A View
+/// is absent by default. Arrays are borrowed until the call returns.
 struct SampleOptions {
-  PerRow temperature{};
-  PerRow top_k{};
-  PerRow top_p{};
-  PerRow min_p{};
-  PerRow seed{};
-  PerRow position{};
+  PerRow temperature{};  ///< Divides the logits; 0 is greedy. Default 1.
+  PerRow top_k{};        ///< Keeps the k likeliest tokens. Default 0, which like -1 keeps all.
+  PerRow top_p{};        ///< Keeps the nucleus with this much probability. Default 1.
+  PerRow min_p{};        ///< Keeps probabilities of at least this times the highest. Default 0.
+  PerRow seed{};         ///< 64 bits that make the draw reproducible. By default, fresh noise.
+  PerRow position{};     ///< The drawn token's index in its sequence. Required with a seed.
+  /// Tells apart rows that share a seed. The default is 0 with a seed for each row, and otherwise
+  /// the row's index.
   PerRow stream{};
-  PerRow logprobs{};  ///< How many top tokens to report; -1 for no logprobs at all.
-  /// Raw by default, but score needs to be told if it is given options that raw mode passes over.
+  PerRow logprobs{};  ///< Reports logprobs, with this many top tokens. Default -1, for none.
+  /// Which distribution logprobs are taken from. It is raw by default, but score requires it to be
+  /// set if an option is on that raw mode would ignore.
   std::optional<LogprobsMode> logprobs_mode{};
-  /// A bool for each token, or 32-bit words of 32 tokens each: `[B, n]`, or `[n]` for every row.
-  /// For verify also `[B, nodes, n]`.
+  /// The tokens that may be drawn; by default all. It has a bool for each token, or 32-bit words of
+  /// 32 tokens each: `[B, n]`, or `[n]` for every row. For verify also `[B, nodes, n]`.
   View allowed{};
-  Bias bias{};
-  View history{};  ///< Token ids, `[B, n]` or `[n]`. Id -1 pads. A penalty needs it.
+  Bias bias{};     ///< Added to the logits, before the penalties. By default none.
+  View history{};  ///< The token ids so far, `[B, n]` or `[n]`. Id -1 pads. A penalty needs it.
+  /// How many leading columns of `history` the frequency and presence penalties skip. Default 0.
   PerRow prompt_length{};
+  /// Divides the positive logits of tokens in `history`, and multiplies the negative. Default 1.
   PerRow repetition_penalty{};
-  PerRow frequency_penalty{};
-  PerRow presence_penalty{};
-  FilterOrder filter_order = FilterOrder::transformers;
+  PerRow frequency_penalty{};  ///< Subtracted for each time a token was generated. Default 0.
+  PerRow presence_penalty{};   ///< Subtracted once if a token was generated. Default 0.
+  FilterOrder filter_order = FilterOrder::transformers;  ///< The engine to match.
+  /// How many tokens exist; later columns are padding. By default the Sampler's, or every column.
   std::optional<int64_t> valid_vocab_size{};
-  int32_t bad_token = -1;
-  /// The randomness of a call without a seed, from a host's own generator. By default it comes
+  int32_t bad_token = -1;  ///< The token of a row whose status is not ok.
+  /// The randomness of a call without a seed, from the caller's generator. By default it comes
   /// from the operating system. It is one integer, which may be on the GPU.
   PerRow entropy{};
-  const Device* device = nullptr;  ///< By default, the CPU as LOTCAST_* variables configure it.
+  const Device* device = nullptr;  ///< By default the Sampler's, or else default_device().
   /// The ranks that hold the other columns of these rows. All pass the same options, with ids and
-  /// masks over the whole vocabulary, and all get the same results.
+  /// masks over the whole vocabulary, and all get the same results. By default rows are whole.
   Group* group = nullptr;
   std::optional<int64_t> vocab_offset{};  ///< With a group, the id of this rank's first column.
-  /// Only these ids may be drawn. It has the shapes of `allowed`, and both apply. Id -1 pads.
+  /// If present, only these ids may be drawn. It has the shapes of `allowed`, and a token must pass
+  /// both. Id -1 pads.
   View allowed_ids{};
 };
 
-/// The options of sample_from_probs, with the meanings above.
+/// The options of sample_from_probs. Their meanings and defaults are those in SampleOptions.
 struct ProbsOptions {
   PerRow seed{};
   PerRow position{};

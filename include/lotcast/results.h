@@ -23,15 +23,15 @@ struct DrawView {
 
 /// The shapes of a DrawView.
 struct DrawShape {
-  Dims tokens;
-  Dims status;
-  Dims top;
-  bool logprobs = false;
-  bool drafts = false;
+  Dims tokens;            ///< Also the shape of `logprobs`, `ranks` and `nodes`.
+  Dims status;            ///< Also the shape of `accepted`.
+  Dims top;               ///< The shape of `top_tokens` and `top_logprobs`.
+  bool logprobs = false;  ///< Whether the call reports logprobs.
+  bool drafts = false;    ///< Whether the call is verify.
 
   /// For sample or sample_from_probs, or with `drafts` for verify.
   DrawShape(const Dims& logits, const PerRow& logprobs_option, bool drafts);
-  /// The same with no checks, given the option's largest value.
+  /// The same with no checks, given the largest value in `logprobs_option`.
   DrawShape(const Dims& logits, const PerRow& logprobs_option, int64_t largest, bool drafts);
 };
 
@@ -66,9 +66,10 @@ struct Values {
   void check() const { check_status(status); }
 };
 
+/// Where score, probabilities or kept writes.
 struct ValuesView {
-  MutableView values{};
-  MutableView status{};  ///< May be absent.
+  MutableView values{};  ///< float32, or int32 for kept.
+  MutableView status{};  ///< int32 `[B]`. It may be absent.
 };
 
 }  // namespace lotcast

@@ -15,14 +15,15 @@ namespace api {
 struct SamplerState;
 }
 
+/// A Sampler's fixed limits, and where it works.
 struct SamplerConfig {
-  int64_t vocab_size = 0;                     ///< The width of the logits, with any padding.
-  std::optional<int64_t> valid_vocab_size{};  ///< The default for each call.
-  int64_t max_batch_size = kMaxBatchSize;
-  std::optional<int64_t> max_top_k{};  ///< A larger k is an error, never a silent cap.
-  const Device* device = nullptr;
-  /// Work in this memory, which must outlive the sampler, and not in its own. Only the messages
-  /// between a group's ranks are kept elsewhere.
+  int64_t vocab_size = 0;                     ///< The logits' width, with any padding. Required.
+  std::optional<int64_t> valid_vocab_size{};  ///< The default for the option of that name.
+  int64_t max_batch_size = kMaxBatchSize;     ///< A call with more rows is an error.
+  std::optional<int64_t> max_top_k{};         ///< A larger k is an error. By default, no limit.
+  const Device* device = nullptr;  ///< For calls that name none. By default, default_device().
+  /// Working memory, which must outlive the sampler. By default the sampler allocates its own. Only
+  /// the messages between a group's ranks are kept elsewhere.
   std::span<std::byte> buffer{};
 };
 
@@ -101,8 +102,8 @@ class Sampler {
   std::unique_ptr<api::SamplerState> state_;
 };
 
-/// Takes a rank's part in a call that it cannot make, so that the others get an
-/// error and do not wait. The calls above do this themselves when they refuse an argument.
+/// Joins a sharded call that this rank cannot make, so that the other ranks get an error and do not
+/// wait. The calls above do this themselves when they refuse an argument.
 void refuse(Group& group, const Dims& logits, Location where = {}) noexcept;
 
 }  // namespace lotcast

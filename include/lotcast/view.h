@@ -98,9 +98,9 @@ struct Dims {
 
 inline constexpr int kHost = -1;
 
-/// Where an array lives. A call runs where its first array does, and on a GPU on that one's stream.
+/// Where an array lives. A call runs where its first array is, and uses that array's stream.
 struct Location {
-  int gpu = kHost;         ///< A CUDA device's index.
+  int gpu = kHost;         ///< A CUDA device's index, or kHost for host memory.
   void* stream = nullptr;  ///< A cudaStream_t.
 
   constexpr bool on_gpu() const { return gpu != kHost; }
@@ -140,7 +140,7 @@ struct BasicView {
   BasicView(Range&& range)  // NOLINT(bugprone-forwarding-reference-overload): constrained
       : BasicView(std::ranges::data(range), {static_cast<int64_t>(std::ranges::size(range))}) {}
 
-  /// The same array, known to be in this memory.
+  /// The same view, marked as being at `where`. Nothing is copied.
   BasicView at(Location where) const {
     BasicView view = *this;
     view.location = where;
@@ -191,7 +191,7 @@ class PerRow {
   constexpr bool present() const { return present_; }
   constexpr int gpu() const { return gpu_; }
   constexpr DType dtype() const { return dtype_; }
-  /// The number of rows, or one of the two constants above.
+  /// The number of rows, or kScalar, or kNotAColumn for an array of any other shape.
   constexpr int64_t size() const { return size_; }
   constexpr int64_t stride() const { return stride_; }
   constexpr const void* address(int64_t row) const {

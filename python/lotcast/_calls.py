@@ -44,7 +44,7 @@ def _runner(logits: Array) -> Any:
 
 
 def _whole(array: Array) -> Array:
-    """For the calls that need each row in one place."""
+    """Gather a distributed array, for the calls that cannot take sharded rows."""
     if isinstance(array, DistributedArray):
         return array.compose()
     return array.full_tensor() if type(array).__name__ == "DTensor" else array

@@ -16,7 +16,7 @@ def on_host(array: Array) -> Array:
 
 
 def beside(result: Array, given: Array) -> Array:
-    """A result that was made on the host, on the device of the argument that it came from."""
+    """Copy a result from the host to the device of `given`, if that is a GPU."""
     if not getattr(given, "is_cuda", False):
         return result
     return given.new_empty(result.shape, dtype=result.dtype).copy_(result)

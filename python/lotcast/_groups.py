@@ -16,7 +16,7 @@ class Transport(NamedTuple):
 
 
 def adapt(group: Any) -> Any:
-    """From an mpi4py communicator, a torch process group, or anything shaped like a Transport."""
+    """A Transport for an mpi4py communicator, a torch process group, or an object like one."""
     if hasattr(group, "Allgather"):
         if group.Is_inter():
             raise TypeError("group must be an intracommunicator; Merge() makes one of both sides")

@@ -39,7 +39,7 @@ class Mesh:
 
 
 def own_placement(placement: Any) -> Shard | Replicate:
-    """Ours, from ours or from DTensor's."""
+    """Convert DTensor's Shard or Replicate to lotcast's. lotcast's own are accepted too."""
     name = type(placement).__name__
     if name not in ("Shard", "Replicate"):
         raise TypeError(f"placements must be Shard or Replicate, but one is {placement!r}")

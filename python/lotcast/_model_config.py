@@ -13,14 +13,14 @@ def _field(config: Any, name: str) -> Any:
 
 
 def _vocab_size(config: Any) -> Any:
-    """Of the output. A translation model may have another vocabulary for its input."""
+    """The output vocabulary's size. A translation model may have another for its input."""
     shares = _field(config, "share_encoder_decoder_embeddings")
     own = None if shares else _field(config, "decoder_vocab_size")
     return own or _field(config, "tgt_vocab_size") or _field(config, "vocab_size")
 
 
 def sampler_sizes(config: Any) -> dict[str, Any]:
-    """The keywords of `Sampler`."""
+    """The sizes that `config` gives, as keyword arguments for `Sampler`."""
     for text in (config, *(_field(config, name) for name in _DECODERS)):
         valid, padded = _vocab_size(text), _field(text, "padded_vocab_size")
         if valid or padded:

@@ -12,7 +12,7 @@ _TYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.int
 
 
 def is_tracing() -> bool:
-    """Whether jit.trace or make_fx is recording, or tensors are fake. None sees a native call."""
+    """Whether jit.trace, make_fx or fake tensors are active. They cannot see a native call."""
     state: Any = torch._C
     if state._len_torch_dispatch_stack() or state._len_torch_function_stack():
         from torch.fx.experimental.proxy_tensor import get_proxy_mode

@@ -92,7 +92,7 @@ def _call(
 
 
 def _shape_of(ids: Any) -> tuple[int, ...]:
-    """Of an array, or of lists once they are padded."""
+    """The shape of an array, or of nested lists once they are padded."""
     if not isinstance(ids, (list, tuple)):
         return tuple(getattr(ids, "shape", ()))
     return (len(ids), *max(map(_shape_of, ids), default=()))

@@ -1,3 +1,4 @@
+// Borrows NumPy arrays, DLPack tensors and lists as views, and makes the arrays for results.
 #include "arrays.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
@@ -119,7 +120,7 @@ void Arrays::follow(nb::handle object) {
   first_ = object;
 }
 
-// The call would refuse these too, but only after the copy had taken its memory.
+// Refuses an oversized array before it is copied. The call would too, but only after the copy.
 void Arrays::require_copyable(const char* name, const View& view, Need need) const {
   if (need == Need::floats && view.shape.product() > 0 && view.shape.count > 0) {
     sampling::check_shape(operation_, name, view.shape, view.shape.count == 3);
@@ -168,7 +169,7 @@ View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool b
           rounds ? DType::float32 : view.dtype, view.shape};
 }
 
-// A torch tensor whose memory holds its value, which DLPack takes for granted.
+// Finishes a torch tensor's pending collective or negation, since DLPack exposes only its memory.
 nb::handle Arrays::settled(const char* name, nb::handle tensor, Need need) {
   static PyObject* const is_neg = PyUnicode_InternFromString("is_neg");
   static PyObject* const requires_grad = PyUnicode_InternFromString("requires_grad");
@@ -231,7 +232,7 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
   }
   const bool torch = !is_list(object) && is_torch(object);
   object = torch ? settled(name, object, need) : object;
-  const bool asks = need == Need::writable && !torch;  // Only __dlpack__ says whether it is.
+  const bool asks = need == Need::writable && !torch;  // Only __dlpack__ reports writability.
   const DLPackExchangeAPI* api = is_list(object) || asks ? nullptr : exchange_api(object);
   const Exported exported =
       api == nullptr && nb::hasattr(object, "__dlpack__") ? export_tensor(object) : Exported();

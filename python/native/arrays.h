@@ -22,7 +22,7 @@ class Arrays {
   // Known once the first argument has been read.
   bool on_gpu() const { return on_gpu_; }
 
-  // The call's first argument: results are of its kind, and on its device.
+  // Records the call's first argument. Results are of its kind, and on its device.
   void follow(nb::handle object);
 
   // From NumPy, any DLPack producer, or nested lists. None is absent.
@@ -61,7 +61,7 @@ class Arrays {
 
 bool is_torch(nb::handle object);
 
-// Even of an array that is refused.
+// Whether this is a CUDA tensor. It works even on one that the call refuses.
 inline bool is_on_gpu(nb::handle object) {
   return nb::getattr(object, "is_cuda", nb::none()).is(Py_True);
 }
@@ -80,7 +80,7 @@ inline std::string to_text(nb::handle object) {
   return nb::str(object).c_str();
 }
 
-// Imports on first use, so that the package's modules can import this one first.
+// Imports `module.name` into `cache` on first use, since the package's modules import _core first.
 nb::handle import_attribute(PyObject*& cache, const char* module, const char* name);
 
 // An instance of a NamedTuple class, without the cost of its Python constructor.

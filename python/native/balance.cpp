@@ -1,3 +1,4 @@
+// Binds Balancer and the other balancing calls.
 #include "lotcast/balance.h"
 
 #include "api/balancer_state.h"
@@ -10,8 +11,8 @@
 namespace lotcast::python {
 namespace {
 
-// The arrays of a call whose first argument this is. A tracer is refused: it would record the
-// results as constants, and a replay would route every batch like this one.
+// Makes the Arrays of a call from its first argument. It refuses to run under a torch tracer, which
+// would record the results as constants, so that a replay would route every batch alike.
 Arrays untraced(const char* operation, nb::handle first) {
   static PyObject* is_tracing = nullptr;
   Arrays arrays(operation);
@@ -66,7 +67,7 @@ Objective read_objective(const Arrays& arrays, nb::handle name) {
       read_choice(arrays, "objective", name, std::array{"tokens", "experts"}));
 }
 
-// One on a GPU is copied back in a single piece.
+// A placement on a GPU must be contiguous, because it goes to the host in one copy.
 View read_placement(Arrays& arrays, nb::handle placement) {
   return is_on_gpu(placement) ? arrays.read_rows("placement", placement)
                               : arrays.read("placement", placement);
@@ -202,7 +203,7 @@ nb::object plan(nb::handle loads, nb::handle slots, nb::handle ranks, nb::handle
                   given.shape.count == 1 ? Dims{options.slots} : Dims{layers, options.slots});
 }
 
-// Takes the placement, whose kind the result has, as well as the balancer.
+// The table of each expert's slots. `placement` only decides whether it is NumPy's or torch's.
 nb::object replicas(const Balancer& self, nb::handle placement) {
   Arrays arrays("replicas");
   arrays.follow(placement);

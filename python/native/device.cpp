@@ -1,3 +1,4 @@
+// Binds Device, and converts its settings and description to and from Python.
 #include "lotcast/device.h"
 
 #include <nanobind/stl/function.h>

@@ -27,13 +27,14 @@ inline thread_local PyThreadState* unlocked_thread = nullptr;
   trap.armed = false;
 }
 
+// Gives up the GIL for its lifetime.
 struct Unlocked {
   Unlocked() { unlocked_thread = PyEval_SaveThread(); }
   ~Unlocked() { take_gil(); }
   Unlocked(const Unlocked&) = delete;
 };
 
-// For a callback from the library, whether or not its call has given up the GIL.
+// Holds the GIL for a callback from the library, whether or not its call has given up the GIL.
 class Locked {
  public:
   Locked() {
@@ -58,7 +59,7 @@ auto unlocked(const Run& run) {
   return run();
 }
 
-// The same for a call that may be long. A signal handler that raises, as Ctrl-C's does, ends it.
+// Like `unlocked`, for a long call. A signal handler that raises, as Ctrl-C's does, ends it.
 template <class Run>
 auto interruptibly(const Run& run) {
   const parallel::Interruptible signals([] {

@@ -1,3 +1,4 @@
+// Binds mesh layouts, reads distributed logits, and runs all-gathers through a Python group.
 #include "mesh.h"
 
 #include <nanobind/stl/optional.h>

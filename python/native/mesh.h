@@ -1,4 +1,4 @@
-// Python's process groups and distributed arrays, as the library's.
+// Adapts Python's process groups and distributed arrays to Group and Logits.
 #pragma once
 
 #include "arrays.h"
@@ -25,10 +25,10 @@ class Collective final : public Group {
   int size_ = 0;
 };
 
-// Where an array is, even one whose contents are refused. The host if there is no telling.
+// Where an array is, even one whose contents are refused. If unknown, it is the host.
 Location location_of(nb::handle array) noexcept;
 
-// A plain array or a DistributedArray. Results will be of its kind.
+// Reads a plain array or a DistributedArray. Results will be of its kind.
 Logits read_logits(Arrays& arrays, const char* name, nb::handle input);
 
 }  // namespace lotcast::python

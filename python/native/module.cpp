@@ -1,3 +1,4 @@
+// The entry point of the extension module lotcast._core.
 #include "module.h"
 
 #include "lotcast/view.h"

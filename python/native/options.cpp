@@ -1,3 +1,4 @@
+// Reads keyword arguments by the table of options, and describes that table to Python.
 #include "options.h"
 
 #include <algorithm>
@@ -7,7 +8,7 @@ namespace {
 
 using namespace sampling;
 
-// An overload for each kind of option.
+// Converts one keyword's Python value into its field, with an overload for each kind of option.
 struct Reader {
   Arrays& arrays;
   const char* name;
@@ -50,7 +51,7 @@ struct Reader {
   // clang-format on
 };
 
-// The name of a kind's type in lotcast/_options.py.
+// An option's type annotation in Python. python/lotcast/_options.py defines the aliases.
 // clang-format off
 const char* type_of(const PerRow&, const Reals&) { return "Reals"; }
 const char* type_of(const PerRow&, const auto&) { return "Integers"; }
@@ -68,6 +69,7 @@ std::string type_of(const auto& /*field*/, const Choice& kind) {
   return "Literal[" + quoted(kind.choices()) + "]";
 }
 
+// The default that Python's signature shows. Noise options show None, since absent differs from 0.
 template <class Field, class Kind>
 nb::object default_of(const Option& option, const Field& field, const Kind& kind) {
   if constexpr (requires { kind.off; }) {
@@ -80,7 +82,8 @@ nb::object default_of(const Option& option, const Field& field, const Kind& kind
   return nb::none();
 }
 
-// A keyword's interned name, and the calls that take it. Row i of the table is entry i + 2.
+// A keyword's interned name, and the calls that take it. `out` and `check` are listed first, so row
+// i of the table is entry i + 2.
 struct Keyword {
   PyObject* name;
   uint32_t flags;

@@ -8,16 +8,16 @@ namespace lotcast::python {
 
 struct Keywords {
   sampling::Arguments arguments;
-  // These two exist only in Python.
+  // `out` and `check` exist only in Python.
   nb::handle out;
   bool check = true;
 
-  // None stands for the default. The caller reads `group`, since it must hear of any error here.
+  // None stands for the default. `group` is left to the caller, which joins the group first so that
+  // the other ranks hear of any error thrown here.
   void read(Arrays& arrays, sampling::Operation operation, const nb::dict& keywords);
 };
 
-// The table for Python: each option's name, kind, calls, whether it is positional, default and
-// help.
+// The table as a list of tuples, with the fields of `Option` in python/lotcast/_options.py.
 nb::list describe_options();
 
 }  // namespace lotcast::python

@@ -1,3 +1,4 @@
+// Binds the sampling calls and the Sampler class.
 #include "api/sampling.h"
 
 #include "api/refusal.h"
@@ -8,6 +9,7 @@
 namespace lotcast::python {
 namespace {
 
+// Throws for the first bad row. `status` may be strided, but must be on the host.
 void check_rows(const char* operation, const View& status) {
   if (status.dtype != DType::int32 || status.shape.count > 1) {
     fail<TypeError>(operation, "status must be int32 with at most one dimension");
@@ -24,7 +26,7 @@ void check_rows(const char* operation, const View& status) {
   check_status(packed, operation);
 }
 
-// Even of an array whose contents are refused. Empty if it has none.
+// The shape of an argument, even of one that the call refuses. It is empty if it cannot be read.
 Dims shape_of(nb::handle array) noexcept {
   try {
     Dims shape;
@@ -42,6 +44,7 @@ nb::handle draw_type() {
   return import_attribute(type, "lotcast._draw", "Draw");
 }
 
+// Makes a Draw of new arrays, and points `view` at them.
 nb::object make_draw(Arrays& arrays, const sampling::Call& call, DrawView& view) {
   if (call.request.logprobs.gpu() != kHost) {
     fail(call.name(),
@@ -101,8 +104,8 @@ nb::object run(api::SamplerState& sampler, const sampling::Call& call, Arrays& a
   return finish(view);
 }
 
-// Unseeded draws from torch's tensors follow torch's generator. Greedy decoding leaves that as it
-// was, as torch.argmax would.
+// Unseeded draws from torch's tensors follow torch's generator. A scalar temperature of 0 does not
+// advance the generator, just as torch.argmax would not.
 bool takes_torch_entropy(const Arrays& arrays, const SampleOptions& options) {
   const PerRow& temperature = options.temperature;
   return arrays.torch() && !options.seed.present() && !options.entropy.present() &&
@@ -110,7 +113,8 @@ bool takes_torch_entropy(const Arrays& arrays, const SampleOptions& options) {
           arrays::real_at(temperature, 0, 1) != 0);
 }
 
-// Any of the sampling calls, by name: convert, check, and run.
+// Converts, checks and runs the sampling call of this name. If a rank's arguments are bad, it still
+// joins its group's exchange, so that the other ranks get an error and do not wait.
 nb::object call(nb::handle name, Sampler* given, nb::handle input, const nb::dict& keywords) {
   static PyObject* const group_name = PyUnicode_InternFromString("group");
   const auto operation = static_cast<sampling::Operation>(

@@ -1,3 +1,4 @@
+// Gets DLPack tensors from Python objects, and turns them into views.
 #include "tensors.h"
 
 #include "arrays.h"
@@ -43,7 +44,7 @@ Exported export_tensor(nb::handle object) {
                  (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) == 0};
       }
     } catch (const nb::python_error&) {
-      // It is from before DLPack 1.0, or cannot be exported at all.
+      // The object predates DLPack 1.0, so retry with no version, or it cannot be exported.
     }
   }
   return {};

@@ -20,14 +20,16 @@ const DLPackExchangeAPI* exchange_api(nb::handle object);
 struct Exported {
   nb::object capsule;  // Keeps the tensor alive.
   const DLTensor* tensor = nullptr;
-  bool writable = false;  // Only DLPack 1.0 and later can say so.
+  bool writable = false;  // Always false before DLPack 1.0, which has no flag for it.
 };
 Exported export_tensor(nb::handle object);
 
+// Empty for a type that lotcast does not read.
 std::optional<DType> dtype_for(DLDataType type);
 void require_dimensions(const char* operation, const char* name, int64_t count);
 
-// `api` is null unless the array is a torch tensor that came through one.
+// A tensor's device, and on a GPU its current stream. `api` is the exchange API of a torch tensor,
+// and otherwise null. Only that API gives the stream, so a GPU tensor without it is refused.
 Location location_of(const char* operation, const char* name, const DLTensor& tensor,
                      const DLPackExchangeAPI* api);
 View view_of(const char* operation, const char* name, const DLTensor& tensor);

@@ -1,3 +1,4 @@
+// Converts Python's numbers, lists and dicts into option values.
 #include "values.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@ Py_ssize_t length(nb::handle list) {
   return PySequence_Fast_GET_SIZE(list.ptr());
 }
 
-// Checked each time: converting one item can run Python code that shortens the list.
+// The length is checked each time: converting one item can run Python code that shortens the list.
 nb::object item(nb::handle list, Py_ssize_t index) {
   if (index >= length(list)) {
     throw std::runtime_error("a list changed size while lotcast read it");
@@ -35,7 +36,7 @@ nb::object as_int(const Arrays& arrays, const char* name, nb::handle value) {
   return nb::steal(number);
 }
 
-// Signed or not, as 64 bits.
+// Reads an integer, signed or not, as 64 bits.
 uint64_t read_bits(const Arrays& arrays, const char* name, nb::handle value) {
   const nb::object number = as_int(arrays, name, value);
   int64_t negative = 0;
@@ -96,7 +97,7 @@ void copy_ids(const Arrays& arrays, const char* name, nb::handle list, int axis,
 }
 
 // Two lists of two numbers could be (ids, values), or two (id, value) pairs. Only the documented
-// spelling, a tuple of lists, is taken for the first.
+// spelling, a tuple of lists, is read as (ids, values).
 bool may_be_pairs(nb::handle value) {
   const auto is_pair = [](nb::handle part) {
     return is_list(part) && length(part) == 2 && !is_list(item(part, 0));
@@ -124,7 +125,7 @@ void copy_bias(const Arrays& arrays, nb::handle dict, int64_t width, int64_t* id
   }
 }
 
-// Integers and 16-bit floats, as float64.
+// Reads a bias's amounts, and converts integers and 16-bit floats to float64.
 View read_amounts(Arrays& arrays, nb::handle value) {
   const View given = arrays.read("bias values", value);
   if (!given.present || given.shape.count > 2 || given.dtype == DType::float32 ||

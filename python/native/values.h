@@ -19,10 +19,10 @@ const Device* read_device(const Arrays& arrays, nb::handle value);
 // The index of a string among the choices.
 int read_choice(const Arrays& arrays, const char* name, nb::handle value,
                 std::span<const char* const> choices);
-// As in 'a', 'b'.
+// The choices in quotes, with commas between: 'a', 'b'.
 std::string quoted(std::span<const char* const> choices);
 bool read_flag(const Arrays& arrays, const char* name, nb::handle value);
-// A seed for a call on torch input that has none, from torch's generator for its device.
+// Entropy for an unseeded call on torch input, from torch's generator for the input's device.
 PerRow torch_entropy(Arrays& arrays);
 PerRow read_seed(Arrays& arrays, const char* name, nb::handle value);
 View read_mask(Arrays& arrays, nb::handle value);

@@ -35,12 +35,13 @@ inline void require_at(const char* operation, const char* name, int actual, int 
   }
 }
 
-// A call on a GPU copies its smaller inputs from the host.
+// An input may be where the call runs, or on the host, from which a call on a GPU copies it.
 inline void require_readable(const char* operation, const char* name, int actual, int gpu) {
   require_at(operation, name, actual == kHost ? gpu : actual, gpu);
 }
 
-// What holds of every array of numbers. No axis is so long that a count along it overflows 31 bits.
+// Checks what every array of numbers must satisfy: it is not bool, it has memory unless it is
+// empty, and no axis is so long that a count along it overflows 31 bits.
 inline void require_sound(const char* operation, const char* name, const View& view) {
   constexpr int64_t kLongest = int64_t{1} << 30;
   require_numbers(operation, name, view.dtype);
@@ -127,6 +128,7 @@ inline Dims appended(Dims dims, int64_t extent) {
   return dims;
 }
 
+// All the axes but the last.
 inline Dims leading(const Dims& dims) {
   Dims rest;
   for (int axis = 0; axis < dims.count - 1; ++axis) {

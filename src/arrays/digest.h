@@ -18,7 +18,7 @@ class Digest {
     return *this;
   }
 
-  // Adds entry(i) for each i below `size`. Each is mixed with its place and then summed, so a team
+  // Adds entry(i) for each i below `size`. Each is mixed with its index and then summed, so a team
   // can share the work.
   template <class Team = parallel::Solo, class Entry>
   LOTCAST_HD Digest& add_each(int64_t size, const Entry& entry) {

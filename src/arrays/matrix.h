@@ -38,7 +38,7 @@ LOTCAST_HD double read_real(const void* from, DType dtype) {
   }
 }
 
-// A view as rows and columns. One of a single dimension serves every row.
+// A view as rows and columns. A view with one dimension serves every row.
 struct Matrix {
   const char* data = nullptr;
   DType dtype = DType::int32;
@@ -112,7 +112,7 @@ LOTCAST_HD Numbers numbers(const Matrix& matrix, int64_t row) {
   return {matrix.address(row), size_of(matrix.dtype) == 8, matrix.columns, matrix.column_stride};
 }
 
-// Id -1 pads.
+// Whether `id` is in [0, limit), or is the -1 that pads.
 LOTCAST_HD bool is_id(int64_t id, int64_t limit) {
   return id >= -1 && id < limit;
 }

@@ -23,9 +23,9 @@ struct Range {
 using Reals = Range<float>;
 using Integers = Range<int64_t>;
 
-// Any 64 bits, signed or not.
+// The kind of a seed or of entropy: any 64 bits, signed or not.
 struct Bits {
-  bool per_row;
+  bool per_row;  // Whether each row may have its own value.
 };
 
 }  // namespace lotcast::arrays

@@ -1,3 +1,4 @@
+// Decides whether strided arrays share a byte, by searching for offsets at which they meet.
 #include "arrays/overlap.h"
 
 #include <algorithm>
@@ -25,7 +26,7 @@ std::pair<uintptr_t, uintptr_t> bounds_of(const BasicView<Void>& view) {
   return {begin, end};
 }
 
-// Any multiple of `step`, up to `most` times it.
+// The byte offsets along one axis: `step` times any index from 0 to `most`.
 struct Term {
   int64_t step, most;
 };
@@ -65,7 +66,8 @@ bool same_elements(const View& a, const View& b) {
   return same;
 }
 
-// Each axis must step over all that the shorter-stepping ones cover.
+// Whether two indices may name one element. They cannot if each axis's step is longer than the span
+// of all the axes with shorter steps.
 bool repeats_elements(const View& view) {
   std::array<Term, 3> terms{};
   add_terms(view, terms.data());

@@ -17,7 +17,7 @@ class Outputs {
     const MutableView& view;
   };
 
-  // The views must outlive this. Absent ones are passed over.
+  // The views must outlive this object. Absent ones are skipped.
   Outputs(const char* operation, std::initializer_list<Named> outputs);
 
   void require_apart(const char* name, const View& input) const {

@@ -1,4 +1,4 @@
-// The four options that choose a row's noise. `Options` is any of the structs that have them.
+// The four options that choose a row's noise. `Options` is any struct that has all four.
 #pragma once
 
 #include <unistd.h>
@@ -10,7 +10,7 @@
 
 namespace lotcast::arrays {
 
-// Their rows of the option table, which dispatch_probability also uses.
+// Visits the four as entries of the option table. dispatch_probability's checks use it too.
 template <class Options, class Row>
 LOTCAST_HD_CONSTEXPR void each_seed_option(Options& o, uint32_t flags, Row&& row) {
   row({"seed", flags, "Makes the draw reproducible. It needs a position."}, o.seed,
@@ -36,7 +36,8 @@ void require_position(const char* operation, const Options& options) {
   }
 }
 
-// It makes a system call each time, so that a forked child cannot repeat its parent.
+// Fills in `entropy` if there is neither that nor a seed. It asks the system each time, so that a
+// forked child cannot repeat its parent.
 template <class Options>
 void supply_entropy(Options& options) {
   if (uint64_t bits = 0; !options.seed.present() && !options.entropy.present()) {
@@ -51,7 +52,7 @@ LOTCAST_HD uint64_t bits_at(const PerRow& values, int64_t row) {
   return values.present() ? read_bits(values.address(row), values.dtype()) : 0;
 }
 
-// The noise of a row, so many draft tokens past its position.
+// The noise of a row, `depth` draft tokens past its position.
 template <class Options>
 LOTCAST_HD numerics::Noise noise_of(const Options& o, int64_t row, int64_t depth = 0) {
   const int64_t default_stream = o.seed.size() == PerRow::kScalar ? row : 0;

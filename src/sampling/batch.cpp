@@ -1,3 +1,4 @@
+// Checks the shape and memory of a call's logits, and puts their pieces in order.
 #include "sampling/batch.h"
 
 #include <algorithm>

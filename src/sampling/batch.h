@@ -8,11 +8,12 @@
 
 namespace lotcast::sampling {
 
+// The checked input. It is one array, or pieces that tile it by rows and by ids.
 struct Batch {
   const Logits* logits;
   Rows only;                     // The one piece of a plain array.
   std::span<const Rows> spread;  // Otherwise all the pieces: by first row, and then by first id.
-  int shards = 1;                // How many pieces of each row this process holds.
+  int shards = 1;                // How many shards of each row this process holds.
 
   const Dims& shape() const { return logits->shape; }
   int64_t rows() const { return shape().count > 1 ? shape()[0] : 1; }
@@ -32,10 +33,11 @@ struct Batch {
 // With `has_nodes` the shape must be [B, nodes, V], and otherwise [B, V] or [V].
 void check_shape(const char* operation, const char* name, const Dims& shape, bool has_nodes);
 
-// Checks that rows can be read as they lie.
+// Checks that rows can be read with no copy: float32 or 16-bit floats, in adjacent columns.
 void check_memory(const char* operation, const char* name, const View& view);
 
-// `first_id` is that of a plain array's first column. `room` holds the pieces of any other.
+// `first_id` is the token id of a plain array's first column. If the logits come in pieces, they
+// are listed in `room`, which must outlive the Batch.
 Batch check_batch(const char* operation, const char* name, const Logits& logits, bool has_nodes,
                   int64_t first_id, std::vector<Rows>& room);
 

@@ -13,7 +13,7 @@ using numerics::kBlockSize;
 // token has the same block and the same noise however the row is sharded.
 struct Blocks {
   Slice slice;
-  int32_t origin;  // The first id of block 0. It starts a pair, since two share a Philox counter.
+  int32_t origin;  // The first id of block 0. Blocks share a Philox counter in aligned pairs.
   int32_t blocks;
 
   LOTCAST_HD explicit Blocks(const Slice& slice)
@@ -26,8 +26,8 @@ struct Blocks {
     return static_cast<int>(static_cast<uint32_t>(id - origin) / kBlockSize);
   }
 
-  // Room for any slice of this width. An unaligned one touches up to three more blocks than its
-  // width fills, and an array of running counts has one entry past them.
+  // How many entries a per-block array needs for any slice of this width. An unaligned slice
+  // touches up to three more blocks than its width fills, and running counts need one more entry.
   LOTCAST_HD static int room_for(int64_t width) { return static_cast<int>(width / kBlockSize + 4); }
 };
 

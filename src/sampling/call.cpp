@@ -1,3 +1,4 @@
+// Checks a sampling call's arguments, and works out what its rows will need.
 #include "sampling/call.h"
 
 #include "parallel/float_mode.h"
@@ -6,7 +7,8 @@
 namespace lotcast::sampling {
 namespace {
 
-// Sets the width of a row and the number of tokens, and checks all that depends on them.
+// Sets a row's width and how many of its tokens exist, then checks the options, which depend on
+// both. `columns` is 0 while a rank does not know the whole width, and the largest is assumed.
 void set_columns(Call& call, int64_t columns) {
   const int64_t most = columns != 0 ? columns : kMaxVocabSize;
   const int64_t valid = call.request.valid_vocab_size.value_or(most);
@@ -29,7 +31,7 @@ void require_columns(const Call& call, int64_t columns) {
   }
 }
 
-// score's tokens as a list for each row.
+// Gives score's tokens a last axis if they have none, so that each row has a list.
 View as_lists(const Dims& rows, View tokens) {
   const int extra_axes = tokens.shape.count - rows.count;
   if (!tokens.present || extra_axes < 0 || extra_axes > 1 ||
@@ -124,6 +126,7 @@ int64_t largest_top_n(const PerRow& logprobs) {
 }
 
 bool needs_noise(const Request& request) {
+  // Scalar filters are the same in every row, so then only one row needs to be examined.
   int64_t rows = request.draws() ? 1 : 0;
   for (const PerRow* values :
        {&request.temperature, &request.top_k, &request.top_p, &request.min_p}) {

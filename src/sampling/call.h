@@ -1,5 +1,5 @@
 // A checked sampling call. It is plain data, complete when check_call returns it, and never
-// changed. It borrows the arrays, the configuration and the room that it was made from.
+// changed. It borrows check_call's `logits`, `config` and `room`, and the caller's arrays.
 #pragma once
 
 #include <bit>
@@ -24,9 +24,9 @@ struct Call {
   Batch batch;
   Request request;
   const SamplerConfig* config;
-  int64_t columns = 0;  // Of a whole row, padding included. 0 if only the other ranks can tell.
+  int64_t columns = 0;  // A whole row's width with padding, or 0 until the ranks have shared it.
   int64_t top_n = -1;   // The largest `logprobs` that the host can read.
-  Dims values_shape{};  // Of the result of score, probabilities or kept.
+  Dims values_shape{};  // The shape of the result of score, probabilities or kept.
 
   const char* name() const { return name_of(request.operation); }
   const Location& location() const { return batch.logits->location; }
@@ -44,15 +44,16 @@ struct Call {
     return slice;
   }
 
-  // For slices of this width, when a row may ask for so many top tokens.
+  // The scratch needed for slices of `width` ids, if a row may ask for `most_top` top tokens.
   ScratchNeeds scratch_needs(int64_t width, int64_t most_top) const;
 };
 
-// Throws on any bad argument that the host can read.
+// Throws on any bad argument that the host can read. Values on a GPU are left to the kernels.
+// `room` receives the list of pieces if the logits come in several.
 Call check_call(Operation operation, const Logits& logits, const Arguments& arguments,
                 const SamplerConfig& config, std::vector<Rows>& room);
 
-// The same call, for a rank that has learned the width of a whole row. It is checked again.
+// Returns the call with a whole row's width filled in, and checks it again against that width.
 Call with_columns(Call call, int64_t columns);
 
 // The largest `logprobs` that the host can read, or -1.

@@ -41,8 +41,8 @@ LOTCAST_HD Crossing find_chunk(const double* sums, double target) {
   return {chunk * kChunkSize, running};
 }
 
-// The first token whose running sum reaches the target. Never a token at 0: if rounding keeps a
-// chunk's tokens short of the chunk's own sum, its last positive one is drawn.
+// The first token whose running sum reaches the target. It never has probability 0: if rounding
+// keeps the chunk's tokens short of the chunk's own sum, the last positive one is drawn.
 template <class Probability>
 LOTCAST_HD int find_token(Crossing chunk, int size, double target, const Probability& probability) {
   const int end = numerics::smaller(size, chunk.first_id + kChunkSize);

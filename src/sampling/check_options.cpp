@@ -1,3 +1,4 @@
+// Checks each option in the table by its kind, and then the rules that span several options.
 #include "sampling/check_options.h"
 
 #include "sampling/mask.h"
@@ -5,7 +6,9 @@
 namespace lotcast::sampling {
 namespace {
 
-// A field that has no row in the table would never be checked, copied to a GPU or hashed.
+// A field that is missing from the table would never be checked, copied to a GPU or hashed, so the
+// build compares the two counts. AnyField converts to any type, so a struct has as many fields as
+// the most AnyFields that can initialise it.
 struct AnyField {
   template <class T>
   operator T() const;
@@ -26,6 +29,7 @@ constexpr int count_rows() {
   return rows;
 }
 
+// The base class counts as one field of Arguments, hence the - 1.
 static_assert(count_rows() == count_fields<SampleOptions>() + count_fields<Arguments>() - 1,
               "each field of SampleOptions and Arguments needs a row in sampling/options.h");
 
@@ -126,7 +130,7 @@ struct Checker : arrays::PerRowChecker {
     }
   }
 
-  // check_call checks these, since the rest depend on them.
+  // These kinds have no general rule. call.cpp checks those that the other options depend on.
   void operator()(const Option& /*option*/, const auto& /*field*/, Setting /*kind*/) const {}
   void operator()(const Option& /*option*/, const auto& /*field*/, Local /*kind*/) const {}
 };

@@ -7,7 +7,7 @@ namespace lotcast::sampling {
 
 void check_options(const Call& call);
 
-// The name of the first option that has all of these flags and may do something, or null.
+// The name of the first option that has all of these flags and may be on in some row, or null.
 const char* first_that_is_on(const Request& request, uint32_t flags);
 
 }  // namespace lotcast::sampling

@@ -13,7 +13,7 @@ struct Bracket {
   float low;
   float high;
   int count;
-  uint64_t amount;     // Their count or mass.
+  uint64_t amount;     // Their count or mass, whichever the target measures.
   uint64_t wanted;     // How much of that, from the top, reaches the target. In [1, amount].
   uint64_t above = 0;  // The count or mass of the tokens before these.
   int stalls = 0;      // How many pivots in a row have removed few tokens.
@@ -67,7 +67,7 @@ struct Cut {
   uint64_t amount;  // The count or mass up to and including it.
 };
 
-// Once one logit is left, its tokens weigh the same and rank by id.
+// Once the bracket holds one logit value, its tokens weigh the same and rank by id.
 template <class Row>
 LOTCAST_HD Cut cut_among_ties(Row& row, const Bracket& bracket) {
   const uint64_t each = bracket.amount / static_cast<uint64_t>(bracket.count);
@@ -75,7 +75,8 @@ LOTCAST_HD Cut cut_among_ties(Row& row, const Bracket& bracket) {
   return {row.nth_at(bracket.low, static_cast<int>(taken)), bracket.above + taken * each};
 }
 
-// `scale` is null to count tokens, and otherwise weighs them.
+// Narrows the bracket down to the cut, on a short copy of its tokens once they fit. The target is a
+// count if `scale` is null, and otherwise a mass.
 template <LocalRow Row>
 LOTCAST_HD Cut descend(Row& row, const Scale* scale, Bracket bracket) {
   while (bracket.low < bracket.high && !row.fits_narrowed(bracket.count)) {
@@ -129,7 +130,7 @@ LOTCAST_HD Cut cut_by_mass(Row& row, const Filters& filters, Key base) {
   const Key floor = in_part(guess.ceiling, guess.floor, base);
   const Sum above = in_part(Sum{}, sums.from_ceiling, sums.from_floor);
   const Sum reached = in_part(sums.from_ceiling, sums.from_floor, sums.from_base);
-  // Each floor but the base is a whole logit's, so the part below it starts one float down.
+  // Only the base can split equal logits, so the tokens below any other floor have lower logits.
   const float high =
       above.count == 0 ? scale.max : numerics::next_below(numerics::logit_of(ceiling));
   return descend(row, &scale,

@@ -17,10 +17,10 @@ LOTCAST_HD float share_of(double total) {
 struct Distribution {
   Scale scale;
   Key floor;
-  double total;  // With the heaviest token's weight as 1.
+  double total;  // The sum of the kept weights, where the heaviest token weighs 1.
   double log_total;
 
-  // From the logit, not from the rounded weight, so that rare tokens keep their precision.
+  // It uses the logit, not the rounded weight, so that rare tokens keep their precision.
   LOTCAST_HD float logprob(Key token) const {
     if (token < floor) {
       return -numerics::kInfinity;

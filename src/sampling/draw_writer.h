@@ -7,7 +7,7 @@
 
 namespace lotcast::sampling {
 
-// Where a token goes: its row, and for verify its place in that row. The team writes it.
+// Where a token is written: its row, and for verify its index in that row. `Team` does the writing.
 template <class Team>
 struct Cell {
   int64_t row;
@@ -62,7 +62,7 @@ class DrawWriter {
     }
   }
 
-  // The step is also the number of drafts accepted so far.
+  // Records that verify has reached `node`. The cell's step counts the drafts accepted so far.
   template <class Team>
   LOTCAST_HD void reach(Cell<Team> cell, int32_t node) const {
     if (Team::index() == 0) {
@@ -71,7 +71,7 @@ class DrawWriter {
     }
   }
 
-  // `row` is the one that the distribution was taken from.
+  // Writes a token's logprob and rank, and the top tokens. `distribution` must come from `row`.
   template <class Team, DrawableRow Row>
   LOTCAST_HD void report(Cell<Team> cell, Row& row, const Distribution& distribution, int32_t token,
                          int top_n) const {
@@ -97,7 +97,8 @@ class DrawWriter {
     return shape_.drafts ? top(cell.row, cell.step, i) : top(cell.row, i);
   }
 
-  // Each entry goes to the worker that `report` gives it to, so the two need no barrier.
+  // Writes a token and pads its logprobs. Each entry is written by the same worker as in `report`,
+  // so the two need no barrier.
   template <class Team>
   LOTCAST_HD void fill(Cell<Team> cell, int32_t token) const {
     if (Team::index() == 0) {

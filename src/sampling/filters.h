@@ -21,7 +21,7 @@ struct Filters {
     return numerics::make_scale(max, temperature == 0.0F ? 1.0F : temperature);
   }
 
-  // Whether top-p and min-p judge those same weights, and the weights that they do judge.
+  // Top-p and min-p judge the draw's weights, but in llama.cpp's order those at temperature 1.
   LOTCAST_HD bool filters_judge_draw() const { return order != FilterOrder::llama_cpp; }
   LOTCAST_HD Scale filter_scale(float max) const {
     return filters_judge_draw() ? draw_scale(max) : numerics::make_scale(max, 1.0F);

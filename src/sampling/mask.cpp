@@ -1,3 +1,4 @@
+// Checks a mask's type and size, and catches ids passed as a mask or a mask passed as ids.
 #include "sampling/mask.h"
 
 #include <set>
@@ -5,8 +6,8 @@
 namespace lotcast::sampling {
 namespace {
 
-// Whether a row holds nothing but ids, most of them distinct, and then any padding. A real mask
-// almost at once has a word that is too large for an id, or a run of equal words.
+// Whether a row looks like a list of at least `fewest` token ids, mostly distinct, and then any
+// padding. A real mask soon has a word that is no valid id, or a run of equal words.
 bool holds_ids(const arrays::Matrix& words, int64_t row, int64_t vocab, int64_t fewest) {
   const Numbers entries = arrays::numbers(words, row);
   int64_t size = 0;
@@ -60,7 +61,7 @@ void check_mask(const Call& call) {
     fail<TypeError>(operation, "allowed must be bool, or int32 words of 32 tokens each, ",
                     "but is ", mask.dtype, "; pass token ids as allowed_ids");
   }
-  View as_numbers = mask;  // No other list may be bool.
+  View as_numbers = mask;  // require_lists refuses bool, which only a mask may be.
   as_numbers.dtype = DType::int32;
   arrays::require_lists(operation, "allowed", as_numbers, call.batch.rows(), request.nodes,
                         call.location().gpu);
@@ -77,7 +78,7 @@ void check_mask(const Call& call) {
     }
     return;
   }
-  // A few words of the right number may well be small and distinct by chance.
+  // A few words may look like ids by chance, so a mask of the exact size needs 16 to be refused.
   const bool is_exact = given == words || given == (request.vocab + 31) / 32;
   bool ids = false;
   if (!mask.location.on_gpu()) {

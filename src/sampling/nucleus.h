@@ -40,8 +40,9 @@ class NucleusTest {
     return sum * (1.0 + kEstimateError) + kEstimateSlack;
   }
 
-  // The mass before the token lies in the blocks that reach it. Each other block weighs from 1 to
-  // 64 times its maximum; open those in bands, heaviest first, until the bounds decide.
+  // The mass before the token lies in the blocks whose maximum reaches its logit. Any other block
+  // weighs from 1 to 64 times its maximum's weight, which bounds the total. Those blocks are opened
+  // in bands, heaviest first, until the bounds decide.
   LOTCAST_HD Verdict judge_by_estimates(Key token) {
     float low = numerics::logit_of(token);
     Estimate sum = row_.estimate(scale_, token + 1, low, numerics::next_above(numerics::kInfinity));

@@ -1,8 +1,9 @@
-// The table of options. Each row gives an option's name, flags and help, its field, and its kind.
+// The table of options. Each entry has an option's name, flags and help, its field, and its kind.
 //
 // Everything that handles options in general visits this table: the checks on the host and on a
 // GPU, the overlap test, the copy to a GPU, the ranks' digest, Python's keywords and their help.
-// Each has an overload for every kind, so a new row needs no more than its logic.
+// Each visitor has an overload for every kind, so a new option of an existing kind needs only its
+// entry here and the code that applies it.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +15,7 @@
 
 namespace lotcast::sampling {
 
-// The sampling calls. In a row's flags they say which calls take the option.
+// The sampling calls. In an option's flags they say which calls take the option.
 enum Operation : uint32_t {
   kSample = 1 << 0,
   kSampleFromProbs = 1 << 1,
@@ -26,38 +27,41 @@ enum Operation : uint32_t {
 inline constexpr const char* kOperationNames[] = {"sample", "sample_from_probs", "verify",
                                                   "score",  "probabilities",     "kept"};
 
+// Sets of calls: those that draw tokens, that take sharded rows, and that take logits.
 inline constexpr uint32_t kDraws = kSample | kSampleFromProbs | kVerify;
 inline constexpr uint32_t kOnShards = kSample | kVerify | kScore;
 inline constexpr uint32_t kOnLogits = kOnShards | kProbabilities | kKept;
 inline constexpr uint32_t kEveryCall = kOnLogits | kDraws;
 
-// The other flags.
-inline constexpr uint32_t kAlters = 1 << 8;  // It alone changes the distribution, unless it is off.
+// An option's other flags.
+inline constexpr uint32_t kAlters = 1 << 8;       // When on, it changes the distribution by itself.
 inline constexpr uint32_t kPenalty = 1 << 9;      // It is a penalty, or matters only to one.
-inline constexpr uint32_t kNoise = 1 << 10;       // It is one of the four in arrays/seeds.h.
+inline constexpr uint32_t kNoise = 1 << 10;       // It is seed, position, stream or entropy.
 inline constexpr uint32_t kPositional = 1 << 11;  // It is an argument of its call, not a keyword.
 
 using arrays::Integers;
 using arrays::Option;
 using arrays::Reals;
 
-// The kinds beside those of arrays/option.h.
+// An option's kind says how to check, copy, hash and parse it. arrays/option.h has the kinds that
+// are a number for each row, and these are the rest.
 struct Ids {      // Token ids, `[B, n]`, or `[n]` for every row. -1 pads.
-  bool per_node;  // `[B, nodes, n]` is taken too.
+  bool per_node;  // Whether `[B, nodes, n]` is also accepted.
 };
 struct Mask {};     // A bool for each token, or 32 tokens to a word.
 struct Amounts {};  // Ids, with a number for each.
 struct Parents {};  // A node of the draft tree for each draft.
 struct Probs {};    // A row of probabilities for each draft.
 struct Setting {};  // One value for the whole call, which all ranks must share.
+// A Setting that is an enum.
 struct Choice : Setting {
-  std::array<const char*, 4> names;  // Of the enumerators, in order.
+  std::array<const char*, 4> names;  // The enumerators' names in order, then nulls.
 
   std::span<const char* const> choices() const {
     return {names.begin(), std::ranges::find(names, nullptr)};
   }
 };
-struct Local {};  // One value for the whole call, which is each rank's own.
+struct Local {};  // One value for the whole call, which may differ between ranks.
 
 // What any of the calls can be given, beside its logits and its outputs.
 struct Arguments : SampleOptions {
@@ -65,7 +69,7 @@ struct Arguments : SampleOptions {
   bool nextn = false;
 };
 
-// DrawShape checks `logprobs` too, apart from any call.
+// The range of `logprobs`. It is outside the table because DrawShape checks it too, with no call.
 LOTCAST_HD constexpr Integers top_counts() {
   return {-1, -1, kMaxVocabSize, "in [0, 2^22], or -1 for none"};
 }
@@ -103,7 +107,7 @@ LOTCAST_HD_CONSTEXPR void each_option(Options& o, Row&& row) {
   row({"bias", kFilter, "Added to logits: {id: amount}, one such dict per row, or (ids, amounts)."},
       o.bias, Amounts{});
 
-  // Drafts continue the history, and so count as one.
+  // A penalty must be off unless there is a history. Drafts continue the history, so they suffice.
   const bool has_history = o.history.present || o.drafts.present;
   const Reals subtracted = has_history ? Reals{0, -FLT_MAX, FLT_MAX, "finite"}
                                        : Reals{0, 0, 0, "0 without a history, which may be empty"};
@@ -143,7 +147,7 @@ LOTCAST_HD_CONSTEXPR void each_option(Options& o, Row&& row) {
 }
 // clang-format on
 
-// The value of a Setting, with 0 for one that is absent.
+// A Setting's value as an integer, or 0 if it is an empty optional.
 template <class Field>
 int64_t plain_value(const Field& field) {
   if constexpr (requires { field.has_value(); }) {

@@ -16,7 +16,7 @@ struct Node {
   Numbers path{};
 };
 
-// A node's part of `[n]`, `[B, n]` or `[B, nodes, n]`.
+// The list that applies to a node, from an array of shape `[n]`, `[B, n]` or `[B, nodes, n]`.
 LOTCAST_HD Numbers list_at(const View& lists, const Node& at) {
   return arrays::numbers(arrays::matrix_at(lists, at.row),
                          lists.shape.count == 3 ? at.node : at.row);
@@ -41,18 +41,19 @@ LOTCAST_HD void set_mask(Edits& edits, const View& mask, const Node& at) {
   }
 }
 
-// NaN is taken only as padding.
+// Whether entry i of a row's bias is valid. An amount may be NaN only where its id is -1.
 LOTCAST_HD bool admits_amount(const Bias& bias, int64_t row, int64_t i) {
   return arrays::Matrix(bias.values).real(row, i) >= -numerics::kInfinity ||
          arrays::Matrix(bias.ids).integer(row, i) == -1;
 }
 
+// The caller's arguments, with what check_call has worked out from them.
 struct Request : Arguments {
   Operation operation;
   int64_t nodes;  // In each row: 1, or for verify one more than its drafts.
   int64_t max_top_k;
   LogprobsMode mode;
-  bool gathers_rows;       // A sharded row's logits are needed in one piece.
+  bool gathers_rows;       // Sharded rows must be gathered whole, as rejection sampling needs.
   bool penalised = false;  // Some row may have a penalty.
   int32_t vocab = 0;       // How many tokens exist. A rank may only know an upper bound at first.
 
@@ -60,7 +61,8 @@ struct Request : Arguments {
   LOTCAST_HD bool scores() const { return operation == kScore; }
 
   LOTCAST_HD bool admits_top_k(int64_t k) const { return k <= max_top_k || k >= vocab; }
-  // A packed mask is sized for a tokenizer or a padded model, so it may be a little short or long.
+  // Whether `allowed` fits rows of `total` columns. A packed mask is sized for a tokenizer or a
+  // padded model, so it may be a little short or long.
   LOTCAST_HD bool mask_fits(int64_t total) const {
     if (!allowed.present) {
       return true;
@@ -79,9 +81,11 @@ struct Request : Arguments {
   LOTCAST_HD int64_t index(const Node& at) const { return at.row * nodes + at.node; }
 
   LOTCAST_HD DraftTree tree() const { return {drafts, parents}; }
+  // The tokens that score was given for a row.
   LOTCAST_HD Numbers scored(int64_t row) const {
     return arrays::numbers(arrays::Matrix(tokens), row);
   }
+  // The draft model's probabilities at a node.
   LOTCAST_HD Slice drafted(int64_t row, int64_t node) const {
     return {arrays::matrix_at(draft_probs, row).address(node), draft_probs.dtype, 0, vocab};
   }

@@ -24,11 +24,12 @@ struct List {
   int size = 0;
 };
 
+// The mass and number of the tokens in an interval of keys.
 struct Tally {
   Mass mass = 0;
   int count = 0;
   float lowest = numerics::kInfinity;       // The lowest logit in the interval.
-  float next_below = -numerics::kInfinity;  // The highest logit below it.
+  float next_below = -numerics::kInfinity;  // The highest logit below the interval.
 };
 
 // The keys in [floor, ceiling).
@@ -47,8 +48,8 @@ struct ThreeSums {
   Sum from_base, from_floor, from_ceiling;
 };
 
-// Quick weights, with the heaviest token's as 1, of the blocks whose maximum is in [low, high).
-// They may differ between back ends, because they only ever stand in for a certain answer.
+// Approximate sums of weights over the blocks whose maximum is in [low, high). They may differ
+// between back ends, so they are used only where their error bound makes the answer certain.
 struct Estimate {
   double before = 0;    // Of those blocks' tokens from the floor up.
   double opened = 0;    // Of all those blocks' tokens.
@@ -60,14 +61,14 @@ inline constexpr double kEstimateError = 0.002;
 inline constexpr double kEstimateSlack = 0x1p-17;
 
 // Any row that a token can be drawn from, even one that exists only as its shards' messages.
-// Unless its status is ok, which means no NaN and some logit above -inf, it supplies nothing else.
+// The status is ok if there is no NaN and some logit is above -inf. Only then may the rest be used.
 template <class R>
 concept DrawableRow = parallel::SummingTeam<typename R::ListTeam> &&
     requires(R row, int n, Key floor, Scale scale, numerics::Noise noise, List list) {
   { row.status() } -> std::same_as<Status>;
   { row.best() } -> std::same_as<Key>;  // The first token in rank order.
   { row.logit(n) } -> std::same_as<float>;
-  { row.top(R::kListLimit) } -> std::same_as<List>;  // The first so many above -inf, up to that.
+  { row.top(R::kListLimit) } -> std::same_as<List>;  // The first n <= kListLimit above -inf.
   { row.ranked(n) } -> std::same_as<List>;           // The first n, for any n, -inf included.
   { row.count(floor) } -> std::same_as<int>;
   { row.mass(scale, floor) } -> std::same_as<Mass>;
@@ -80,15 +81,16 @@ template <class R>
 concept LocalRow = DrawableRow<R> &&
     requires(R row, int n, float logit, Key floor, Key ceiling, Scale scale, Interval guess) {
   { row.estimate(scale, floor, logit, logit) } -> std::same_as<Estimate>;
-  { row.tally(&scale, floor, ceiling) } -> std::same_as<Tally>;  // With no scale it has no mass.
+  { row.tally(&scale, floor, ceiling) } -> std::same_as<Tally>;  // A null scale skips the mass.
   { row.first_floor(n) } -> std::same_as<Key>;    // The floor of exactly the first n tokens.
-  { row.floor_holding(n) } -> std::same_as<Key>;  // A cheap floor of at least n, or kEveryToken.
+  { row.floor_holding(n) } -> std::same_as<Key>;  // A cheap floor of n or more, or kEveryToken.
   { row.nth_at(logit, n) } -> std::same_as<Key>;  // The n-th token, from 1, with this logit.
-  // Any interval from the floor up; ideally a short one in which the mass reaches that share.
+  // Guesses a short interval in which the running mass reaches the given share. Any interval from
+  // the floor up is correct; a good one only saves passes.
   { row.guess_cut(scale, floor, 0.5) } -> std::same_as<Interval>;
   { row.weigh_floors(scale, floor, guess) } -> std::same_as<ThreeSums>;
-  // If there is room for n tokens, `narrowed` copies an interval into a short row, which can shed
-  // tokens in turn. `widened` turns one of its keys back into a key of this row.
+  // If `fits_narrowed` has room for its tokens, `narrowed` copies an interval into a short row,
+  // which `narrow_again` shortens further. `widened` turns that row's keys into this row's.
   { row.fits_narrowed(n) } -> std::same_as<bool>;
   row.narrowed(floor, ceiling).narrow_again(floor, ceiling);
   { row.widened(floor) } -> std::same_as<Key>;

@@ -1,4 +1,4 @@
-// What sample and score do with one row. `Row` is a back end's, or the shards' merged row.
+// What each sampling call does with one row. `Row` is a back end's row, or a MergedRow of shards.
 #pragma once
 
 #include "sampling/draw.h"
@@ -92,8 +92,8 @@ template <class T, LocalRow Row, class Team>
 LOTCAST_HD void write_kept_set(Row& row, const Filters& filters, int32_t vocab,
                                const ValuesWriter<T>& out, Cell<Team> cell) {
   constexpr bool kMask = !std::is_same_v<T, float>;
-  Team::sync();  // All have read the row and its mask, which the result may replace.
-  // For integers that is 0, the empty mask.
+  Team::sync();  // The result may overwrite the row or its mask, so all must have read them.
+  // quiet_NaN() is 0 for an integer type, so a bad row gets an empty mask.
   if (!out.begin(cell, row.status(), std::numeric_limits<T>::quiet_NaN())) {
     return;
   }

@@ -1,4 +1,4 @@
-// Applies a plan's filters to a row, leaving undone what a draw does not need.
+// Applies a row's filters. A top-k or top-p that is costly to locate is left as an open test.
 #pragma once
 
 #include "parallel/team.h"
@@ -10,9 +10,9 @@ namespace lotcast::sampling {
 // A token is kept if it reaches `floor` and passes the tests that are still open.
 struct Sieve {
   Key floor = numerics::kEveryToken;
-  List list;       // If not empty, exactly the kept tokens.
-  int open_k = 0;  // If not 0, a token must be among the first so many.
-  bool open_p = false;
+  List list;                               // If not empty, exactly the kept tokens.
+  int open_k = 0;                          // If not 0, a token must be among the first `open_k`.
+  bool open_p = false;                     // A token must still be tested against top-p.
   Key top_p_base = numerics::kEveryToken;  // The floor of top-p's total.
   Mass known_mass = 0;                     // If not 0, the kept tokens' mass in the draw.
 
@@ -31,7 +31,8 @@ LOTCAST_HD List reaching(List list, Key floor) {
   return list;
 }
 
-// Top-p over a list that holds all of its total. Tokens are dropped from the end, a team at a time.
+// Top-p's floor, when the list holds every token that counts in its total. Tokens are dropped from
+// the end, with each worker testing one in each step.
 template <parallel::SummingTeam Team>
 LOTCAST_HD Key top_p_floor(const Filters& filters, List list) {
   const Scale scale = filters.filter_scale(numerics::logit_of(list.keys[0]));
@@ -52,7 +53,7 @@ LOTCAST_HD Key top_p_floor(const Filters& filters, List list) {
   }
 }
 
-// Whether a plan's kept set comes from a list of the first k tokens.
+// Whether top-k is on, and small enough for the first k tokens to be listed.
 LOTCAST_HD bool lists(const Filters& filters, int list_limit) {
   return filters.top_k != 0 && filters.top_k <= list_limit;
 }

@@ -27,7 +27,7 @@ struct Slice {
   }
 };
 
-// Ids [begin, end) of some consecutive rows of the batch.
+// A piece: ids [begin, end) of some consecutive rows of the batch.
 struct Rows {
   const char* data = nullptr;
   DType dtype = DType::float32;
@@ -38,7 +38,7 @@ struct Rows {
   int32_t begin = 0;
   int32_t end = 0;
 
-  // Without the padding past the tokens that exist.
+  // The same piece without its padding, which is the ids from `vocab` on.
   Rows upto(int32_t vocab) const {
     Rows rows = *this;
     rows.end = std::clamp(vocab, begin, end);

@@ -24,7 +24,7 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
 
 
 def filters(options: argparse.Namespace) -> dict[str, Any]:
-    """Those of `add_filters` that were given, without the seed."""
+    """The options of `add_filters` that the user gave, without the seed."""
     names = ("temperature", "top_k", "top_p", "min_p")
     return {name: value for name in names if (value := getattr(options, name)) is not None}
 

@@ -30,7 +30,7 @@ def _is_standard_output(path: Path | None) -> bool:
 
 
 def messages_beside(path: Path | None) -> contextlib.AbstractContextManager[object]:
-    """While it lasts, nothing is printed into this file, even if it is the standard output."""
+    """Sends printed messages to standard error while `path` is the standard output."""
     return contextlib.redirect_stdout(sys.stderr if _is_standard_output(path) else sys.stdout)
 
 

@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> None:
     chosen = filters(options)
     if options.repetition_penalty is not None:
         chosen["repetition_penalty"] = options.repetition_penalty
-    sample([0.0], seed=options.seed, position=0, history=[], **chosen)  # Before a long download.
+    sample([0.0], seed=options.seed, position=0, history=[], **chosen)  # Check before loading.
     if chosen.get("temperature") == 0:
         chosen = {"do_sample": False, "repetition_penalty": chosen.get("repetition_penalty")}
     elif chosen.get("top_k") == -1:

@@ -22,7 +22,7 @@ _PATTERNS = {
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, list[str], str]:
-    """Its place, its names and the delimiter. One with a layer column goes before any without."""
+    """The header's line index, names and delimiter. A header with a layer column is preferred."""
     found = []
     for start, line in enumerate(lines):
         for delimiter in ",;\t| ":
@@ -135,7 +135,7 @@ def _read_numbers(path: Path, rows: list[Row], decimal: str | None, delimiter: s
 
 
 def _arrange(path: Path, lines: list[int], keys: dict[str, Array], values: Array) -> Array:
-    """Puts each row of `values` at its keys' places, with each key in rising order."""
+    """Puts each row of `values` at its keys' indices, with each key in rising order."""
     numbers, places = zip(*(np.unique(k, return_inverse=True) for k in keys.values()), strict=True)
     seen: dict[tuple[int, ...], int] = {}
     for line, place in zip(lines, zip(*places, strict=True), strict=True):

@@ -26,7 +26,7 @@ def draw_batches(loads: Array, assignments: int, drift: float, rng: np.random.Ge
 def peaks_over_mean(
     placement: Array, ranks: int, batches: Array, rng: np.random.Generator
 ) -> Array:
-    """For one layer, the mean over the batches for each of SPLITS."""
+    """One layer's peak over its mean rank load, averaged over the batches, for each of SPLITS."""
     balancer = Balancer(placement, ranks)
     # Pads go first, because a multinomial gives any rounding error to its last entry.
     replicas = balancer.replicas[:, ::-1]

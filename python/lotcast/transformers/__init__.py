@@ -88,7 +88,7 @@ def _bypass(config: Any, where: str) -> None:
 
 
 class _Overrides:
-    """The subclass's methods. Python cannot change an object's class to one with a second base."""
+    """Methods to copy into the subclass. As a second base, they would stop the change of class."""
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return _new_enabled, (type(self).__base__,), *_stock(self).__reduce_ex__(2)[2:]
@@ -133,7 +133,7 @@ class _Overrides:
     def _get_logits_processor(
         self, generation_config: Any, *arguments: Any, **keywords: Any
     ) -> Any:
-        """This is the last step that sees which of those segments an attempt is for."""
+        """This is the last step that sees which of Whisper's segments an attempt is for."""
         if segments := getattr(generation_config, "lotcast_segments", None):
             generation_config.lotcast_rows = segments.locate(
                 keywords["encoder_input_ids"], generation_config.temperature

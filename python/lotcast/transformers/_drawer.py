@@ -52,7 +52,7 @@ def _take_tokens(scores: Tensor) -> Any:
 
 
 class Drawer:
-    """Stands for a list of processors. lotcast does the work of those that end it."""
+    """Replaces a list of logits processors. lotcast does the work of the last ones, and draws."""
 
     def __init__(self, processors: Any, config: Any, noise: Noise) -> None:
         self.before = transformers.LogitsProcessorList(processors)
@@ -101,7 +101,7 @@ class Drawer:
         return drawn
 
     def _history(self, ids: Tensor, vocab_size: int) -> Tensor:
-        """The ids that transformers penalises: not the padding, nor those that only embed."""
+        """The ids that transformers penalises: not the padding, nor ids past the logits' width."""
         ignored = getattr(self.replaced[0], "prompt_ignore_length", None)
         start = torch.as_tensor(0 if ignored is None else ignored, device=ids.device)
         skipped = torch.arange(ids.shape[1], device=ids.device) < start.reshape(-1, 1)
@@ -120,7 +120,7 @@ class Drawer:
 
 
 def _reachable(scores: Tensor) -> Tensor:
-    """Where they are if lotcast runs there, and otherwise on the host, which has the same bits."""
+    """The scores on their GPU if lotcast can use it, or else on the host. Both draw alike."""
     return scores if scores.is_cuda and _has_gpu(scores.device.index) else scores.cpu()
 
 

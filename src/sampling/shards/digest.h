@@ -6,7 +6,7 @@
 
 namespace lotcast::sampling {
 
-// An overload for each kind of option. A list that all of a row's nodes share is hashed at node 0.
+// Adds one option to the digest, with an overload for each kind.
 template <class Team>
 struct RowHasher {
   const Node& at;
@@ -16,6 +16,7 @@ struct RowHasher {
     digest.add(arrays::value_at(values, at.row, kind));
   }
   LOTCAST_HD void add(const PerRow& values, const Integers& kind) const {
+    // Values at or below `off`, such as a top_k of -1 or 0, mean the same and must hash alike.
     digest.add(numerics::larger(arrays::value_at(values, at.row, kind), kind.off));
   }
   LOTCAST_HD void add(const View& lists, Ids /*kind*/) const {
@@ -40,12 +41,13 @@ struct RowHasher {
   }
 
   // clang-format off
-  LOTCAST_HD void add(const PerRow&, arrays::Bits) const {}  // Hashed as the row's noise.
+  LOTCAST_HD void add(const PerRow&, arrays::Bits) const {}  // row_digest hashes the row's noise.
   LOTCAST_HD void add(const View&, Probs) const {}           // Too large to be worth reading.
-  template <class Field> LOTCAST_HD void add(const Field&, Setting) const {}  // In the header.
+  template <class Field> LOTCAST_HD void add(const Field&, Setting) const {}  // See header_of.
   template <class Field> LOTCAST_HD void add(const Field&, Local) const {}
   // clang-format on
 
+  // Whether to hash a list at this node. One that all of a row's nodes share is hashed at node 0.
   LOTCAST_HD bool is_due(const View& lists) const { return at.node == 0 || lists.shape.count == 3; }
 };
 
@@ -55,6 +57,7 @@ LOTCAST_HD uint64_t row_digest(const Request& request, const Node& at) {
   const numerics::Noise noise = arrays::noise_of(request, at.row);
   digest.add(request.seed.present() ? noise.seed : 0, noise.position, noise.stream);
   digest.add(request.allowed.present, request.allowed_ids.present);  // Empty is not absent.
+  // The noise is hashed above, and the history matters only in a row that has a penalty.
   const uint32_t skipped = numerics::any(request.penalties(at.row)) ? kNoise : kNoise | kPenalty;
   each_option(request, [&](const Option& option, const auto& field, const auto& kind) {
     if ((option.flags & skipped) == 0) {

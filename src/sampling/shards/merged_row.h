@@ -1,4 +1,4 @@
-// A row that exists only as its shards' summaries and answers, as a Row of sampling/row.h. The same
+// A DrawableRow (sampling/row.h) that exists only as its shards' summaries and answers. The same
 // deciding code runs on it as on a whole row, which is why the bits are the same.
 #pragma once
 
@@ -43,7 +43,7 @@ class MergedRow {
   LOTCAST_HD const RowTask& task() const { return task_; }
 
   // Calls ask(question) for all that the deciding code might want to know, whichever candidate
-  // wins, until it returns true.
+  // wins, and stops if `ask` returns true. Answers are laid out in this order.
   template <class Ask>
   LOTCAST_HD void for_each_question(const Ask& ask) const {
     const Sieve& sieve = merged_.sieve;
@@ -132,6 +132,7 @@ class MergedRow {
     return raw ? summary.raw[i] : numerics::logit_of(summary.keys[i]);
   }
 
+  // The offset of a question's answer in each shard's message.
   LOTCAST_HD size_t find(const Question& wanted) const {
     size_t offset = merged_.offset;
     for_each_question([&](const Question& question) {

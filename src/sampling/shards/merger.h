@@ -10,7 +10,7 @@ template <class M>
 concept ListMerger = requires(M merger, int n, List (*list_of)(int), numerics::Runner (*enter)(Key),
                               Key floor, Key* into, Scale scale, numerics::Noise noise) {
   typename M::ListTeam;
-  { merger.room() } -> std::same_as<Key*>;  // For as many top tokens as the call reports.
+  { merger.room() } -> std::same_as<Key*>;  // Space for the top tokens that a call reports.
   { merger.race(scale, noise, List()) } -> std::same_as<Key>;
   { merger.merge(n, list_of, /*limit=*/n, into) } -> std::same_as<List>;
   // The front (see draw.h) of all the lists from `floor` up, or unless `whole` only its last token.

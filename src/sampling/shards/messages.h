@@ -9,10 +9,10 @@ namespace lotcast::sampling {
 
 // What a shard says once per call, before its rows' summaries.
 struct ShardHeader {
-  uint64_t digest;  // Of the options that are not per row. 0 if its rank has refused the call.
-  uint64_t entropy;
-  int32_t begin;    // Its first id,
-  int32_t columns;  // and how many it holds, padding included.
+  uint64_t digest;   // A hash of the whole call's settings, or 0 if the rank has refused the call.
+  uint64_t entropy;  // Seeds this shard's noise if the call has no seed.
+  int32_t begin;     // The shard's first id.
+  int32_t columns;   // How many ids it holds, padding included.
   // The size of the next round, if this rank will start that without looking at these headers. A
   // rank that has refused the call takes part in it all the same.
   uint64_t next_bytes;
@@ -59,7 +59,8 @@ struct Messages {
     }
     return total;
   }
-  // With the widths' sum as the end, there is no gap unless a slice passes it or meets another.
+  // Whether a shard ends past `total`, the sum of all the widths. If none does and no two overlap,
+  // the shards tile the row with no gap.
   LOTCAST_HD bool passes(int shard, int64_t total) const {
     return header(shard).columns > 0 && header(shard).begin + header(shard).columns > total;
   }
@@ -91,7 +92,7 @@ struct Merged {
   Sieve sieve{};
   Status status = Status::nothing_to_draw;
   bool whole = false;  // Summaries cannot settle it, so the row itself is gathered.
-  size_t words = 0;    // How much each shard answers about it.
+  size_t words = 0;    // How many 64-bit words each shard sends about it in round 2.
   size_t offset = 0;   // Where its answers, or its logits, lie in their round.
 };
 

@@ -1,3 +1,4 @@
+// Bounds the later rounds of a sharded call, and checks that the ranks agree about the call.
 #include "sampling/shards/rounds.h"
 
 #include "arrays/digest.h"
@@ -14,7 +15,9 @@ size_t most_words(const Pending& pending, int64_t most_top, int64_t scored) {
 
 }  // namespace
 
-// It tries one row of each class that the options allow. A value on a GPU allows every class.
+// A row's needs grow with its top-k, and otherwise depend on whether top-k and top-p are on and its
+// kept set is needed. This takes the worst over the combinations that the options allow. An option
+// on a GPU cannot be read, so it may have any value.
 Rounds plan_rounds(const Call& call, int64_t most_top) {
   const Request& request = call.request;
   most_top = request.scores() ? 0 : most_top;

@@ -1,9 +1,9 @@
-// The planner of a sharded call's rounds, which every back end asks. Each round is one all-gather.
+// Plans the rounds of a sharded call, for any back end. Each round is one all-gather.
 //
 //   1. Summaries. Each shard sends its top k, or else its front. This settles most rows.
 //   2. Answers. Each shard sends its mass and count before each token that may still win, and what
 //      logprobs need. Integer sums of these decide an open top-p or top-k.
-//   3. Logits, for a row that needs the exact place of a cut.
+//   3. Logits. A row is gathered whole if the first two cannot decide it, as when it needs a cut.
 #pragma once
 
 #include "sampling/call.h"
@@ -13,8 +13,8 @@ namespace lotcast::sampling {
 
 // What the summaries leave undecided in a row with these filters.
 struct Pending {
-  bool open_k = false;
-  bool open_p = false;
+  bool open_k = false;   // Top-k is too large for a summary, so it needs the shards' counts.
+  bool open_p = false;   // Top-p needs the shards' masses.
   bool gathers = false;  // Answers cannot decide it, so it needs round 3.
 };
 
@@ -32,16 +32,17 @@ LOTCAST_HD Pending pending_for(const Filters& filters, bool draws, bool needs_ke
 // The most that a call's options can ask of the later rounds, whatever its logits are.
 struct Rounds {
   size_t answer_words = 0;  // From each shard, for each task.
-  bool gathers = false;
+  bool gathers = false;     // Some row's options may need round 3.
 };
 
-// A row may ask for up to `most_top` top tokens.
+// `most_top` is the most top tokens that a row may ask for, or -1 if none has logprobs.
 Rounds plan_rounds(const Call& call, int64_t most_top);
 
 // The header of one of this process's shards, without its entropy and next_bytes.
 ShardHeader header_of(const Call& call, int shard);
 
-// The width of a whole row. Throws unless all ranks took the call, and their shards tile the row.
+// Returns the width of a whole row. Throws unless every rank accepted the call, their headers'
+// digests match, and their shards tile the row.
 int64_t agreed_columns(const char* operation, const Messages& messages);
 
 }  // namespace lotcast::sampling

@@ -6,7 +6,7 @@
 
 namespace lotcast::sampling {
 
-// Round 1. `summary` starts as zeros.
+// Round 1: writes one shard's summary of a row. `summary` must start as zeros.
 template <class Team, LocalRow Row>
 LOTCAST_HD void summarise_shard(Row& row, const Slice& slice, const RowTask& task, bool draws,
                                 Summary& summary) {
@@ -50,7 +50,7 @@ LOTCAST_HD List find_candidates(const Merger& merger, const Messages& messages,
   return merger.front(messages.shards, list_of, sieve.floor, enter, sieve.open(), into);
 }
 
-// Between the rounds. The caller then gives the row its `place`.
+// Merges a row's summaries, between rounds 1 and 2. The caller then sets the result's `offset`.
 template <ListMerger Merger>
 LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
                                const Request& request, const Node& at, Candidates& room) {
@@ -98,7 +98,7 @@ LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
   return merged;
 }
 
-// Round 2. `out` starts as zeros.
+// Round 2: writes one shard's answers to a row's questions. `out` must start as zeros.
 template <class Team, LocalRow Row, ListMerger Merger>
 LOTCAST_HD void answer_shard(Row& edited, const Slice& slice, const MergedRow<Merger>& merged,
                              uint64_t* out) {

@@ -10,18 +10,18 @@ inline constexpr int kSummaryLimit = 64;
 
 // Its size is fixed, so that shards which disagree about the request can still exchange it.
 struct Summary {
-  // In rank order: the shard's first k tokens, or else its front. Never without its best token.
+  // In rank order: the shard's first k tokens, or else its front. Its best token is always first.
   Key keys[kSummaryLimit];
   float raw[kSummaryLimit];  // The same tokens' incoming logits.
   Key raw_best;              // 0 if there is none.
-  uint64_t digest;           // Of the row's options.
+  uint64_t digest;           // A hash of the row's options.
   int32_t size;
   Status status;
   int32_t overflowed;  // The front had more tokens than fit.
   int32_t unused;
 };
 
-// `row` is one shard. A call that draws nothing needs no front.
+// Lists the top k or the front of `row`, which is one shard. A call with no draw needs no front.
 template <class Team, LocalRow Row>
 LOTCAST_HD void summarise(Row& row, const Filters& filters, bool draws,
                           const numerics::Noise& noise, Summary& out) {

@@ -22,7 +22,7 @@ struct DraftTree {
   }
 
   // Writes the drafts that lead to a node, last first. Returns how many, or -1 if one is padding.
-  // Here and below, of the workers that share a path, all but one pass null.
+  // Here and in `walk`, only one of the workers that share `path` passes it; the rest pass null.
   LOTCAST_HD int64_t path_to(int64_t row, int64_t node, int32_t* path) const {
     int64_t depth = 0;
     for (; node > 0; node = parent(row, static_cast<int32_t>(node - 1)), ++depth) {
@@ -37,7 +37,7 @@ struct DraftTree {
     return depth;
   }
 
-  // Follows the drafts for as long as draw(place, node) returns one of them, and pads the rest. A
+  // Follows the drafts for as long as draw(cell, node) returns one of them, and pads the rest. A
   // draw of -1, from a bad row, ends the walk. `path` receives the accepted tokens.
   template <class Team, class Draw>
   LOTCAST_HD void walk(int64_t row, const DrawWriter& out, int32_t* path, const Draw& draw) const {
