@@ -38,6 +38,11 @@ target_include_directories(lotcast
 set(LOTCAST_EXACT_MATH -fno-fast-math -ffp-contract=off)
 target_compile_options(lotcast PRIVATE ${LOTCAST_EXACT_MATH} ${LOTCAST_WARNINGS})
 target_link_libraries(lotcast PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
+# GCC clears and copies structs of a few hundred bytes with x86's string instructions, which take
+# longer to start than a short row takes to read.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(lotcast PRIVATE -mstringop-strategy=libcall)
+endif()
 set_target_properties(lotcast PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
 # Each is a folder of src/backend/, whose backend.cmake adds its sources. "auto" tries them in order.

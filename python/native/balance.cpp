@@ -117,7 +117,7 @@ nb::object route(Balancer& self, nb::handle ids, nb::handle objective, nb::handl
   };
   Collective collective;
   return api::call_or_refuse(collective.join(group), call, [&](Group& others) {
-    unlocked([&, where = location_of(ids)] { self.refuse(others, where); });
+    unlocked([&, where = where_is(ids)] { self.refuse(others, where); });
   });
 }
 

@@ -49,7 +49,7 @@ void Collective::all_gather_on_gpu(std::span<const std::byte> mine, std::span<st
   gather(tensor(mine), tensor(all));
 }
 
-Location location_of(nb::handle array) noexcept {
+Location where_is(nb::handle array) noexcept {
   try {
     return is_on_gpu(array) ? Arrays("")
                                   .read("", array.attr("new_empty")(

@@ -26,7 +26,7 @@ class Collective final : public Group {
 };
 
 // Where an array is, even one whose contents are refused. If unknown, it is the host.
-Location location_of(nb::handle array) noexcept;
+Location where_is(nb::handle array) noexcept;
 
 // Reads a plain array or a DistributedArray. Results will be of its kind.
 Logits read_logits(Arrays& arrays, const char* name, nb::handle input);

@@ -141,7 +141,7 @@ nb::object call(nb::handle name, Sampler* given, nb::handle input, const nb::dic
       (operation & sampling::kOnShards) != 0 ? PyDict_GetItem(keywords.ptr(), group_name) : nullptr;
   return api::call_or_refuse(collective.join(group), check_and_run, [&](Group& others) {
     unlocked(
-        [&, shape = shape_of(input), where = location_of(input)] { refuse(others, shape, where); });
+        [&, shape = shape_of(input), where = where_is(input)] { refuse(others, shape, where); });
   });
 }
 

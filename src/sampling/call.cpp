@@ -103,8 +103,6 @@ Call with_columns(Call call, int64_t columns) {
 }
 
 ScratchNeeds Call::scratch_needs(int64_t width, int64_t most_top) const {
-  const bool processed =
-      (most_top >= 0 || request.scores()) && request.mode == LogprobsMode::processed;
   const int64_t history = request.penalised ? arrays::Matrix(request.history).columns + 1 : 0;
   return {.width = width,
           .patches = arrays::Matrix(request.bias.ids).columns + history,
@@ -113,7 +111,7 @@ ScratchNeeds Call::scratch_needs(int64_t width, int64_t most_top) const {
           .drafts = request.nodes - 1,
           .masks = request.allowed.present || request.allowed_ids.present,
           .cuts = (request.operation & (kProbabilities | kKept)) != 0 || request.gathers_rows ||
-                  processed,
+                  request.reports_kept_set(most_top),
           .residual = request.draft_probs.present};
 }
 

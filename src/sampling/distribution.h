@@ -5,7 +5,7 @@
 
 namespace lotcast::sampling {
 
-LOTCAST_HD double total_of(Mass mass) {
+LOTCAST_HD double weight_in(Mass mass) {
   return static_cast<double>(mass) / numerics::kUnitMass;
 }
 
@@ -50,7 +50,7 @@ LOTCAST_HD Distribution distribution(Row& row, LogprobsMode mode, const Filters&
   assert(!processed || !sieve.open());
   const Key floor = processed ? sieve.floor : numerics::kEveryToken;
   const Mass mass = processed && sieve.known_mass != 0 ? sieve.known_mass : row.mass(scale, floor);
-  const double total = total_of(mass);
+  const double total = weight_in(mass);
   return {scale, floor, total, numerics::ln(total)};
 }
 

@@ -41,7 +41,6 @@ class DrawWriter {
     }
   }
 
-  LOTCAST_HD bool has_drafts() const { return shape_.drafts; }
   // How many top tokens there is room for, or -1 if there are no logprobs.
   int64_t top_width() const { return shape_.logprobs ? shape_.top.back() : -1; }
 

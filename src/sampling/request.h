@@ -60,6 +60,11 @@ struct Request : Arguments {
   LOTCAST_HD bool draws() const { return (operation & kDraws) != 0; }
   LOTCAST_HD bool scores() const { return operation == kScore; }
 
+  // Whether a row that asks for so many top tokens reports logprobs over its exact kept set.
+  bool reports_kept_set(int64_t top_n) const {
+    return (top_n >= 0 || scores()) && mode == LogprobsMode::processed;
+  }
+
   LOTCAST_HD bool admits_top_k(int64_t k) const { return k <= max_top_k || k >= vocab; }
   // Whether `allowed` fits rows of `total` columns. A packed mask is sized for a tokenizer or a
   // padded model, so it may be a little short or long.

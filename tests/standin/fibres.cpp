@@ -57,7 +57,7 @@ void suspend() {
   me.scheduler = std::move(me.scheduler).resume();
 }
 
-void run_cluster(const cuda::Launch& launch, int first_block, Body body, const void* arguments) {
+void run_cluster(const cuda::Launch& launch, int first_cta, Body body, const void* arguments) {
   static context::pooled_fixedsize_stack stacks(size_t{96} << 10);
   Cluster cluster;
   resident = &cluster;
@@ -70,7 +70,7 @@ void run_cluster(const cuda::Launch& launch, int first_block, Body body, const v
   for (int member = 0; member < std::ssize(cluster.threads); ++member) {
     const int rank = member / launch.threads;
     Thread& thread = cluster.threads[member];
-    thread = {{&launch, first_block + rank, member % launch.threads, cluster.shared[rank].data()}};
+    thread = {{&launch, first_cta + rank, member % launch.threads, cluster.shared[rank].data()}};
     thread.member = member;
     thread.fiber = {std::allocator_arg, stacks, [&thread, body, arguments](context::fiber&& from) {
                       thread.scheduler = std::move(from);

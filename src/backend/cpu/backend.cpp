@@ -1,6 +1,8 @@
 // Opens the CPU back end on a SIMD target, and implements its reads and gathers of plain bytes.
 #include "backend/cpu/backend.h"
 
+#include <cctype>
+
 #include "lotcast/device.h"
 
 namespace lotcast::cpu {

@@ -51,8 +51,7 @@ void exchange_answers(const RowLoop& loop, const sampling::Rounds& rounds) {
     for (int shard = 0; shard < call.batch.shards && merged.words > 0; ++shard) {
       if (const Slice slice = call.slice(at, shard); slice.begin < slice.end) {
         EditedRow edited(worker, slice, request.edits(at));
-        const sampling::MergedRow row(Merger{worker}, memory.messages, merged, request, at,
-                                      request.scores());
+        const sampling::MergedRow row(Merger{worker}, memory.messages, merged, request, at);
         sampling::answer_shard<parallel::Solo>(
             edited, slice, row, memory.answers.outgoing<uint64_t>(shard) + merged.offset);
       }

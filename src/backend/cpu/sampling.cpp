@@ -26,8 +26,7 @@ struct RowMaker {
   template <class Use>
   auto with_row(const Node& at, const Use& use) const {
     if (exchanged && !merged(at).whole) {
-      sampling::MergedRow row(Merger{worker}, loop.memory.messages, merged(at), request, at,
-                              request.scores());
+      sampling::MergedRow row(Merger{worker}, loop.memory.messages, merged(at), request, at);
       return use(row, row.task());
     }
     EditedRow row = whole(at);
@@ -135,7 +134,15 @@ void Backend::run(const Call& call, const ValuesWriter<int32_t>& out, Memory& me
 size_t Backend::buffer_bytes(const SamplerConfig& config) const {
   const int64_t width = config.vocab_size;
   constexpr int64_t kDrafts = 4096;
-  const Scratch largest({width, width, width, width, kDrafts, 0, true, true, true, true}, nullptr);
+  const Scratch largest({.width = width,
+                         .patches = width,
+                         .ranked = width,
+                         .drafts = kDrafts,
+                         .masks = true,
+                         .cuts = true,
+                         .residual = true,
+                         .joins = true},
+                        nullptr);
   const int64_t used = std::min<int64_t>(parallel::thread_count(threads), config.max_batch_size);
   return largest.bytes * static_cast<size_t>(used) + parallel::Workspace::kAlignment;
 }

@@ -7,6 +7,7 @@
 
 #include "backend/cpu/kernels.h"
 #include "parallel/arena.h"
+#include "parallel/workspace.h"
 #include "sampling/cdf.h"
 #include "sampling/scratch_needs.h"
 
@@ -32,11 +33,9 @@ struct Scratch {
   int32_t* path = nullptr;  // The draft tokens that lead to the current node.
   size_t bytes = 0;
 
-  static constexpr size_t kAlignment = 64;
-
   // With null memory, this only counts the bytes.
   Scratch(const ScratchNeeds& needs, std::byte* memory) {
-    parallel::Arena arena(memory, kAlignment);
+    parallel::Arena arena(memory, parallel::Workspace::kAlignment);
     const int64_t blocks = padded_blocks(RowView::room_for(needs.width));
     arena.take_each(blocks, maxima, noise.bounds, noise.leads);
     arena.take(keys,

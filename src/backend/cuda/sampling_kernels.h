@@ -58,7 +58,7 @@ struct ScoreMerged : Scores {};
 struct CopySlices {
   sampling::Rows from;
   int64_t nodes;
-  const sampling::ShardHeader* part;  // If not null, it says where the slices begin and end.
+  const sampling::ShardHeader* header;  // If not null, it says where the slices begin and end.
   std::byte* to;
   int64_t to_stride;
   int32_t to_begin;

@@ -1,6 +1,8 @@
 // Renumbers a packing's nodes, ranks and slots so that it moves few of an earlier one's weights.
 #pragma once
 
+#include <utility>
+
 #include "balance/placement/packing.h"
 
 namespace lotcast::balance {

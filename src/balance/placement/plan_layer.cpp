@@ -74,9 +74,9 @@ class Contest {
 Packing flattened(Packing packing, const Loads& loads, double budget) {
   const Copies copies = packing.weigh(loads);
   const int ranks = packing.bins();
-  Flattener unshared(packing, copies, 1, 0, ranks);
-  unshared.level(0.001 * packing.mean());
-  unshared.lower_peak(budget);
+  Flattener unreplicated(packing, copies, 1, 0, ranks);
+  unreplicated.level(0.001 * packing.mean());
+  unreplicated.lower_peak(budget);
   if (packing.peak() > budget) {
     Flattener(packing, copies, ranks, 0, ranks).lower_peak(budget);
   }

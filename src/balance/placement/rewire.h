@@ -10,6 +10,7 @@
 
 #include <optional>
 #include <random>
+#include <utility>
 
 #include "balance/placement/drift.h"
 #include "balance/placement/moments.h"

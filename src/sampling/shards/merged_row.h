@@ -29,16 +29,15 @@ class MergedRow {
   using ListTeam = typename Merger::ListTeam;
   static constexpr int kListLimit = kSummaryLimit;
 
-  // With `scores`, the row answers for the call's scored tokens.
   LOTCAST_HD MergedRow(const Merger& merger, const Messages& messages, const Merged& merged,
-                       const Request& request, const Node& at, bool scores)
+                       const Request& request, const Node& at)
       : merger_(merger),
         messages_(messages),
         merged_(merged),
         index_(request.index(at)),
         task_(request.task(at)),
-        scored_(scores ? request.scored(at.row) : Numbers{}),
-        raw_(scores && task_.mode == LogprobsMode::raw) {}
+        scored_(request.scored(at.row)),
+        raw_(request.scores() && task_.mode == LogprobsMode::raw) {}
 
   LOTCAST_HD const RowTask& task() const { return task_; }
 

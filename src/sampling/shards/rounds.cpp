@@ -25,11 +25,10 @@ Rounds plan_rounds(const Call& call, int64_t most_top) {
   const bool may_be_off = !request.top_k.present() || arrays::may_have(request.top_k, is_off);
   const auto longest = static_cast<int32_t>(longest_top_k(request));
   const bool nucleus = arrays::may_have(request.top_p, [](float p) { return p < 1; });
-  const bool processed = most_top >= 0 && request.mode == LogprobsMode::processed;
   Rounds rounds = {.gathers = request.gathers_rows};
   for (const int32_t top_k : {may_be_off ? 0 : longest, longest}) {
     for (const float top_p : {1.0F, nucleus ? 0.5F : 1.0F}) {
-      for (const bool needs_kept_set : {false, processed}) {
+      for (const bool needs_kept_set : {false, request.reports_kept_set(most_top)}) {
         const Filters filters = {.top_k = top_k, .top_p = top_p, .order = request.filter_order};
         const Pending pending = pending_for(filters, request.draws(), needs_kept_set);
         const size_t words = most_words(pending, most_top, request.scored(0).size);

@@ -71,7 +71,7 @@ LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
   const auto list_of = [&](int shard) {
     return List{messages.summary(shard, index).keys, messages.summary(shard, index).size};
   };
-  MergedRow row(merger, messages, merged, request, at, false);
+  MergedRow row(merger, messages, merged, request, at);
   const RowTask& task = row.task();
   const Pending pending = pending_for(task.filters, request.draws(), task.needs_kept_set());
   if (pending.gathers) {
@@ -94,7 +94,6 @@ LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
     merged.words += question.words();
     return false;
   });
-  merged.words += merged.whole ? 0 : request.scored(at.row).size;
   return merged;
 }
 

@@ -65,7 +65,7 @@ void write_whole_distribution(const RowView& view, const Scale& given_scale, flo
       store(weights[i / kLanes], (block < whole ? out + block * kBlockSize : last.values) + i);
     }
   }
-  const float share = sampling::share_of(sampling::total_of(sum.total()));
+  const float share = sampling::share_of(sampling::weight_in(sum.total()));
   for (int i = 0; i < whole * kBlockSize; i += kLanes) {
     store(load(out + i) * floats(share), out + i);
   }

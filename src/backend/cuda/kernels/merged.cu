@@ -53,8 +53,7 @@ LOTCAST_KERNEL(Merge)
 
 LOTCAST_DEVICE sampling::MergedRow<Merger> merged_row(const RowWork& work,
                                                       const sampling::Node& at) {
-  return {Merger(), work.messages,        work.merged[work.request.index(at)], work.request,
-          at,       work.request.scores()};
+  return {Merger(), work.messages, work.merged[work.request.index(at)], work.request, at};
 }
 
 LOTCAST_DEVICE void run(const DrawMerged& work) {
@@ -63,7 +62,7 @@ LOTCAST_DEVICE void run(const DrawMerged& work) {
       auto row = merged_row(work, node_at(index, node, cell.step));
       return sampling::sample_row(row, row.task(), work.out, cell);
     };
-    if (work.out.has_drafts()) {
+    if (work.request.operation == sampling::kVerify) {
       work.request.tree().walk<Cta>(index, work.out, nullptr, draw);
     } else {
       draw({index}, 0);

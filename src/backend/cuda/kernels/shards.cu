@@ -57,19 +57,18 @@ LOTCAST_DEVICE void run(const Answer& work) {
       at.path.size = request.tree().path_to(at.row, at.node, path_to_write());
       EditedRow row(work, at, Status::ok);
       sampling::answer_shard<Cta>(
-          row, slice,
-          sampling::MergedRow(Merger(), work.messages, merged, request, at, request.scores()), out);
+          row, slice, sampling::MergedRow(Merger(), work.messages, merged, request, at), out);
     }
   });
 }
 LOTCAST_KERNEL(Answer)
 
 LOTCAST_DEVICE void run(const CopySlices& work) {
-  const int32_t begin = work.part != nullptr ? work.part->begin : work.from.begin;
+  const int32_t begin = work.header != nullptr ? work.header->begin : work.from.begin;
   const int32_t given = work.from.end - work.from.begin;
-  const int32_t width =
-      numerics::smaller(work.part != nullptr ? numerics::smaller(work.part->columns, given) : given,
-                        work.vocab - begin);
+  const int32_t width = numerics::smaller(
+      work.header != nullptr ? numerics::smaller(work.header->columns, given) : given,
+      work.vocab - begin);
   // Logits of every type are copied as 16-bit halves.
   const int64_t halves = size_of(work.from.dtype) / 2;
   Cluster::for_each_job(work.from.count * work.nodes, [&](int64_t job) {
