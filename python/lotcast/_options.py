@@ -26,19 +26,7 @@ class Option(NamedTuple):
     help: str
 
 
-_TABLE = [Option(*row) for row in _core.describe_options()]
-_EVERY_CALL = tuple({call for option in _TABLE for call in option.calls})
-OPTIONS = {
-    option.name: option
-    for option in (
-        *_TABLE,
-        Option("out", "Array", _EVERY_CALL, False, None, "An earlier result, to write into."),
-        Option(
-            "check", "bool", _EVERY_CALL, False, True,
-            "Raise ValueError for a row with a NaN or nothing to draw. On a GPU no call does.",
-        ),
-    )
-}  # fmt: skip
+OPTIONS = {row[0]: Option(*row) for row in _core.describe_options()}
 
 
 def keywords_of(call: str) -> list[Option]:

@@ -47,6 +47,7 @@ struct Reader {
   void read(bool& to, Setting) const { to = read_flag(arrays, name, value); }
   void read(std::optional<int64_t>& to, auto) const { to = read_integer(arrays, name, value); }
   void read(const Device*& to, Local) const { to = read_device(arrays, value); }
+  void read(nb::handle& to, Local) const { to = value; }
   void read(Group*&, Local) const {}
   // clang-format on
 };
@@ -62,6 +63,7 @@ const char* type_of(bool, Setting) { return "bool"; }
 const char* type_of(int32_t, Setting) { return "int"; }
 const char* type_of(std::optional<int64_t>, const auto&) { return "int"; }
 const char* type_of(const Device*, Local) { return "Device"; }
+const char* type_of(nb::handle, Local) { return "Array"; }
 const char* type_of(const Group*, Local) { return "object"; }
 // clang-format on
 
@@ -82,19 +84,21 @@ nb::object default_of(const Option& option, const Field& field, const Kind& kind
   return nb::none();
 }
 
-// A keyword's interned name, and the calls that take it. `out` and `check` are listed first, so row
-// i of the table is entry i + 2.
-struct Keyword {
-  PyObject* name;
-  uint32_t flags;
-};
+// The table, and the two keywords that exist only in Python.
+template <class Row>
+void each_keyword(Keywords& keywords, const Row& row) {
+  each_option(keywords.arguments, row);
+  row({"out", kEveryCall, "An earlier result, to write into."}, keywords.out, Local{});
+  row({"check", kEveryCall,
+       "Raise ValueError for a row with a NaN or nothing to draw. On a GPU no call does."},
+      keywords.check, Setting{});
+}
 
-std::vector<Keyword> list_keywords() {
-  std::vector<Keyword> all = {{PyUnicode_InternFromString("out"), kEveryCall},
-                              {PyUnicode_InternFromString("check"), kEveryCall}};
-  const Arguments defaults{};
-  each_option(defaults, [&](const Option& option, const auto&, const auto&) {
-    all.push_back({PyUnicode_InternFromString(option.name), option.flags});
+// Each keyword's interned name, and its flags.
+std::vector<std::pair<nb::handle, uint32_t>> list_keywords(Keywords defaults = {}) {
+  std::vector<std::pair<nb::handle, uint32_t>> all;
+  each_keyword(defaults, [&](const Option& option, const auto&, const auto&) {
+    all.emplace_back(PyUnicode_InternFromString(option.name), option.flags);
   });
   return all;
 }
@@ -105,25 +109,17 @@ void Keywords::read(Arrays& arrays, Operation operation, const nb::dict& keyword
   static const auto& known = *new std::vector(list_keywords());
   for (const auto [name, value] : keywords) {
     // Keywords in source code are interned, so their addresses almost always match.
-    auto found = std::ranges::find(known, name.ptr(), &Keyword::name);
+    auto found = std::ranges::find(known, name.ptr(), [](auto one) { return one.first.ptr(); });
     if (found == known.end()) {
-      found = std::ranges::find_if(
-          known, [name = name](const Keyword& one) { return name.equal(nb::handle(one.name)); });
+      found =
+          std::ranges::find_if(known, [name = name](auto one) { return name.equal(one.first); });
     }
-    if (found == known.end() || (found->flags & operation) == 0) {
+    if (found == known.end() || (found->second & operation) == 0) {
       fail<TypeError>(arrays.operation(), "there is no option ", nb::repr(name).c_str());
     }
-    int64_t row = found - known.begin() - 2;
-    if (value.is_none()) {
-      continue;
-    }
-    if (row == -2) {
-      out = value;
-    } else if (row == -1) {
-      check = read_flag(arrays, "check", value);
-    }
-    each_option(arguments, [&, value = value](const Option& option, auto& field, const auto& kind) {
-      if (row-- == 0) {
+    int64_t rows_before = found - known.begin();
+    each_keyword(*this, [&, value = value](const Option& option, auto& field, const auto& kind) {
+      if (rows_before-- == 0 && !value.is_none()) {
         Reader{arrays, option.name, value}.read(field, kind);
       }
     });
@@ -132,8 +128,8 @@ void Keywords::read(Arrays& arrays, Operation operation, const nb::dict& keyword
 
 nb::list describe_options() {
   nb::list table;
-  const Arguments defaults{};
-  each_option(defaults, [&](const Option& option, const auto& field, const auto& kind) {
+  Keywords defaults;
+  each_keyword(defaults, [&](const Option& option, const auto& field, const auto& kind) {
     nb::list calls;
     for (size_t i = 0; i < std::size(kOperationNames); ++i) {
       if ((option.flags >> i & 1) != 0) {

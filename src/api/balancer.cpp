@@ -94,8 +94,10 @@ void Balancer::update(const View& placement) {
 
 void Balancer::check() {
   const std::lock_guard turn(state_->turn());
-  const uint32_t faults =
-      (state_->on_gpu ? state_->on_gpu->take_faults() : 0) | backend::take_default_faults();
+  uint32_t faults = state_->on_gpu ? state_->on_gpu->take_faults() : 0;
+  for (const auto& [index, gpu] : default_device().state()->open_gpus()) {
+    faults |= gpu->take_faults();
+  }
   std::string causes;
   for (const auto& [fault, cause] : kCauses) {
     causes += (faults & fault) != 0 ? text(causes.empty() ? "" : "; ", cause) : "";

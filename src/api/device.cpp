@@ -49,7 +49,7 @@ void Device::close() noexcept {
     state_->closed = true;  // Set first, so that new calls fail and cannot starve the wait.
     const std::unique_lock wait(state_->calls.get());
     try {
-      if (const auto gpu = std::exchange(state_->gpu, nullptr)) {
+      for (const auto& [index, gpu] : std::exchange(state_->gpus, {})) {
         gpu->finish();
       }
     } catch (const std::runtime_error&) {

@@ -2,7 +2,6 @@
 #include "backend/device.h"
 
 #include <iostream>
-#include <map>
 
 namespace lotcast {
 
@@ -37,11 +36,6 @@ std::shared_ptr<Backend> open_gpu(std::string_view wanted, DeviceDescription& de
   return nullptr;
 }
 
-// The GPUs, by index, that the default device opened because a call's arrays were there. The map
-// is never destroyed, so they stay open until the process ends. `gpus_turn` guards it.
-auto& gpus_on_demand = *new std::map<int, std::shared_ptr<Backend>>();
-parallel::ForkSafe<std::mutex> gpus_turn;
-
 }  // namespace
 
 std::vector<std::string_view> names() {
@@ -69,8 +63,9 @@ std::shared_ptr<State> open(const DeviceSettings& settings, const WarningHandler
 
   const bool automatic = settings.backend == "auto";
   std::string no_gpu = "the default device opens a GPU only for arrays that are there";
-  state->gpu = automatic && !closable ? nullptr : open_gpu(settings.backend, device, no_gpu);
-  if (!state->gpu) {
+  if (auto gpu = automatic && !closable ? nullptr : open_gpu(settings.backend, device, no_gpu)) {
+    state->gpus[static_cast<int>(settings.index)] = std::move(gpu);
+  } else {
     if (!automatic && settings.backend != "cpu") {
       fall_back(no_gpu, "the CPU");
     } else if (settings.index != 0 && (closable || !automatic)) {
@@ -92,38 +87,26 @@ std::shared_ptr<State> open(const DeviceSettings& settings, const WarningHandler
   return state;
 }
 
-Backend& State::gpu_at(const char* operation, int index) const {
-  if (gpu && description.opened.index == index) {
-    return *gpu;
-  }
-  if (closable) {
-    fail<TypeError>(operation, "the arrays are on GPU ", index, ", but the device is ",
-                    gpu ? text("GPU ", description.opened.index) : "the CPU");
+Backend& State::at(const char* operation, Location where) {
+  if (!where.on_gpu()) {
+    return *host;
   }
   const std::lock_guard lock(gpus_turn.get());
-  if (const auto found = gpus_on_demand.find(index); found != gpus_on_demand.end()) {
+  if (const auto found = gpus.find(where.gpu); found != gpus.end()) {
     return *found->second;
   }
+  if (closable) {
+    fail<TypeError>(operation, "the arrays are on GPU ", where.gpu, ", but the device is ",
+                    gpus.empty() ? "the CPU" : text("GPU ", description.opened.index));
+  }
   DeviceDescription device = description;
-  device.requested.index = index;
+  device.requested.index = where.gpu;
   std::string why_not;
   std::shared_ptr<Backend> opened = open_gpu("auto", device, why_not);
   if (!opened) {
-    fail<std::runtime_error>(operation, "the arrays are on GPU ", index, ", but ", why_not);
+    fail<std::runtime_error>(operation, "the arrays are on GPU ", where.gpu, ", but ", why_not);
   }
-  return *(gpus_on_demand[index] = std::move(opened));
-}
-
-uint32_t take_default_faults() {
-  const State& state = *default_device().state();
-  uint32_t faults = state.gpu ? state.gpu->take_faults() : 0;
-  std::unique_lock lock(gpus_turn.get());
-  const auto gpus = gpus_on_demand;  // Copied, so that the waits below do not hold the lock.
-  lock.unlock();
-  for (const auto& [index, gpu] : gpus) {
-    faults |= gpu->take_faults();
-  }
-  return faults;
+  return *(gpus[where.gpu] = std::move(opened));
 }
 
 }  // namespace backend

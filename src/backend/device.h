@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <shared_mutex>
 #include <string_view>
 
@@ -16,7 +17,8 @@ namespace lotcast::backend {
 struct State {
   DeviceDescription description;
   std::shared_ptr<Backend> host;
-  std::shared_ptr<Backend> gpu;
+  std::map<int, std::shared_ptr<Backend>> gpus;  // By index. Only the default device has several.
+  parallel::ForkSafe<std::mutex> gpus_turn;
   bool closable = true;  // False only for the default device, which `hold` need not lock.
   std::atomic<bool> closed = false;
   parallel::ForkSafe<std::shared_mutex> calls;  // Shared by calls, and exclusive for `close`.
@@ -34,12 +36,13 @@ struct State {
 
   // The back end for arrays at `where`. The default device opens a GPU on first use; any other
   // device throws for a GPU that is not its own.
-  Backend& at(const char* operation, Location where) const {
-    return where.on_gpu() ? gpu_at(operation, where.gpu) : *host;
-  }
+  Backend& at(const char* operation, Location where);
 
- private:
-  Backend& gpu_at(const char* operation, int index) const;
+  // A copy of `gpus`, so that waiting for them holds up no other call.
+  std::map<int, std::shared_ptr<Backend>> open_gpus() {
+    const std::lock_guard lock(gpus_turn.get());
+    return gpus;
+  }
 };
 
 // The values that DeviceSettings::backend may take.
@@ -49,9 +52,6 @@ std::vector<std::string_view> names();
 // gives a warning and a fallback, or throws if allow_fallback is off.
 std::shared_ptr<State> open(const DeviceSettings& settings, const WarningHandler& warn,
                             bool closable);
-
-// Backend::take_faults, over every GPU that the default device has opened.
-uint32_t take_default_faults();
 
 // The default device's back end for arrays at `where`.
 inline Backend& default_at(const char* operation, Location where) {

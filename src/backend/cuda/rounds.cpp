@@ -54,8 +54,7 @@ void RowLauncher::exchange_summaries(size_t next_bytes) {
   for_each_piece([&](int shard, const RowWork& work) {
     ShardHeader header = header_of(call_, shard);
     header.next_bytes = next_bytes;
-    launch(Summarise{work, header, reinterpret_cast<ShardHeader*>(mine + bytes * shard),
-                     group != nullptr},
+    launch(Summarise{work, header, reinterpret_cast<ShardHeader*>(mine + bytes * shard)},
            work.logits.count * work.request.nodes, false);
   });
   work_.messages = {group != nullptr ? group->size() : call_.batch.shards,

@@ -40,7 +40,6 @@ struct KeptSet : Writes<sampling::ValuesWriter<T>> {};
 struct Summarise : RowWork {
   sampling::ShardHeader header;  // All but its entropy.
   sampling::ShardHeader* message;
-  bool digests;  // Whether to hash each row's options, so that ranks can compare them.
 };
 struct Merge : RowWork {
   sampling::Candidates* candidates;

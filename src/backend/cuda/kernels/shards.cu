@@ -32,7 +32,7 @@ LOTCAST_DEVICE void run(const Summarise& work) {
     }
     at.path.size = request.tree().path_to(at.row, at.node, path_to_write());
     sync_cta();
-    if (at.path.size >= 0 && work.digests) {
+    if (at.path.size >= 0 && request.group != nullptr) {
       const uint64_t digest = sampling::row_digest<Cta>(request, at);
       parallel::share_out<Cta>(1, [&](int) { summary.digest = digest; });
     }
