@@ -14,7 +14,6 @@ Queue::~Queue() {
 }
 
 void Queue::stage(const char* name, View& view) {
-  unchecked_ = unchecked_ || view.location.on_gpu();
   if (!view.present || view.location.on_gpu() || view.shape.product() == 0) {
     return;
   }
@@ -46,7 +45,6 @@ void Queue::stage(const char* name, arrays::Matrix& matrix) {
 
 // A scalar is stored in `values` itself, so it reaches the GPU in the kernel's arguments.
 void Queue::stage(const char* name, PerRow& values) {
-  unchecked_ = unchecked_ || values.gpu() != kHost;
   if (arrays::on_host(values) == 0) {
     return;
   }

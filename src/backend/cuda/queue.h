@@ -75,9 +75,6 @@ class Queue {
     o.seed.present() ? void(o.entropy = {}) : stage_entropy(o.entropy);
   }
 
-  // Whether some staged array was already on the GPU, where the host could not check its values.
-  bool unchecked() const { return unchecked_; }
-
  private:
   void stage_entropy(PerRow& entropy);
 
@@ -85,7 +82,6 @@ class Queue {
   Gpu& gpu_;
   void* stream_;
   std::vector<std::byte*> borrowed_;
-  bool unchecked_ = false;
 };
 
 }  // namespace lotcast::cuda

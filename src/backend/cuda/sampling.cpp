@@ -3,6 +3,25 @@
 
 namespace lotcast::cuda {
 
+static uint64_t unchecked_rows(const sampling::Request& request) {
+  uint64_t rows = 0;
+  int row = 0;
+  each_option(request, [&]<class Kind>(const arrays::Option&, const auto& field, const Kind& kind) {
+    bool unchecked = false;
+    if constexpr (requires { kind.off; }) {
+      unchecked = field.gpu() != kHost;
+    } else if constexpr (std::is_same_v<Kind, sampling::Amounts>) {
+      unchecked = field.ids.location.on_gpu() || field.values.location.on_gpu();
+    } else if constexpr (std::is_same_v<decltype(field), const View&>) {
+      // A tree's parents are judged together with its drafts.
+      unchecked = field.location.on_gpu() ||
+                  (std::is_same_v<Kind, sampling::Parents> && request.drafts.location.on_gpu());
+    }
+    rows |= uint64_t{unchecked} << row++;
+  });
+  return rows;
+}
+
 void RowLauncher::prepare(int64_t top_width, Memory& memory) {
   sampling::Request& request = work_.request;
   // The host cannot read a `logprobs` that is on the GPU, so the output's width bounds it.
@@ -10,6 +29,7 @@ void RowLauncher::prepare(int64_t top_width, Memory& memory) {
   work_.needs = call_.scratch_needs(request.vocab, work_.top_width);
   work_.needs.residual = work_.needs.residual || request.operation == sampling::kSampleFromProbs;
   work_.logits = call_.batch.only.upto(request.vocab);
+  work_.unchecked = unchecked_rows(request);
   // Seeds that are on the GPU are checked there, even in a greedy call.
   const bool unseen =
       std::max({request.seed.gpu(), request.position.gpu(), request.stream.gpu()}) != kHost;
@@ -19,7 +39,6 @@ void RowLauncher::prepare(int64_t top_width, Memory& memory) {
       queue_.stage(option.name, array);
     }
   });
-  work_.unchecked = queue_.unchecked();
   if (call_.is_sharded()) {
     run_rounds(memory);
   }

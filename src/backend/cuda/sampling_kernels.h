@@ -15,7 +15,9 @@ struct RowWork {
   sampling::ScratchNeeds needs{};
   ScratchSpace space{};
   int64_t top_width = -1;  // The most top tokens that a row may ask for.
-  bool unchecked = false;  // Some values are in device memory, where the host has not seen them.
+  // A bit for each row of the option table whose values the host could not check. The kernel reads
+  // no other, since each would cost it a trip to memory.
+  uint64_t unchecked = 0;
   // These are set in a sharded call, as its rounds produce them.
   sampling::Messages messages{};
   sampling::Merged* merged = nullptr;

@@ -75,10 +75,17 @@ struct RowChecker : NumberChecker {
 };
 
 // Whether all of the row's options are valid. Every thread of the CTA must call it.
-LOTCAST_OUT_OF_LINE bool is_admitted(const RowWork& work, int64_t row, int32_t vocab) {
+// `options` has a bit for each row of the table that is to be checked.
+LOTCAST_OUT_OF_LINE bool is_admitted(const RowWork& work, int64_t row, int32_t vocab,
+                                     uint64_t options) {
   const sampling::Request& request = work.request;
   RowChecker checker = {{row}, request, vocab};
-  sampling::each_option(request, checker);
+  sampling::each_option(request, [&](const Option& option, const auto& field, const auto& kind) {
+    if ((options & 1) != 0) {
+      checker(option, field, kind);
+    }
+    options >>= 1;
+  });
   checker.require(!checker.is_mine(request.top_k) ||
                   request.admits_top_k(arrays::integer_at(request.top_k, row, 0)));
   checker.require(!checker.is_mine(request.logprobs) ||

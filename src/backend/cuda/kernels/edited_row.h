@@ -67,8 +67,9 @@ class EditedRow : public Row {
         work.merged[work.request.index(at)].status == Status::ranks_disagree) {
       return Status::ranks_disagree;
     }
-    return !work.unchecked || is_admitted(work, at.row, work.request.vocab) ? Status::ok
-                                                                            : Status::bad_parameter;
+    return work.unchecked == 0 || is_admitted(work, at.row, work.request.vocab, work.unchecked)
+               ? Status::ok
+               : Status::bad_parameter;
   }
 
   float raw_max_ = 0;

@@ -26,7 +26,8 @@ LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
     return Status::ranks_disagree;
   }
   const bool fewer_ids = total < work.request.vocab;
-  return Cta::any(refused) || (fewer_ids && !is_admitted(work, row, static_cast<int32_t>(total)))
+  return Cta::any(refused) ||
+                 (fewer_ids && !is_admitted(work, row, static_cast<int32_t>(total), ~uint64_t{0}))
              ? Status::bad_parameter
              : Status::ok;
 }

@@ -26,7 +26,7 @@ LOTCAST_DEVICE void run(const Summarise& work) {
     sampling::Summary& summary = sampling::summary_after(work.message, request.index(at));
     parallel::phase<Cta>(sizeof summary / 8,
                          [&](size_t i) { reinterpret_cast<uint64_t*>(&summary)[i] = 0; });
-    if (work.unchecked && !is_admitted(work, at.row, request.vocab)) {
+    if (work.unchecked != 0 && !is_admitted(work, at.row, request.vocab, work.unchecked)) {
       parallel::share_out<Cta>(1, [&](int) { summary.status = Status::bad_parameter; });
       return;
     }
