@@ -7,13 +7,11 @@
 
 namespace lotcast::api {
 
-struct BalancerState {
+// Its sizes, like max_copies and updates, are read without the lock, while another thread may
+// replace the solver.
+struct BalancerState : balance::GraphLayout {
   explicit BalancerState(balance::Solver placed)
-      : experts(placed.experts),
-        slots(placed.slots),
-        ranks(placed.ranks),
-        max_copies(placed.max_copies()),
-        solver(std::move(placed)) {}
+      : GraphLayout(placed), max_copies(placed.max_copies()), solver(std::move(placed)) {}
 
   // The placement on the back end that holds these arrays. The first call on a GPU copies it there.
   backend::Layer& layer(const char* operation, Location where) {
@@ -35,8 +33,6 @@ struct BalancerState {
     return turn_.get([this] { std::construct_at(&on_host, load_on_host()); });
   }
 
-  // The next five values are read without the lock, while another thread may replace the solver.
-  const int experts, slots, ranks;
   std::atomic<int> max_copies;
   std::atomic<uint64_t> updates = 0;
   balance::Solver solver;

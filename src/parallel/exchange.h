@@ -12,17 +12,15 @@ namespace lotcast::parallel {
 class Exchange {
  public:
   // Makes room for a message of `bytes` from each local shard. With no group, all shards are local.
-  void open(Group* group, int local_shards, size_t bytes) {
+  // A later round of up to `most_bytes` then allocates nothing.
+  void open(Group* group, int local_shards, size_t bytes, size_t most_bytes = 0) {
+    const size_t ranks = group != nullptr ? group->size() : 0;
     group_ = group;
-    words_ = (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    words_ = (bytes + 7) / 8;
+    mine_.reserve((most_bytes + 7) / 8 * local_shards);
     mine_.assign(words_ * local_shards, 0);
-    all_.resize(group != nullptr ? mine_.size() * group->size() : 0);
-  }
-
-  // Makes sure that later rounds of up to this size allocate nothing.
-  void reserve(Group* group, int local_shards, size_t words) {
-    mine_.reserve(words * local_shards);
-    all_.reserve(group != nullptr ? words * local_shards * group->size() : 0);
+    all_.reserve(mine_.capacity() * ranks);
+    all_.resize(mine_.size() * ranks);
   }
 
   template <class T>
@@ -38,8 +36,8 @@ class Exchange {
   }
 
   template <class T>
-  const T* incoming(int part) const {
-    return reinterpret_cast<const T*>((group_ != nullptr ? all_ : mine_).data() + words_ * part);
+  const T* incoming(int shard) const {
+    return reinterpret_cast<const T*>((group_ != nullptr ? all_ : mine_).data() + words_ * shard);
   }
 
   size_t held_bytes() const { return (mine_.capacity() + all_.capacity()) * sizeof(uint64_t); }

@@ -32,6 +32,7 @@ constexpr int count_rows() {
 // The base class counts as one field of Arguments, hence the - 1.
 static_assert(count_rows() == count_fields<SampleOptions>() + count_fields<Arguments>() - 1,
               "each field of SampleOptions and Arguments needs a row in sampling/options.h");
+static_assert(count_rows() <= 64, "a GPU call has a bit for each row");
 
 // An overload for each kind of option.
 struct Checker : arrays::PerRowChecker {

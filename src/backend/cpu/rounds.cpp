@@ -41,8 +41,8 @@ void exchange_answers(const RowLoop& loop, const sampling::Rounds& rounds) {
     merged.offset = std::exchange(words, words + merged.words);
   }
   // The answers' size depends on the logits. Reserving the most keeps later calls from allocating.
-  memory.answers.reserve(request.group, call.batch.shards, call.tasks() * rounds.answer_words);
-  memory.answers.open(request.group, call.batch.shards, words * sizeof(uint64_t));
+  memory.answers.open(request.group, call.batch.shards, words * sizeof(uint64_t),
+                      call.tasks() * rounds.answer_words * sizeof(uint64_t));
   if (words == 0) {
     return;
   }
@@ -81,7 +81,7 @@ bool exchange_logits(const RowLoop& loop, const sampling::Rounds& rounds) {
   for (int shard = 0; shard < memory.messages.shards; ++shard) {
     widest = std::max(widest, bytes_of(memory.messages.header(shard)));
   }
-  memory.slices.reserve(call.request.group, call.batch.shards, (most * widest + 7) / 8);
+  memory.slices.open(call.request.group, call.batch.shards, rows * widest, most * widest);
   memory.whole_rows.reserve(most * vocab * size);
   if (rows == 0) {
     return false;
@@ -95,7 +95,6 @@ bool exchange_logits(const RowLoop& loop, const sampling::Rounds& rounds) {
       }
     }
   };
-  memory.slices.open(call.request.group, call.batch.shards, rows * widest);
   for_each_slice(call.batch.shards, [&](int64_t task, int shard, size_t offset) {
     const Slice slice = call.slice({task / call.request.nodes, task % call.request.nodes}, shard);
     std::copy_n(static_cast<const std::byte*>(slice.data), (slice.end - slice.begin) * size,
