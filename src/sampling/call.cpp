@@ -125,18 +125,20 @@ int64_t largest_top_n(const PerRow& logprobs) {
 
 bool needs_noise(const Request& request) {
   // Scalar filters are the same in every row, so then only one row needs to be examined.
-  int64_t rows = request.draws() ? 1 : 0;
-  for (const PerRow* values :
-       {&request.temperature, &request.top_k, &request.top_p, &request.min_p}) {
-    if (rows == 0 || values->gpu() != kHost || values->size() == 0) {
-      return rows > 0;
+  int64_t rows = 1;
+  bool readable = request.draws();
+  each_option(request, [&]<class Field>(const Option& option, const Field& values, const auto&) {
+    if constexpr (std::is_same_v<Field, PerRow>) {
+      if ((option.flags & (kAlters | kPenalty)) == kAlters) {
+        readable = readable && values.gpu() == kHost && values.size() > 0;
+        rows = std::max(rows, values.size());
+      }
     }
-    rows = std::max(rows, values->size());
-  }
-  while (rows > 0 && request.filters(rows - 1).greedy()) {
+  });
+  while (readable && rows > 0 && request.filters(rows - 1).greedy()) {
     --rows;
   }
-  return rows > 0;
+  return request.draws() && rows > 0;
 }
 
 int64_t longest_top_k(const Request& request) {

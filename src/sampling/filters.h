@@ -14,6 +14,13 @@ struct Filters {
   float min_p = 0.0F;
   FilterOrder order = FilterOrder::transformers;
 
+  bool operator==(const Filters&) const = default;
+
+  // Whether any filter is on. It names only the fields that drop no token, so a new one counts.
+  LOTCAST_HD bool any() const {
+    return *this != Filters{.temperature = temperature, .order = order};
+  }
+
   LOTCAST_HD bool greedy() const { return temperature == 0.0F || top_k == 1 || top_p == 0.0F; }
 
   // The weights of the draw. At temperature 0 they only serve logprobs.

@@ -85,9 +85,10 @@ LOTCAST_HD_CONSTEXPR void each_option(Options& o, Row&& row) {
       o.top_k, Integers{0, -1, INT64_MAX, "positive, or 0 or -1 for off"});
   row({"top_p", kFilter, "Keeps the nucleus: the fewest likeliest tokens with this probability."},
       o.top_p, Reals{1, 0, 1, "in [0, 1]"});
-  row({"min_p", kFilter, "Keeps the tokens that have this share of the likeliest's probability."},
+  row({"min_p", kFilter, "Keeps the tokens with at least this share of the highest probability."},
       o.min_p, Reals{0, 0, 1, "in [0, 1]"});
-  row({"filter_order", kOnLogits, "The engine whose order of filters to match."},
+  row({"filter_order", kOnLogits, "The engine whose order of filters to match: transformers, vllm, "
+       "sglang or llama.cpp."},
       o.filter_order, Choice{{}, {"transformers", "vllm", "sglang", "llama.cpp"}});
 
   arrays::each_seed_option(o, kDraws | kNoise, row);

@@ -67,7 +67,8 @@ def test_the_example_in_help_prints_what_it_says(name):
 def test_the_reference_names_every_keyword():
     text = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
     for name in ARGUMENTS:
-        assert [key for key in defaults(getattr(lc, name)) if f"`{key}" not in text] == []
+        missing = [key for key in defaults(getattr(lc, name)) if f"`{key}" not in text]
+        assert not missing, "no page of docs/ explains these"
 
 
 def test_a_draws_fields_and_statuses_are_documented_at_run_time():
@@ -92,6 +93,8 @@ EACH_RANKS_OWN = {"entropy", "group", "vocab_offset", "device", "out", "check"}
 
 @pytest.mark.parametrize("name", sorted(set(defaults(lc.verify)) - EACH_RANKS_OWN))
 def test_ranks_notice_when_they_differ_in_any_option(name):
+    assert name in OTHER_VALUES, "OTHER_VALUES needs a value of it that is not its default"
+
     def rank(group):
         options = {"seed": 1, "position": 0, "history": [1, 2], "presence_penalty": 0.1}
         options |= {name: OTHER_VALUES[name]} if group.rank == 1 else {}
@@ -99,3 +102,12 @@ def test_ranks_notice_when_they_differ_in_any_option(name):
             lc.verify(*ARGUMENTS["verify"], group=group, vocab_offset=40 * group.rank, **options)
 
     assert threads_as_ranks.run(2, rank)[0] == [None] * 2
+
+
+@pytest.mark.parametrize("name", sorted(set(defaults(lc.sample)) & set(OTHER_VALUES)))
+def test_each_option_alone_gives_the_same_bits_on_shards(name):
+    logits = np.random.default_rng(1).normal(size=(400, 80)).astype(np.float32)
+    options = {"seed": 1, "position": 0, "history": [1, 2], name: OTHER_VALUES[name]}
+    options |= {"logprobs": 1} if name == "logprobs_mode" else {}
+    sharded = lc.distribute(logits, lc.Mesh(4), [lc.Shard(1)])
+    assert as_bytes(lc.sample(sharded, **options)) == as_bytes(lc.sample(logits, **options))

@@ -37,12 +37,11 @@ LOTCAST_HD void summarise(Row& row, const Filters& filters, bool draws,
   // The whole row's maximum is no lower than this shard's, so neither is its min-p floor.
   const Key best = row.best();
   const Scale scale = filters.draw_scale(numerics::logit_of(best));
-  const bool filtered = filters.top_k != 0 || filters.top_p < 1.0F || filters.min_p > 0.0F;
   Key floor = filters.greedy() || !draws ? best : filters.min_p_floor(scale.max);
   int size = 0;
   for (; floor <= best && size < kSummaryLimit; ++size) {
     const Key winner = floor == best ? best : row.race(scale, noise, floor);
-    floor = filtered || winner == best ? winner + 1 : best;
+    floor = filters.any() || winner == best ? winner + 1 : best;
     if (writes) {
       out.keys[kSummaryLimit - 1 - size] = winner;
     }
