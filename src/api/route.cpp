@@ -11,9 +11,9 @@ void check_sources(const RouteOptions& options, const balance::Solver& solver, i
     fail("route", "group takes the place of counts and rank, so they must be absent");
   }
   if (options.counts.present) {
+    const int64_t rows = options.counts.shape.count == 2 ? options.counts.shape[0] : solver.ranks;
     balance::require_shape("route", "counts", options.counts,
-                           {std::min(options.counts.shape[0], balance::kMaxSlots), solver.experts},
-                           gpu);
+                           {std::min(rows, balance::kMaxSlots), solver.experts}, gpu);
   }
   const int64_t sources = options.counts.present ? options.counts.shape[0] : solver.ranks;
   const int64_t rank = options.rank.value_or(options.counts.present ? -1 : 0);

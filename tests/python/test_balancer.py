@@ -135,3 +135,9 @@ B = lc.Balancer([0, 1, 0, 2], ranks=2)
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_one_ranks_counts_are_refused_with_the_shape_that_is_needed():
+    balancer = lc.Balancer([0, 1, 0, 2], ranks=2)
+    with pytest.raises(ValueError, match=r"counts must have shape \[2, 3\], but has \[3\]"):
+        balancer.route([0, 1], counts=balancer.count([0, 1]), rank=0)
