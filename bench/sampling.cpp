@@ -295,7 +295,7 @@ void register_all(const std::string& name, const std::string& path, int64_t widt
 }  // namespace
 }  // namespace bench
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): an error ends the run
   benchmark::Initialize(&argc, argv);
   for (int i = 1; i + 2 < argc; i += 3) {
     bench::register_all(argv[i], argv[i + 1], std::stoll(argv[i + 2]));

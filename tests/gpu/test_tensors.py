@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import threads_as_ranks
 import torch
-from cases import DISTRIBUTIONS, INF, spread
+from cases import EXACT, INF, spread
 
 import lotcast as lc
 
@@ -30,12 +30,13 @@ def rows(*shape):
 
 
 @pytest.mark.parametrize("width", [0, 9000])
-@pytest.mark.parametrize(("logits", "options", "expected"), DISTRIBUTIONS)
-def test_the_distribution_is_the_stated_one(gpu, width, logits, options, expected):
+@pytest.mark.parametrize("name", EXACT)
+def test_the_distribution_is_the_stated_one(gpu, width, name):
+    logits, options, wanted = EXACT[name]
     z = np.tile(spread(logits, width), (12, 1))
     found = both(gpu, lc.probabilities, z[0], **options)
-    np.testing.assert_allclose(found[list(expected)], list(expected.values()), rtol=1e-5)
-    assert set(both(gpu, lc.sample, z, **options, **NOISE).tokens.tolist()) <= set(expected)
+    np.testing.assert_allclose(found[: wanted.size], wanted, rtol=1e-5)
+    assert wanted[both(gpu, lc.sample, z, **options, **NOISE).tokens.tolist()].all()
     both(gpu, lc.sample, z[0], logprobs=2, logprobs_mode="processed", **options, **NOISE)
     for parts in (2, 4):
         shards = lc.distribute(gpu.put(z[:2]), lc.Mesh(parts), [lc.Shard(-1)])
@@ -141,16 +142,33 @@ def test_a_graph_on_the_current_stream_replays_with_new_positions(gpu):
         gpu.capture(lambda: lc.sample(flat, **NOISE))
 
 
+def through_the_host(gpu, group):
+    def all_gather_on_gpu(mine, everyone):
+        received = bytearray(len(sent := gpu.read(mine)) * group.size)
+        group.all_gather(sent, received)
+        gpu.write(everyone, bytes(received))
+
+    group.all_gather_on_gpu = all_gather_on_gpu
+
+
+@pytest.mark.parametrize(("dtype", "order"), [(torch.float32, "?"), (torch.int8, "vllm")])
+def test_a_rank_whose_arguments_python_refuses_leaves_no_other_waiting(gpu, dtype, order):
+    def call(group):
+        through_the_host(gpu, group)
+        kind, name = (dtype, order) if group.rank == 1 else (torch.float32, "vllm")
+        mine, offset = gpu.put(torch.zeros(2, 50, dtype=kind)), 50 * group.rank
+        return lc.sample(mine, group=group, vocab_offset=offset, top_p=0.9, filter_order=name)
+
+    draw, error = threads_as_ranks.run(2, call)[0]
+    assert draw.status.cpu().tolist() == [lc.Status.RANKS_DISAGREE] * 2
+    assert isinstance(error, ValueError | TypeError)
+
+
 def test_ranks_exchange_device_memory(gpu):
     z, ids = rows(2, 300), torch.arange(40).reshape(2, 20) % 3
 
     def call(group):
-        def all_gather_on_gpu(mine, everyone):
-            received = bytearray(len(sent := gpu.read(mine)) * group.size)
-            group.all_gather(sent, received)
-            gpu.write(everyone, bytes(received))
-
-        group.all_gather_on_gpu = all_gather_on_gpu
+        through_the_host(gpu, group)
         first = 150 * group.rank
         mine = gpu.put(z[:, first : first + 150])
         slots = lc.Balancer([0, 1, 2, 0], 2).route(gpu.put(ids[group.rank]), group=group)

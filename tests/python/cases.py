@@ -62,3 +62,8 @@ def row(rng, size, shape):
 def rows(count, size, shape):
     rng = np.random.default_rng(0)
     return np.stack([row(rng, size, shape) for _ in range(count)])
+
+
+def spread(z, width):
+    """The row, lengthened with -inf so that it takes the vector paths."""
+    return np.pad(np.float32(z), (0, max(width - len(z), 0)), constant_values=-INF)

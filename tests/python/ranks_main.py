@@ -75,6 +75,8 @@ def check_dtensors(rank, size):
         torch.zeros(size, 100000), init_device_mesh("cpu", (size,)), [Shard(0)]
     )
     assert len(lc.sample(flat, stream=0).tokens.full_tensor().unique()) == size
+    with pytest.raises(ValueError, match="stream must be"):
+        lc.sample(flat, stream=-1)
 
 
 def check_intercommunicator(world, rank):

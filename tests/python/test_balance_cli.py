@@ -121,7 +121,7 @@ def test_plan_writes_sglangs_json_from_every_format(torch, tmp_path):
         ("a.json", '{"logical_count": [[1, 2], [3]]}', "of one length"),
         ("a.json", '{"counts": []}', "must have the key logical_count"),
         ("a.json", "[[1, NaN]]", "expert 1 has nan"),
-        ("a.pt", "junk", "not a whole .pt file"),
+        pytest.param("a.pt", "junk", "not a whole .pt file", marks=pytest.mark.heavy),
     ],
 )
 def test_a_bad_file_is_named_and_leaves_the_output_alone(name, contents, message, tmp_path, capsys):

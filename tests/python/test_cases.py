@@ -3,16 +3,11 @@
 import numpy as np
 import oracle
 import pytest
-from cases import EXACT, INF
+from cases import EXACT, INF, spread
 
 import lotcast as lc
 
 DRAWS = 4000
-
-
-def spread(z, width):
-    """The row, lengthened with -inf so that it takes the vector paths."""
-    return np.pad(np.float32(z), (0, max(width - len(z), 0)), constant_values=-INF)
 
 
 def draws(z, **options):

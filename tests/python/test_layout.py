@@ -38,7 +38,7 @@ def test_public_headers_include_only_each_other():
 
 @pytest.mark.parametrize("name", BACK_ENDS)
 def test_only_its_own_folder_and_the_opener_name_a_back_end(name):
-    mention = re.compile(rf'\b{name}::|backend/{name}/|== "{name}"')
+    mention = re.compile(rf'\b{name}::|namespace lotcast::{name}\b|backend/{name}/|== "{name}"')
     files = sources("src") | sources("python/native")
     naming = {path for path, text in files.items() if mention.search(text)}
     outside = {path for path in naming if not path.startswith(f"src/backend/{name}/")}
