@@ -62,6 +62,7 @@ class Balancer:
     `placement` holds each slot's expert. `replicas` is [experts, max_copies]: each expert's slots,
     with -1 to pad. Ids are [tokens, k] or [tokens], and -1 pads them too. `max_copies` fixes
     that table's width, so that it and any `out=` arrays stay valid through every `update`.
+    `experts` is the number of experts, which is by default one more than the highest in a slot.
 
     Here expert 0 has a slot on each of two ranks, and its tokens even out their loads:
 
@@ -135,7 +136,9 @@ class Balancer:
         """A slot for each id, meeting the optimal quotas exactly.
 
         Ranks with different tokens pass `group`, or everyone's `counts` [ranks, experts] and their
-        own `rank`. Tokens stay on their rank where the quotas allow.
+        own `rank`. Tokens stay on their rank where the quotas allow. `objective` says what the
+        busiest rank should have fewest of: "tokens", or active "experts". In a padded batch,
+        `valid_rows` is how many of the first rows are real.
         """
         return self._native.route(topk_ids, objective, valid_rows, counts, rank, group, out)
 

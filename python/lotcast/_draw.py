@@ -58,7 +58,7 @@ class Draw(NamedTuple):
     """What a draw returns: arrays of the logits' kind, or None for what was not asked for.
 
     Pass a Draw as `out=` to write into its arrays. From `verify`, all but `status` and `accepted`
-    have another axis after B, with an entry for each of the n + 1 tokens.
+    have another axis after B, with an entry for each draft and one more. n is `logprobs`.
 
     tokens: int32 [B]. A bad row has `bad_token`. In `verify`, -1 pads.
     status: int32 [B], with the values of `Status`.
