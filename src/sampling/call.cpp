@@ -130,7 +130,7 @@ bool needs_noise(const Request& request) {
   each_option(request, [&]<class Field>(const Option& option, const Field& values, const auto&) {
     if constexpr (std::is_same_v<Field, PerRow>) {
       if ((option.flags & (kAlters | kPenalty)) == kAlters) {
-        readable = readable && values.gpu() == kHost && values.size() > 0;
+        readable = readable && values.gpu() == kHost && values.size() != 0;
         rows = std::max(rows, values.size());
       }
     }

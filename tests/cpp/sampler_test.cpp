@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "devices.h"
+#include "sampling/call.h"
 
 namespace lotcast {
 namespace {
@@ -16,6 +17,21 @@ std::vector<float> wave(size_t size) {
     logits[i] = 3 * std::sin(static_cast<float>(i));
   }
   return logits;
+}
+
+// Entropy costs a system call, which is a tenth of a greedy row's time.
+TEST(Sampler, OnlyACallWithARowToDrawAsksForEntropy) {
+  const std::vector<float> logits = wave(8);
+  const auto has_entropy = [&](const SampleOptions& options) {
+    std::vector<sampling::Rows> room;
+    return sampling::check_call(sampling::kSample, View(logits.data(), {2, 4}), {options}, {}, room)
+        .request.entropy.present();
+  };
+  EXPECT_FALSE(has_entropy({.temperature = 0}));
+  EXPECT_FALSE(has_entropy({.top_k = 1}));
+  EXPECT_FALSE(has_entropy({.temperature = std::vector{0.0F, 1.0F}, .top_k = std::vector{5, 1}}));
+  EXPECT_TRUE(has_entropy({.temperature = std::vector{1.0F, 0.0F}}));
+  EXPECT_TRUE(has_entropy({.top_p = std::vector{0.0F, 0.5F}}));
 }
 
 TEST(Sampler, RowsMayBeMoreThanTwoBillionElementsApart) {
