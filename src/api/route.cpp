@@ -10,12 +10,12 @@ void check_sources(const RouteOptions& options, const balance::Solver& solver, i
   if (options.group != nullptr && (options.counts.present || options.rank)) {
     fail("route", "group takes the place of counts and rank, so they must be absent");
   }
+  const bool has_rows = options.counts.present && options.counts.shape.count == 2;
+  const int64_t sources = has_rows ? options.counts.shape[0] : solver.ranks;
   if (options.counts.present) {
-    const int64_t rows = options.counts.shape.count == 2 ? options.counts.shape[0] : solver.ranks;
     balance::require_shape("route", "counts", options.counts,
-                           {std::min(rows, balance::kMaxSlots), solver.experts}, gpu);
+                           {std::min(sources, balance::kMaxSlots), solver.experts}, gpu);
   }
-  const int64_t sources = options.counts.present ? options.counts.shape[0] : solver.ranks;
   const int64_t rank = options.rank.value_or(options.counts.present ? -1 : 0);
   if (rank < 0 || rank >= sources) {
     fail("route", "rank must be in [0, ", sources, "), but is ",

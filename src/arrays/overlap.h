@@ -5,6 +5,7 @@
 #include <array>
 #include <initializer_list>
 
+#include "arrays/per_row.h"
 #include "lotcast/view.h"
 
 namespace lotcast::arrays {
@@ -27,8 +28,7 @@ class Outputs {
   }
   void require_apart(const char* name, const PerRow& input) const {
     if (input.present()) {
-      const int64_t size = input.size() == PerRow::kScalar ? 1 : input.size();
-      require_apart(name, View(input.address(0), input.dtype(), {size}, {input.stride()}));
+      require_apart(name, view_of(input));
     }
   }
   // For an input that the call can overwrite exactly in place.

@@ -31,6 +31,12 @@ inline int64_t on_host(const PerRow& values) {
   return values.size() == PerRow::kScalar ? 1 : values.size();
 }
 
+// The values' memory as an array, not marked with any GPU. A scalar has one element.
+inline View view_of(const PerRow& values) {
+  const int64_t size = values.size() == PerRow::kScalar ? 1 : values.size();
+  return {values.address(0), values.dtype(), {size}, {values.stride()}};
+}
+
 // Whether test(value) may hold for some row. Values on a GPU may be anything.
 template <class Test>
 bool may_have(const PerRow& values, const Test& test) {

@@ -16,8 +16,8 @@ class Exchange {
   void open(Group* group, int local_shards, size_t bytes, size_t most_bytes = 0) {
     const size_t ranks = group != nullptr ? group->size() : 0;
     group_ = group;
-    words_ = (bytes + 7) / 8;
-    mine_.reserve((most_bytes + 7) / 8 * local_shards);
+    words_ = words_for(bytes);
+    mine_.reserve(words_for(most_bytes) * local_shards);
     mine_.assign(words_ * local_shards, 0);
     all_.reserve(mine_.capacity() * ranks);
     all_.resize(mine_.size() * ranks);
@@ -43,6 +43,10 @@ class Exchange {
   size_t held_bytes() const { return (mine_.capacity() + all_.capacity()) * sizeof(uint64_t); }
 
  private:
+  static size_t words_for(size_t bytes) {
+    return (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+  }
+
   Group* group_ = nullptr;
   size_t words_ = 0;
   std::vector<uint64_t> mine_;

@@ -49,7 +49,7 @@ void Queue::stage(const char* name, PerRow& values) {
     return;
   }
   if (values.size() != PerRow::kScalar) {
-    View view(values.address(0), values.dtype(), {values.size()}, {values.stride()});
+    View view = arrays::view_of(values);
     stage(name, view);
     values = view;
   } else if (!arrays::is_integer(values.dtype())) {
