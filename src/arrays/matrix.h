@@ -8,31 +8,40 @@
 
 namespace lotcast::arrays {
 
+// A number of a known type. The three readers below take its address, or anything else that has an
+// overload of this.
+template <class T>
+LOTCAST_HD T read_as(const void* from, T /*type*/) {
+  return *static_cast<const T*>(from);
+}
+
 // The 64 bits of an integer, with the sign extended if it has one.
-LOTCAST_HD uint64_t read_bits(const void* from, DType dtype) {
+template <class Source>
+LOTCAST_HD uint64_t read_bits(Source from, DType dtype) {
   if (dtype == DType::int32) {
-    return static_cast<uint64_t>(int64_t{*static_cast<const int32_t*>(from)});
+    return static_cast<uint64_t>(int64_t{read_as(from, int32_t())});
   }
-  return dtype == DType::uint32 ? *static_cast<const uint32_t*>(from)
-                                : *static_cast<const uint64_t*>(from);
+  return dtype == DType::uint32 ? read_as(from, uint32_t()) : read_as(from, uint64_t());
 }
 
 // An unsigned value past the signed range reads as the largest signed one.
-LOTCAST_HD int64_t read_integer(const void* from, DType dtype) {
+template <class Source>
+LOTCAST_HD int64_t read_integer(Source from, DType dtype) {
   const auto value = static_cast<int64_t>(read_bits(from, dtype));
   return dtype == DType::uint64 && value < 0 ? std::numeric_limits<int64_t>::max() : value;
 }
 
-LOTCAST_HD double read_real(const void* from, DType dtype) {
+template <class Source>
+LOTCAST_HD double read_real(Source from, DType dtype) {
   switch (dtype) {
     case DType::float64:
-      return *static_cast<const double*>(from);
+      return read_as(from, double());
     case DType::float32:
-      return *static_cast<const float*>(from);
+      return read_as(from, float());
     case DType::bfloat16:
-      return numerics::widen_bfloat(*static_cast<const uint16_t*>(from));
+      return numerics::widen_bfloat(read_as(from, uint16_t()));
     case DType::float16:
-      return numerics::widen_half(*static_cast<const uint16_t*>(from));
+      return numerics::widen_half(read_as(from, uint16_t()));
     default:
       return static_cast<double>(read_integer(from, dtype));
   }

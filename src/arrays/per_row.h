@@ -15,6 +15,24 @@ LOTCAST_HD int64_t integer_at(const PerRow& values, int64_t row, int64_t otherwi
   return values.present() ? read_integer(values.address(row), values.dtype()) : otherwise;
 }
 
+LOTCAST_HD uint64_t bits_at(const PerRow& values, int64_t row) {
+  return values.present() ? read_bits(values.address(row), values.dtype()) : 0;
+}
+
+// One row's values of the options, each read when it is asked for. A back end that has loaded them
+// all at once passes a type of its own with these members.
+struct RowValues {
+  int64_t row;
+
+  // clang-format off
+  LOTCAST_HD float real(const PerRow& option, float otherwise) const { return real_at(option, row, otherwise); }
+  LOTCAST_HD int64_t integer(const PerRow& option, int64_t otherwise) const { return integer_at(option, row, otherwise); }
+  LOTCAST_HD uint64_t bits(const PerRow& option) const { return bits_at(option, row); }
+  // For an option that has one value for all rows.
+  LOTCAST_HD uint64_t shared_bits(const PerRow& option) const { return bits_at(option, 0); }
+  // clang-format on
+};
+
 LOTCAST_HD float value_at(const PerRow& values, int64_t row, const Reals& kind) {
   return real_at(values, row, kind.off);
 }

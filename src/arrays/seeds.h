@@ -48,19 +48,15 @@ void supply_entropy(Options& options) {
   }
 }
 
-LOTCAST_HD uint64_t bits_at(const PerRow& values, int64_t row) {
-  return values.present() ? read_bits(values.address(row), values.dtype()) : 0;
-}
-
 // The noise of a row, `depth` draft tokens past its position.
-template <class Options>
-LOTCAST_HD numerics::Noise noise_of(const Options& o, int64_t row, int64_t depth = 0) {
-  const int64_t default_stream = o.seed.size() == PerRow::kScalar ? row : 0;
+template <class Options, class Values = RowValues>
+LOTCAST_HD numerics::Noise noise_of(const Options& o, const Values& values, int64_t depth = 0) {
+  const int64_t default_stream = o.seed.size() == PerRow::kScalar ? values.row : 0;
   // With no seed, rows must differ even if their streams are equal. No sequence is 2^40 long.
-  const int64_t apart = !o.seed.present() && o.stream.present() ? row << 40 : 0;
-  return {o.seed.present() ? bits_at(o.seed, row) : bits_at(o.entropy, 0),
-          static_cast<uint64_t>(integer_at(o.position, row, 0)) + depth + apart,
-          static_cast<uint32_t>(integer_at(o.stream, row, default_stream))};
+  const int64_t apart = !o.seed.present() && o.stream.present() ? values.row << 40 : 0;
+  return {o.seed.present() ? values.bits(o.seed) : values.shared_bits(o.entropy),
+          static_cast<uint64_t>(values.integer(o.position, 0)) + depth + apart,
+          static_cast<uint32_t>(values.integer(o.stream, default_stream))};
 }
 
 }  // namespace lotcast::arrays

@@ -135,7 +135,7 @@ bool needs_noise(const Request& request) {
       }
     }
   });
-  while (readable && rows > 0 && request.filters(rows - 1).greedy()) {
+  while (readable && rows > 0 && request.filters({rows - 1}).greedy()) {
     --rows;
   }
   return request.draws() && rows > 0;

@@ -107,7 +107,7 @@ LOTCAST_HD Key cut_by_count(Row& row, int k) {
   }
   const Bracket bracket = {floor,
                            all.lowest,
-                           numerics::logit_of(row.best()),
+                           row.max(),
                            all.count,
                            static_cast<uint64_t>(all.count),
                            static_cast<uint64_t>(k)};
@@ -118,7 +118,7 @@ LOTCAST_HD Key cut_by_count(Row& row, int k) {
 // finds the total also weighs both sides of a guess, which is usually all the bracket needs.
 template <LocalRow Row>
 LOTCAST_HD Cut cut_by_mass(Row& row, const Filters& filters, Key base) {
-  const Scale scale = filters.filter_scale(numerics::logit_of(row.best()));
+  const Scale scale = filters.filter_scale(row.max());
   const Interval guess = row.guess_cut(scale, base, filters.top_p_share());
   const ThreeSums sums = row.weigh_floors(scale, base, guess);
   const Mass limit = filters.top_p_limit(sums.from_base.mass);

@@ -45,7 +45,7 @@ LOTCAST_HD Scale scale_for(LogprobsMode mode, const Filters& filters, float max)
 template <DrawableRow Row>
 LOTCAST_HD Distribution distribution(Row& row, LogprobsMode mode, const Filters& filters,
                                      const Sieve& sieve) {
-  const Scale scale = scale_for(mode, filters, numerics::logit_of(row.best()));
+  const Scale scale = scale_for(mode, filters, row.max());
   const bool processed = mode == LogprobsMode::processed;
   assert(!processed || !sieve.open());
   const Key floor = processed ? sieve.floor : numerics::kEveryToken;

@@ -12,18 +12,18 @@ namespace lotcast::sampling {
 template <DrawableRow Row>
 LOTCAST_HD Key draw(Row& row, const Filters& filters, const Sieve& sieve,
                     const numerics::Noise& noise) {
-  const Key best = row.best();
-  if (sieve.floor == best) {
-    return best;
+  if (is_best(row, sieve.floor)) {
+    return sieve.floor;
   }
-  const Scale scale = filters.draw_scale(numerics::logit_of(best));
+  const Scale scale = filters.draw_scale(row.max());
   if (sieve.list.size != 0) {
     return row.race(scale, noise, sieve.list);
   }
   NucleusTest<Row> top_p(row, filters, sieve.top_p_base);
   Key winner = row.race(scale, noise, sieve.floor);
-  while (winner != best && ((sieve.open_k != 0 && row.count(winner + 1) >= sieve.open_k) ||
-                            (sieve.open_p && !top_p.keeps(winner)))) {
+  while (sieve.open() && !is_best(row, winner) &&
+         ((sieve.open_k != 0 && row.count(winner + 1) >= sieve.open_k) ||
+          (sieve.open_p && !top_p.keeps(winner)))) {
     winner = row.race(scale, noise, winner + 1);
   }
   return winner;

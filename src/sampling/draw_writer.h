@@ -81,7 +81,7 @@ class DrawWriter {
       top_at(top_logprobs_, cell, i) = distribution.logprob(top.keys[i]);
     });
     int before = reaching(top, key + 1).size;
-    if (before == top.size && key != row.best()) {
+    if (before == top.size && !is_best(row, key)) {
       before = row.count(key + 1);
     }
     if (Team::index() == 0) {

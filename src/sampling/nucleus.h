@@ -11,10 +11,7 @@ class NucleusTest {
  public:
   // The total is the mass from `base` up.
   LOTCAST_HD NucleusTest(Row& row, const Filters& filters, Key base)
-      : row_(row),
-        filters_(filters),
-        scale_(filters.filter_scale(numerics::logit_of(row.best()))),
-        base_(base) {}
+      : row_(row), filters_(filters), scale_(filters.filter_scale(row.max())), base_(base) {}
 
   LOTCAST_HD bool keeps(Key token) {
     if constexpr (LocalRow<Row>) {
@@ -33,13 +30,6 @@ class NucleusTest {
  private:
   enum class Verdict { kept, dropped, too_close };
 
-  LOTCAST_HD static double at_least(double sum) {
-    return sum * (1.0 - kEstimateError) - kEstimateSlack;
-  }
-  LOTCAST_HD static double at_most(double sum) {
-    return sum * (1.0 + kEstimateError) + kEstimateSlack;
-  }
-
   // The mass before the token lies in the blocks whose maximum reaches its logit. Any other block
   // weighs from 1 to 64 times its maximum's weight, which bounds the total. Those blocks are opened
   // in bands, heaviest first, until the bounds decide.
@@ -48,27 +38,25 @@ class NucleusTest {
     Estimate sum = row_.estimate(scale_, token + 1, low, numerics::next_above(numerics::kInfinity));
     for (int band = 1;; ++band) {
       const double total_high = sum.opened + numerics::kBlockSize * sum.unopened;
-      total_low_ = numerics::larger(total_low_, at_least(sum.opened + sum.unopened));
-      total_high_ = numerics::smaller(total_high_, at_most(total_high));
-      if (at_most(sum.before) < filters_.top_p_share() * total_low_) {
+      total_low_ = numerics::larger(total_low_, sum.at_least(sum.opened + sum.unopened));
+      total_high_ = numerics::smaller(total_high_, sum.at_most(total_high));
+      if (sum.at_most(sum.before) < filters_.top_p_share() * total_low_) {
         return Verdict::kept;
       }
-      if (at_least(sum.before) > filters_.top_p_share() * total_high_) {
+      if (sum.at_least(sum.before) > filters_.top_p_share() * total_high_) {
         return Verdict::dropped;
       }
-      if (band > kBands || sum.unopened == 0) {
+      if (band > Row::kEstimateBands || sum.unopened == 0) {
         return Verdict::too_close;
       }
       const float high = low;
-      low = band < kBands ? low - static_cast<float>(band) * scale_.temperature
-                          : -numerics::kInfinity;
+      low = band < Row::kEstimateBands ? low - static_cast<float>(band) * scale_.temperature
+                                       : -numerics::kInfinity;
       const Estimate more = row_.estimate(scale_, numerics::kNoToken, low, high);
       sum.opened += more.opened;
       sum.unopened = more.unopened;
     }
   }
-
-  static constexpr int kBands = 5;
 
   Row& row_;
   const Filters& filters_;

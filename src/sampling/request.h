@@ -95,23 +95,30 @@ struct Request : Arguments {
     return {arrays::matrix_at(draft_probs, row).address(node), draft_probs.dtype, 0, vocab};
   }
 
-  LOTCAST_HD Filters filters(int64_t row) const {
-    const int64_t k = arrays::integer_at(top_k, row, 0);
-    return {arrays::real_at(temperature, row, 1), k > 0 && k < vocab ? static_cast<int32_t>(k) : 0,
-            arrays::real_at(top_p, row, 1), arrays::real_at(min_p, row, 0), filter_order};
+  // The next ones take the row's numbers from `values`, which is like an arrays::RowValues.
+  template <class Values = arrays::RowValues>
+  LOTCAST_HD Filters filters(const Values& values) const {
+    const int64_t k = values.integer(top_k, 0);
+    return {values.real(temperature, 1), k > 0 && k < vocab ? static_cast<int32_t>(k) : 0,
+            values.real(top_p, 1), values.real(min_p, 0), filter_order};
   }
 
-  LOTCAST_HD RowTask task(const Node& at) const {
-    const auto top_n = scores() ? 0 : static_cast<int>(arrays::integer_at(logprobs, at.row, -1));
-    return {filters(at.row), arrays::noise_of(*this, at.row, at.path.size), mode, top_n};
+  LOTCAST_HD RowTask task(const Node& at) const { return task(at, arrays::RowValues{at.row}); }
+  template <class Values>
+  LOTCAST_HD RowTask task(const Node& at, const Values& values) const {
+    const auto top_n = scores() ? 0 : static_cast<int>(values.integer(logprobs, -1));
+    return {filters(values), arrays::noise_of(*this, values, at.path.size), mode, top_n};
   }
 
-  LOTCAST_HD numerics::Penalties penalties(int64_t row) const {
-    return {arrays::real_at(repetition_penalty, row, 1), arrays::real_at(frequency_penalty, row, 0),
-            arrays::real_at(presence_penalty, row, 0)};
+  template <class Values = arrays::RowValues>
+  LOTCAST_HD numerics::Penalties penalties(const Values& values) const {
+    return {values.real(repetition_penalty, 1), values.real(frequency_penalty, 0),
+            values.real(presence_penalty, 0)};
   }
 
-  LOTCAST_HD Edits edits(const Node& at) const {
+  LOTCAST_HD Edits edits(const Node& at) const { return edits(at, arrays::RowValues{at.row}); }
+  template <class Values>
+  LOTCAST_HD Edits edits(const Node& at, const Values& values) const {
     Edits edits;
     if (scores() && mode == LogprobsMode::raw) {
       return edits;
@@ -126,11 +133,11 @@ struct Request : Arguments {
       edits.bias_values = list_at(bias.values, at);
     }
     if (penalised) {
-      edits.penalties = penalties(at.row);
+      edits.penalties = penalties(values);
     }
     if (numerics::any(edits.penalties)) {
       edits.history = list_at(history, at);
-      edits.prompt_length = arrays::integer_at(prompt_length, at.row, 0);
+      edits.prompt_length = values.integer(prompt_length, 0);
       edits.drafts = at.path;
     }
     return edits;

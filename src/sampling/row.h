@@ -48,17 +48,22 @@ struct ThreeSums {
   Sum from_base, from_floor, from_ceiling;
 };
 
+// An estimated sum is within a share of the true mass, by default this one, plus some slack for
+// rounded weights.
+inline constexpr double kEstimateError = 0.002;
+inline constexpr double kEstimateSlack = 0x1p-17;
+
 // Approximate sums of weights over the blocks whose maximum is in [low, high). They may differ
 // between back ends, so they are used only where their error bound makes the answer certain.
 struct Estimate {
   double before = 0;    // Of those blocks' tokens from the floor up.
   double opened = 0;    // Of all those blocks' tokens.
   double unopened = 0;  // Of the maxima of the blocks below `low`.
-};
+  double error = kEstimateError;
 
-// An estimated sum is within this share of the true mass, plus this much for rounded weights.
-inline constexpr double kEstimateError = 0.002;
-inline constexpr double kEstimateSlack = 0x1p-17;
+  LOTCAST_HD double at_least(double sum) const { return sum * (1.0 - error) - kEstimateSlack; }
+  LOTCAST_HD double at_most(double sum) const { return sum * (1.0 + error) + kEstimateSlack; }
+};
 
 // Any row that a token can be drawn from, even one that exists only as its shards' messages.
 // The status is ok if there is no NaN and some logit is above -inf. Only then may the rest be used.
@@ -66,7 +71,8 @@ template <class R>
 concept DrawableRow = parallel::SummingTeam<typename R::ListTeam> &&
     requires(R row, int n, Key floor, Scale scale, numerics::Noise noise, List list) {
   { row.status() } -> std::same_as<Status>;
-  { row.best() } -> std::same_as<Key>;  // The first token in rank order.
+  { row.max() } -> std::same_as<float>;
+  { row.best() } -> std::same_as<Key>;  // The first token in rank order. It may cost a pass.
   { row.logit(n) } -> std::same_as<float>;
   { row.top(R::kListLimit) } -> std::same_as<List>;  // The first n <= kListLimit above -inf.
   { row.ranked(n) } -> std::same_as<List>;           // The first n, for any n, -inf included.
@@ -80,6 +86,7 @@ concept DrawableRow = parallel::SummingTeam<typename R::ListTeam> &&
 template <class R>
 concept LocalRow = DrawableRow<R> &&
     requires(R row, int n, float logit, Key floor, Key ceiling, Scale scale, Interval guess) {
+  R::kEstimateBands;  // The most steps in which to estimate a row's total. See nucleus.h.
   { row.estimate(scale, floor, logit, logit) } -> std::same_as<Estimate>;
   { row.tally(&scale, floor, ceiling) } -> std::same_as<Tally>;  // A null scale skips the mass.
   { row.first_floor(n) } -> std::same_as<Key>;    // The floor of exactly the first n tokens.
@@ -102,6 +109,12 @@ concept ReportingRow = DrawableRow<R> && requires(R row) {
   { row.is_edited() } -> std::same_as<bool>;
   row.unedited();
 };
+
+// Whether `key` is the row's first token. Most keys are ruled out without finding that token.
+template <DrawableRow Row>
+LOTCAST_HD bool is_best(Row& row, Key key) {
+  return numerics::logit_of(key) == row.max() && key == row.best();
+}
 
 // The row that logprobs of this mode are taken from.
 template <ReportingRow Row>

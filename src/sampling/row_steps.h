@@ -37,7 +37,8 @@ LOTCAST_HD int32_t sample_row(Row& row, const RowTask& task, const DrawWriter& o
 template <class Row, class Team>
 LOTCAST_HD void sample_cdf(const Row& row, Status status, const Request& request,
                            const DrawWriter& out, Cell<Team> cell) {
-  const double uniform = numerics::cdf_uniform(arrays::noise_of(request, cell.row), request.nextn);
+  const double uniform =
+      numerics::cdf_uniform(arrays::noise_of(request, {cell.row}), request.nextn);
   out.write(cell, status, status == Status::ok ? row.draw(uniform) : -1);
 }
 

@@ -31,10 +31,10 @@ LOTCAST_HD List reaching(List list, Key floor) {
   return list;
 }
 
-// Top-p's floor, when the list holds every token that counts in its total. Tokens are dropped from
-// the end, with each worker testing one in each step.
+// The tokens that top-p keeps, when the list holds all that count in its total. They are dropped
+// from the end, with each worker testing one in each step.
 template <parallel::SummingTeam Team>
-LOTCAST_HD Key top_p_floor(const Filters& filters, List list) {
+LOTCAST_HD List nucleus_of(const Filters& filters, List list) {
   const Scale scale = filters.filter_scale(numerics::logit_of(list.keys[0]));
   const auto mass_at = [&](int index) {
     return index >= 0 ? numerics::mass_of(scale, numerics::logit_of(list.keys[index])) : 0;
@@ -47,7 +47,7 @@ LOTCAST_HD Key top_p_floor(const Filters& filters, List list) {
     const Mass mine = mass_at(last - Team::index());
     const int dropped = Team::sum(left - Team::running_sum(mine) >= limit ? 1 : 0);
     if (dropped < Team::count()) {
-      return list.keys[last - dropped];
+      return {list.keys, last - dropped + 1};
     }
     left -= Team::sum(mine);
   }
@@ -85,15 +85,15 @@ LOTCAST_HD Sieve make_sieve(Row& row, const Filters& filters) {
   } else {
     sieve.open_k = filters.top_k;
   }
-  const Key min_p_floor = filters.min_p_floor(numerics::logit_of(row.best()));
+  const Key min_p_floor = filters.min_p_floor(row.max());
   sieve.floor = numerics::larger(top_k_floor, min_p_floor);
   sieve.open_p = filters.top_p < 1.0F;
   sieve.top_p_base =
       numerics::larger(filters.top_p_follows_top_k() ? top_k_floor : numerics::kEveryToken,
                        filters.top_p_follows_min_p() ? min_p_floor : numerics::kEveryToken);
   if (list.size != 0 && sieve.open_p && filters.top_p_follows_top_k()) {
-    sieve.floor = numerics::larger(sieve.floor, top_p_floor<typename Row::ListTeam>(
-                                                    filters, reaching(list, sieve.top_p_base)));
+    list = nucleus_of<typename Row::ListTeam>(filters, reaching(list, sieve.top_p_base));
+    sieve.floor = numerics::larger(sieve.floor, list.keys[list.size - 1]);
     sieve.open_p = false;
   }
   if (list.size != 0 && !sieve.open_p) {

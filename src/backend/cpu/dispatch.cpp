@@ -100,7 +100,7 @@ void Backend::dispatch_probability(const balance::DispatchCall& call, Location /
   const float* uniforms =
       call.options.random_vals.present
           ? given_uniforms(kernels, call.options.random_vals, memory)
-          : drawn_uniforms(arrays::noise_of(call.options, 0), call.ids.size(), memory);
+          : drawn_uniforms(arrays::noise_of(call.options, {0}), call.ids.size(), memory);
   ids.for_each_run(call.out, [&](const Numbers& run, int64_t first, void* slots) {
     kernels.draw_replicas(filled, run, uniforms + first, slots, call.out.column_stride);
   });

@@ -13,11 +13,13 @@ class Row {
  public:
   using ListTeam = parallel::Solo;
   static constexpr int kListLimit = cpu::kListLimit;
+  static constexpr int kEstimateBands = 5;
 
   // Reads the slice once. If status() is not ok, only status() and logit() may be called.
   Row(const Worker& worker, const Slice& slice, const Edits& edits, float* maxima);
 
   Status status() const { return status_; }
+  float max() const { return numerics::logit_of(best_); }
   Key best() const { return best_; }
   float logit(int32_t id) const { return view_.logit(id); }
   float scored_logit(int64_t /*index*/, int32_t id) const { return logit(id); }

@@ -97,7 +97,7 @@ void verify_row(const RowMaker& rows, int64_t index, const DrawWriter& out) {
 template <class T>
 void write_kept_row(const RowMaker& rows, int64_t index, const ValuesWriter<T>& out) {
   EditedRow row = rows.whole({index});
-  write_kept_set(row, rows.request.filters(index), rows.request.vocab, out, Cell{index});
+  write_kept_set(row, rows.request.filters({index}), rows.request.vocab, out, Cell{index});
 }
 
 }  // namespace

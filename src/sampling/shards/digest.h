@@ -54,11 +54,11 @@ struct RowHasher {
 template <class Team>
 LOTCAST_HD uint64_t row_digest(const Request& request, const Node& at) {
   arrays::Digest digest;
-  const numerics::Noise noise = arrays::noise_of(request, at.row);
+  const numerics::Noise noise = arrays::noise_of(request, {at.row});
   digest.add(request.seed.present() ? noise.seed : 0, noise.position, noise.stream);
   digest.add(request.allowed.present, request.allowed_ids.present);  // Empty is not absent.
   // The noise is hashed above, and the history matters only in a row that has a penalty.
-  const uint32_t skipped = numerics::any(request.penalties(at.row)) ? kNoise : kNoise | kPenalty;
+  const uint32_t skipped = numerics::any(request.penalties({at.row})) ? kNoise : kNoise | kPenalty;
   each_option(request, [&](const Option& option, const auto& field, const auto& kind) {
     if ((option.flags & skipped) == 0) {
       RowHasher<Team>{at, digest}.add(field, kind);

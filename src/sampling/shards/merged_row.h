@@ -84,6 +84,7 @@ class MergedRow {
 
   LOTCAST_HD Status status() const { return merged_.status; }
   LOTCAST_HD numerics::Key best() const { return raw_ ? merged_.raw_best : merged_.best; }
+  LOTCAST_HD float max() const { return numerics::logit_of(best()); }
   LOTCAST_HD List top(int /*k*/) const { return merged_.list; }
   LOTCAST_HD float logit(int32_t id) const { return candidate_logit(id, raw_); }
 

@@ -9,7 +9,7 @@ LOTCAST_DEVICE float uniform_at(const Dispatch& work, int i) {
     const auto columns = static_cast<int>(given.columns);
     return static_cast<float>(given.real(i / columns, i % columns));
   }
-  const numerics::PhiloxWords x = balance::replica_words(arrays::noise_of(work.options, 0), i);
+  const numerics::PhiloxWords x = balance::replica_words(arrays::noise_of(work.options, {0}), i);
   return balance::replica_uniform((i & 2) != 0   ? ((i & 1) != 0 ? x.w3 : x.w2)
                                   : (i & 1) != 0 ? x.w1
                                                  : x.w0);

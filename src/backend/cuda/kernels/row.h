@@ -12,6 +12,7 @@ class Row {
  public:
   using ListTeam = Warp;
   static constexpr int kListLimit = cuda::kListLimit;
+  static constexpr int kEstimateBands = 1;
 
   // `max` is what the scan of this view returned.
   LOTCAST_DEVICE Row(const RowView& view, float max)
@@ -22,6 +23,7 @@ class Row {
                                     : Status::nan) {}
 
   LOTCAST_DEVICE Status status() const { return status_; }
+  LOTCAST_DEVICE float max() const { return max_; }
   LOTCAST_DEVICE float logit(int32_t id) const { return logit_at(*view_, id); }
   LOTCAST_DEVICE float scored_logit(int64_t /*index*/, int32_t id) const { return logit(id); }
 
