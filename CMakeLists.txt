@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(lotcast VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Exact, reproducible token sampling and expert load balancing")
 
@@ -13,7 +13,15 @@ set(LOTCAST_SANITIZE "" CACHE STRING "The sanitizers to build with, as for -fsan
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
+if((CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16) OR
+   (CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 22))
+  message(FATAL_ERROR "lotcast needs GCC 16 or Clang 22, or later, but ${CMAKE_CXX_COMPILER} is "
+                      "version ${CMAKE_CXX_COMPILER_VERSION}. Set CXX to choose another compiler.")
+endif()
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 if(LOTCAST_SANITIZE)
   add_compile_options(-fsanitize=${LOTCAST_SANITIZE} -fno-sanitize-recover=all)
@@ -29,7 +37,8 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" src/*/*.cpp
 list(FILTER sources EXCLUDE REGEX "^src/backend/.*/")
 add_library(lotcast STATIC ${sources})
 add_library(lotcast::lotcast ALIAS lotcast)
-target_compile_features(lotcast PUBLIC cxx_std_20)
+# The public headers, and all that the kernels include, stay C++20, which is the newest that nvcc reads.
+target_compile_features(lotcast INTERFACE cxx_std_20)
 target_include_directories(lotcast
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE src)

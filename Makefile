@@ -1,13 +1,14 @@
 # Each target installs what it lacks, and says so.
 PYTHON ?= python3
-BUILD_PACKAGES = g++ cmake ninja-build libhwy-dev python3-dev python3-venv
+# GCC 16 and CMake 4.4 must be on the PATH already.
+BUILD_PACKAGES = ninja-build libhwy-dev python3-dev python3-venv
 TEST_PACKAGES = libgtest-dev librandom123-dev
 DEV_PACKAGES = libbenchmark-dev libopenmpi-dev openmpi-bin libboost-context-dev
 # The Python tests that can be collected without torch.
 QUICK_TESTS = balance_cli balancer cases cli device distribution docs layout linear_program \
               options placement properties reproducibility sharded stored verify
 
-.PHONY: demo test test-all install-check platform-check bench gpu-check stubs lint dev
+.PHONY: demo test test-all install-check platform-check bench gpu-check gpu-kit stubs lint dev
 
 demo:
 	@scripts/need-packages $(BUILD_PACKAGES)
@@ -24,7 +25,7 @@ test: .venv/test-ready
 
 test-all: dev
 	ctest --preset dev
-	@scripts/need-packages clang libclang-rt-dev libomp-dev
+	@scripts/need-packages clang-22 libclang-rt-22-dev libomp-22-dev
 	for preset in sanitize threads fuzz; do \
 	  cmake --preset $$preset >/dev/null && cmake --build --preset $$preset && \
 	  ctest --preset $$preset || exit; \
@@ -50,13 +51,18 @@ bench: dev
 gpu-check:
 	@PYTHON=$(PYTHON) scripts/gpu-check
 
+# The same check, built here, for a GPU machine with no network.
+gpu-kit:
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@PYTHON=$(PYTHON) scripts/gpu-kit
+
 # After a change to the table of options.
 stubs: .venv/test-ready
 	$(call build,test) --target _core
 	.venv/bin/python scripts/write_stubs.py
 
 lint: dev
-	@scripts/need-packages clang-format clang-tidy libclang-rt-dev libomp-dev
+	@scripts/need-packages clang-format-22 clang-tidy-22 libclang-rt-22-dev libomp-22-dev
 	scripts/lint
 
 # Builds everything, with the Python package importable from .venv.

@@ -6,7 +6,7 @@ if(TARGET hwy::hwy)
   return()
 endif()
 
-set(release 1.2.0)
+set(release 1.4.0)
 set(source "${PROJECT_BINARY_DIR}/highway-${release}")
 if(NOT EXISTS "${source}/CMakeLists.txt")
   message(STATUS "Highway is not installed; fetching release ${release}")
@@ -17,7 +17,7 @@ if(NOT EXISTS "${source}/CMakeLists.txt")
   if(code EQUAL 0)
     file(SHA256 "${source}.tar.gz" digest)
   endif()
-  if(NOT digest STREQUAL "7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343")
+  if(NOT digest STREQUAL "e72241ac9524bb653ae52ced768b508045d4438726a303f10181a38f764a453c")
     message(FATAL_ERROR
       "lotcast needs Highway 1.0.3 or later, and could not fetch release ${release} intact "
       "(${status}). Install the package libhwy-dev (Debian, Ubuntu) or libhwy (conda-forge).")

@@ -1,5 +1,5 @@
 # A project outside lotcast's own build. Its fast-math flags must not reach lotcast's results.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(consumer CXX)
 add_compile_options(-ffast-math)
 

@@ -1,5 +1,5 @@
 # The tests of results alone, for a compiler or a Highway that has no GoogleTest built for it.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(platforms C CXX)
 enable_testing()
 

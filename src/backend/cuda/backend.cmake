@@ -9,9 +9,9 @@ list(FILTER sources EXCLUDE REGEX "/(runtime|disabled).cpp$")
 target_sources(lotcast PRIVATE ${sources})
 
 if(LOTCAST_CUDA STREQUAL AUTO)
-  find_package(CUDAToolkit 12.0 QUIET)
+  find_package(CUDAToolkit 13.0 QUIET)
 elseif(LOTCAST_CUDA)
-  find_package(CUDAToolkit 12.0 REQUIRED)
+  find_package(CUDAToolkit 13.0 REQUIRED)
 endif()
 if(NOT LOTCAST_CUDA OR NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
   message(STATUS "lotcast: building for the CPU only")
@@ -24,10 +24,7 @@ set(LOTCAST_HAS_CUDA ON)
 # Code for a major version also runs on its later minor ones.
 set(architectures ${LOTCAST_CUDA_ARCHITECTURES})
 if(NOT architectures)
-  set(architectures 80 90)
-  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
-    list(APPEND architectures 100 120)
-  endif()
+  set(architectures 80 90 100 120)
 endif()
 list(SORT architectures COMPARE NATURAL)
 list(GET architectures -1 ptx)
@@ -39,9 +36,14 @@ message(STATUS "lotcast: building CUDA kernels for ${architectures}")
 # The host's bits depend on each operation rounding as written, so nothing may be fused. The PTX
 # is only for later GPUs that none of the architectures serves.
 set(flags -std=c++20 -O3 -DNDEBUG --fmad=false --expt-relaxed-constexpr -diag-suppress=554
-          -ccbin "${CMAKE_CXX_COMPILER}" -Xcompiler=-fPIC,-fvisibility=hidden
+          -Xcompiler=-fPIC,-fvisibility=hidden
           "-I${PROJECT_SOURCE_DIR}/include" "-I${PROJECT_SOURCE_DIR}/src"
           "-gencode=arch=compute_${ptx},code=compute_${ptx}")
+# nvcc 13.0 refuses GCC 16, so it keeps its own host compiler unless one is named in CMake's usual ways.
+set(CMAKE_CUDA_HOST_COMPILER "$ENV{CUDAHOSTCXX}" CACHE FILEPATH "The compiler that nvcc calls")
+if(CMAKE_CUDA_HOST_COMPILER)
+  list(APPEND flags -ccbin "${CMAKE_CUDA_HOST_COMPILER}")
+endif()
 foreach(architecture IN LISTS architectures)
   list(APPEND flags "-gencode=arch=compute_${architecture},code=sm_${architecture}")
 endforeach()

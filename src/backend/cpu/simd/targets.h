@@ -5,8 +5,5 @@
 // machines. The other disabled targets add code without adding speed for these kernels.
 #define HWY_DISABLED_TARGETS \
   (~(HWY_AVX3 | HWY_AVX2 | HWY_SSE4 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
-// The portable target is HWY_EMU128, because HWY_SCALAR lacks shuffles. Highway would disable it on
-// GCC before 12.3 for a fault in 16-bit high multiplies, which no kernel uses.
-#define HWY_BROKEN_EMU128 0
 // Keeps the portable target when the compiler's baseline is already a better one.
 #define HWY_COMPILE_ALL_ATTAINABLE
