@@ -13,3 +13,11 @@
 #define LOTCAST_HD inline
 #define LOTCAST_HD_CONSTEXPR constexpr
 #endif
+
+// For a loop that a GPU thread runs only a few times. nvcc would unroll it, and fetching the longer
+// code would cost more than running it.
+#ifdef __CUDA_ARCH__
+#define LOTCAST_NO_UNROLL _Pragma("unroll 1")
+#else
+#define LOTCAST_NO_UNROLL
+#endif

@@ -15,9 +15,7 @@ concept Team = requires {
 
 // After sync(), each worker sees what all the others wrote before it.
 template <class T>
-concept SyncingTeam = Team<T> && requires {
-  T::sync();
-};
+concept SyncingTeam = Team<T> && requires { T::sync(); };
 
 template <class T>
 concept SummingTeam = Team<T> && requires(int mine) {
@@ -47,6 +45,7 @@ LOTCAST_HD void checkpoint([[maybe_unused]] int64_t work) {
 // Calls body(i) once for each i below `size`, on some worker.
 template <Team Workers, class Size, class Body>
 LOTCAST_HD void share_out(Size size, const Body& body) {
+  LOTCAST_NO_UNROLL
   for (Size i = Workers::index(); i < size; i += Workers::count()) {
     body(i);
   }

@@ -25,12 +25,16 @@ struct Edits {
   numerics::Penalties penalties;
 
   LOTCAST_HD int64_t mask_words() const { return mask_is_bool ? (mask_size + 31) / 32 : mask_size; }
-  // The mask's bits for the 32 ids from a multiple of 32.
+  // The mask's bits for the 32 ids from a multiple of 32. The first is not for a mask of bools.
+  LOTCAST_HD uint32_t packed_word(int32_t id) const {
+    return !masked ? ~0U : id >> 5 < mask_size ? static_cast<const uint32_t*>(mask)[id >> 5] : 0;
+  }
   LOTCAST_HD uint32_t mask_word(int32_t id) const {
     if (!mask_is_bool) {
-      return !masked ? ~0U : id / 32 < mask_size ? static_cast<const uint32_t*>(mask)[id / 32] : 0;
+      return packed_word(id);
     }
     uint32_t word = 0;
+    LOTCAST_NO_UNROLL
     for (int32_t bit = 0; bit < 32 && id + bit < mask_size; ++bit) {
       word |= (static_cast<const uint8_t*>(mask)[id + bit] != 0 ? 1U : 0U) << bit;
     }

@@ -25,8 +25,10 @@ LOTCAST_HD int32_t sample_row(Row& row, const RowTask& task, const DrawWriter& o
     out.write(cell, row.status(), -1);
     return -1;
   }
-  const Sieve sieve =
-      task.needs_kept_set() ? settled_sieve(row, task.filters) : make_sieve(row, task.filters);
+  Sieve sieve = make_sieve(row, task.filters);
+  if (task.needs_kept_set()) {
+    sieve = settled(row, task.filters, sieve);
+  }
   const auto token =
       static_cast<int32_t>(numerics::id_of(draw(row, task.filters, sieve, task.noise)));
   write_token(row, task, sieve, token, out, cell);
@@ -35,10 +37,8 @@ LOTCAST_HD int32_t sample_row(Row& row, const RowTask& task, const DrawWriter& o
 
 // What sample_from_probs does with a back end's row of probabilities.
 template <class Row, class Team>
-LOTCAST_HD void sample_cdf(const Row& row, Status status, const Request& request,
-                           const DrawWriter& out, Cell<Team> cell) {
-  const double uniform =
-      numerics::cdf_uniform(arrays::noise_of(request, {cell.row}), request.nextn);
+LOTCAST_HD void sample_cdf(const Row& row, Status status, double uniform, const DrawWriter& out,
+                           Cell<Team> cell) {
   out.write(cell, status, status == Status::ok ? row.draw(uniform) : -1);
 }
 

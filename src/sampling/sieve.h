@@ -64,6 +64,11 @@ LOTCAST_HD bool total_needs_cut(const Filters& filters, int list_limit) {
          filters.top_p_follows_top_k();
 }
 
+// False if the draw is sure to be greedy, or a race among listed tokens.
+LOTCAST_HD bool may_race_row(const Filters& filters, int list_limit) {
+  return !filters.greedy() && !(lists(filters, list_limit) && filters.top_p_follows_top_k());
+}
+
 template <DrawableRow Row>
 LOTCAST_HD Sieve make_sieve(Row& row, const Filters& filters) {
   assert(row.status() == Status::ok);
@@ -102,10 +107,9 @@ LOTCAST_HD Sieve make_sieve(Row& row, const Filters& filters) {
   return sieve;
 }
 
-// The sieve whose floor alone decides, for callers that need the whole kept set.
+// Closes a sieve's open tests, so that its floor alone decides.
 template <DrawableRow Row>
-LOTCAST_HD Sieve settled_sieve(Row& row, const Filters& filters) {
-  Sieve sieve = make_sieve(row, filters);
+LOTCAST_HD Sieve settled(Row& row, const Filters& filters, Sieve sieve) {
   if constexpr (LocalRow<Row>) {
     if (sieve.open_k != 0) {
       sieve.floor = numerics::larger(sieve.floor, row.first_floor(sieve.open_k));
@@ -120,6 +124,12 @@ LOTCAST_HD Sieve settled_sieve(Row& row, const Filters& filters) {
   }
   assert(!sieve.open());
   return sieve;
+}
+
+// For callers that need the whole kept set.
+template <DrawableRow Row>
+LOTCAST_HD Sieve settled_sieve(Row& row, const Filters& filters) {
+  return settled(row, filters, make_sieve(row, filters));
 }
 
 }  // namespace lotcast::sampling

@@ -116,6 +116,30 @@ TEST(Gpu, LongRowsOfEveryShapeGiveTheCpusBits) {
   });
 }
 
+// It is short enough for compute-sanitizer, and its rows are long enough for a cluster.
+TEST(Gpu, AFewOfEachModeGiveTheCpusBits) {
+  std::mt19937 random(0);
+  const std::vector<float> row = cases::row(random, 40001, cases::all("shape").at("broad"));
+  const std::vector<int32_t> mask(row.size() / 32 + 1, 0x7EFFFFFD);
+  const std::vector<int32_t> history = {5, 70, 5, 40000, 20000};
+  for (const auto& [name, mode] : cases::all("mode")) {
+    SCOPED_TRACE(name);
+    Mirror gpu(gpus()[0]);
+    SampleOptions options = mode.options();
+    options.seed = options.position = 1;
+    expect_same(sample_on(gpu, row, gpu.in(options)), sample(row, options));
+    options.allowed = mask;
+    options.history = history;
+    options.presence_penalty = -9.0;
+    expect_same(sample_on(gpu, row, gpu.in(options)), sample(row, options));
+  }
+  Mirror gpu(gpus()[0]);
+  const Values<float> probs = probabilities(row);
+  const ProbsOptions noise = {.seed = 1, .position = 1};
+  expect_same(sample_from_probs_on(gpu, probs.values, noise),
+              sample_from_probs(probs.values, noise));
+}
+
 TEST(Gpu, VerifyGivesTheCpusBits) {
   for_each_seed(120, [](Mirror& gpu, int seed) {
     RandomRequest request(seed);

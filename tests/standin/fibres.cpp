@@ -8,6 +8,7 @@
 #include <deque>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "pages.h"
@@ -22,6 +23,8 @@ struct Thread : Identity {
   context::fiber scheduler{};
   int member = 0;  // Its index in the cluster.
   unsigned exchanges = 0;
+  size_t arrivals = 0;
+  bool has_arrived = false;
   bool flag = false;
 };
 
@@ -42,6 +45,8 @@ struct Cluster {
   std::vector<Warp> warps;
   std::vector<Barrier> ctas;
   Barrier all;
+  size_t arrivals = 0;
+  std::vector<Thread*> early;  // Those that wait for the others to arrive.
   std::vector<Thread*> ready;
 };
 
@@ -112,6 +117,7 @@ void run_grid(const cuda::Launch& launch, Body body, const void* arguments) {
 
 bool meet(Scope scope, int line, bool flag) {
   Thread& me = current();
+  require(scope != Scope::cluster || !me.has_arrived, "it arrives twice at a cluster's barrier");
   const int size = scope == Scope::warp
                        ? 32
                        : me.launch->threads * (scope == Scope::cta ? 1 : me.launch->cluster);
@@ -133,6 +139,25 @@ bool meet(Scope scope, int line, bool flag) {
   }
   suspend();
   return me.flag;
+}
+
+void arrive() {
+  Thread& me = current();
+  require(!std::exchange(me.has_arrived, true), "it arrives twice at a cluster's barrier");
+  ++me.arrivals;
+  if (++resident->arrivals % resident->threads.size() == 0) {
+    resident->ready.insert(resident->ready.begin(), resident->early.begin(), resident->early.end());
+    resident->early.clear();
+  }
+}
+
+void wait_for_arrivals() {
+  Thread& me = current();
+  require(std::exchange(me.has_arrived, false), "it waits at a barrier that it has not arrived at");
+  if (resident->arrivals < me.arrivals * resident->threads.size()) {
+    resident->early.push_back(&me);
+    suspend();
+  }
 }
 
 const Offer* exchange(const void* mine, size_t bytes, int line) {

@@ -33,6 +33,10 @@ enum class Scope { warp, cta, cluster };
 // whether any of them set `flag`.
 bool meet(Scope scope, int line, bool flag = false);
 
+// The halves of a barrier for the cluster. Each thread must call them in turn.
+void arrive();
+void wait_for_arrivals();
+
 struct Offer {
   uint32_t words[8];
 };

@@ -110,7 +110,9 @@ void Backend::run(const Call& call, const DrawWriter& out, Memory& memory) {
       verify_row(rows, index, out);
     } else {
       const ProbabilityRow row(rows.worker, call.slice({index}));
-      sample_cdf(row, row.status(), call.request, out, Cell{index});
+      const numerics::Noise noise = arrays::noise_of(call.request, {index});
+      sample_cdf(row, row.status(), numerics::cdf_uniform(noise, call.request.nextn), out,
+                 Cell{index});
     }
   });
 }

@@ -7,9 +7,10 @@
 namespace lotcast::cuda {
 
 inline constexpr int kMostThreads = 512;
+inline constexpr int kMostWarps = kMostThreads / 32;
 inline constexpr int kLargestCluster = 8;
 // The start of shared memory is for reductions and a row's description. Scratch may follow.
-inline constexpr size_t kHeaderBytes = 2048;
+inline constexpr size_t kHeaderBytes = 5120;
 
 struct Launch {
   int ctas = 1;

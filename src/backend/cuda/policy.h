@@ -27,16 +27,16 @@ inline Launch launch_ctas(const GpuProperties& gpu, int64_t jobs, int threads, s
           kHeaderBytes + (fits ? scratch_bytes : 0)};
 }
 
-inline int threads_for(int64_t items, int64_t per_thread, int most = kMostThreads) {
+inline int threads_for(int64_t items, int64_t per_thread, int least = 64, int most = kMostThreads) {
   return static_cast<int>(
-      std::clamp<uint64_t>(std::bit_ceil(static_cast<uint64_t>(items / per_thread)), 64, most));
+      std::clamp<uint64_t>(std::bit_ceil(static_cast<uint64_t>(items / per_thread)), least, most));
 }
 
 inline Launch launch_rows(const GpuProperties& gpu, int64_t rows, int64_t width,
                           size_t scratch_bytes, bool may_cluster) {
   // Two smaller CTAs fit on a multiprocessor, and one reads while the other decides.
   const int most_threads = rows > gpu.multiprocessors ? kMostThreads / 2 : kMostThreads;
-  Launch launch = launch_ctas(gpu, rows, threads_for(width, 64, most_threads), scratch_bytes);
+  Launch launch = launch_ctas(gpu, rows, threads_for(width, 64, 128, most_threads), scratch_bytes);
   // One multiprocessor cannot saturate memory bandwidth, so in a small batch a row gets a cluster.
   constexpr int64_t kLeastPerCta = 8192;
   const bool clusters = may_cluster && gpu.clusters && fits_shared_memory(gpu, scratch_bytes);

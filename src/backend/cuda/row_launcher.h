@@ -31,10 +31,15 @@ class RowLauncher {
   template <class Kernel>
   void launch(Kernel kernel, int64_t rows, bool may_cluster) {
     const size_t bytes = Scratch(kernel.needs, nullptr).bytes;
-    const Launch launch =
-        launch_rows(queue_.properties(), rows, kernel.needs.width, bytes, may_cluster);
+    Launch launch = launch_rows(queue_.properties(), rows, kernel.needs.width, bytes, may_cluster);
+    kernel.numbers = list_numbers(kernel.request, kernel.top_width);
     kernel.space = queue_.space(launch, bytes);
-    queue_.launch(kernel, launch);
+    // If the workspace has no room for all the rows at once, they take several launches.
+    for (const int64_t each = launch.ctas / launch.cluster; kernel.first_job < rows;
+         kernel.first_job += each) {
+      launch.ctas = static_cast<int>(std::min(each, rows - kernel.first_job) * launch.cluster);
+      queue_.launch(kernel, launch);
+    }
   }
 
   // These are in rounds.cpp.

@@ -118,12 +118,16 @@ class RuntimeGpu final : public Gpu {
               "load a kernel");
       used_ = true;
     });
-    cudaLaunchAttribute cluster{};
-    cluster.id = cudaLaunchAttributeClusterDimension;
-    cluster.val.clusterDim = {static_cast<unsigned>(launch.cluster), 1, 1};
-    const cudaLaunchConfig_t config = {
-        dim3(launch.ctas), dim3(launch.threads),        launch.shared_bytes, stream_of(stream),
-        &cluster,          launch.cluster > 1 ? 1U : 0U};
+    cudaLaunchAttribute attributes[2] = {};
+    attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    // Only the code that has clusters waits for the previous kernel itself, in
+    // follow_earlier_kernel.
+    attributes[0].val.programmaticStreamSerializationAllowed = properties.clusters ? 1 : 0;
+    attributes[1].id = cudaLaunchAttributeClusterDimension;
+    attributes[1].val.clusterDim = {static_cast<unsigned>(launch.cluster), 1, 1};
+    const cudaLaunchConfig_t config = {dim3(launch.ctas),   dim3(launch.threads),
+                                       launch.shared_bytes, stream_of(stream),
+                                       attributes,          launch.cluster > 1 ? 2U : 1U};
     require(cudaLaunchKernelExC(&config, function, &arguments), "launch a kernel");
   }
 

@@ -3,16 +3,15 @@
 
 namespace lotcast::cuda {
 
-static uint64_t unchecked_rows(const sampling::Request& request) {
+static uint64_t unchecked_lists(const sampling::Request& request) {
   uint64_t rows = 0;
   int row = 0;
-  each_option(request, [&]<class Kind>(const arrays::Option&, const auto& field, const Kind& kind) {
+  each_option(request, [&]<class Kind>(const arrays::Option&, const auto& field, const Kind&) {
     bool unchecked = false;
-    if constexpr (requires { kind.off; }) {
-      unchecked = field.gpu() != kHost;
-    } else if constexpr (std::is_same_v<Kind, sampling::Amounts>) {
+    if constexpr (std::is_same_v<Kind, sampling::Amounts>) {
       unchecked = field.ids.location.on_gpu() || field.values.location.on_gpu();
-    } else if constexpr (std::is_same_v<decltype(field), const View&>) {
+    } else if constexpr (std::is_same_v<Kind, sampling::Ids> ||
+                         std::is_same_v<Kind, sampling::Parents>) {
       // A tree's parents are judged together with its drafts.
       unchecked = field.location.on_gpu() ||
                   (std::is_same_v<Kind, sampling::Parents> && request.drafts.location.on_gpu());
@@ -29,7 +28,7 @@ void RowLauncher::prepare(int64_t top_width, Memory& memory) {
   work_.needs = call_.scratch_needs(request.vocab, work_.top_width);
   work_.needs.residual = work_.needs.residual || request.operation == sampling::kSampleFromProbs;
   work_.logits = call_.batch.only.upto(request.vocab);
-  work_.unchecked = unchecked_rows(request);
+  work_.unchecked = unchecked_lists(request);
   // Seeds that are on the GPU are checked there, even in a greedy call.
   const bool unseen =
       std::max({request.seed.gpu(), request.position.gpu(), request.stream.gpu()}) != kHost;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cuda/launch.h"
+#include "backend/cuda/numbers.h"
 #include "sampling/row_steps.h"
 #include "sampling/scratch_needs.h"
 #include "sampling/shards/messages.h"
@@ -11,12 +12,14 @@ namespace lotcast::cuda {
 // What the kernels that read logits have in common.
 struct RowWork {
   sampling::Request request;
+  NumberTable numbers{};
   sampling::Rows logits{};
   sampling::ScratchNeeds needs{};
   ScratchSpace space{};
+  int64_t first_job = 0;   // A cluster does one job, such as a row. This is the first cluster's.
   int64_t top_width = -1;  // The most top tokens that a row may ask for.
-  // A bit for each row of the option table whose values the host could not check. The kernel reads
-  // no other, since each would cost it a trip to memory.
+  // A bit for each row of the option table that is a list which the host could not check. The
+  // kernel checks no other, since each would cost it a trip to memory.
   uint64_t unchecked = 0;
   // These are set in a sharded call, as its rounds produce them.
   sampling::Messages messages{};

@@ -18,7 +18,7 @@ inline constexpr int kSortLimit = 1024;
 struct Scratch {
   float* maxima;      // Per block of 64 ids, as are the next three.
   float* raw_maxima;  // Of the unedited row.
-  float* bounds;      // An upper bound on the levels of the block's tokens.
+  float* lucks;       // See kernels/race.h.
   uint16_t* queue;    // The blocks that a pass opens.
   numerics::Key* keys;
   int key_capacity;
@@ -28,7 +28,6 @@ struct Scratch {
   float* patch_values;
   uint32_t* seen;      // Per patch: its count in the history, as `penalised` takes it.
   double* chunk_sums;  // Per chunk of a row of probabilities.
-  float* chunk;        // The probabilities of the chunk that a draw falls in.
   int32_t* path;       // The draft tokens that lead to the current node.
   size_t bytes;
 
@@ -44,13 +43,12 @@ struct Scratch {
         std::max({int64_t{kSortLimit}, needs.ranked, needs.shards * sampling::kSummaryLimit}));
     arena.take(maxima, blocks);
     arena.take(raw_maxima, edits ? blocks : 0);
-    arena.take_each(blocks, bounds, queue);
+    arena.take_each(blocks, lucks, queue);
     arena.take(keys, key_capacity);
     arena.take(shown, edits ? 2 * blocks : 0);
     arena.take_each(patches ? 2 * blocks : 0, patched, first_patch);
     arena.take_each(most_patches, patch_values, seen);
     arena.take(chunk_sums, needs.residual ? sampling::chunks_of(static_cast<int>(needs.width)) : 0);
-    arena.take(chunk, needs.residual ? sampling::kChunkSize : 0);
     arena.take(path, needs.drafts);
     bytes = arena.bytes();
   }

@@ -1,6 +1,6 @@
 // The kernel of dispatch_probability. Each thread draws a replica for one expert id.
 #include "backend/cuda/balancing_kernels.h"
-#include "backend/cuda/kernels/admit.h"
+#include "backend/cuda/kernels/teams.h"
 
 namespace lotcast::cuda {
 
@@ -34,9 +34,13 @@ LOTCAST_DEVICE int32_t draw_replica(const Dispatch& work, int64_t id, float unif
 }
 
 LOTCAST_DEVICE void run(const Dispatch& work) {
-  NumberChecker require = {0};
-  arrays::each_seed_option(work.options, 0, require);
-  const bool admitted = require.passed();
+  bool admitted = true;
+  arrays::each_seed_option(
+      work.options, 0, [&](const arrays::Option&, const PerRow& values, auto kind) {
+        if constexpr (std::is_same_v<decltype(kind), arrays::Integers>) {
+          admitted = admitted && kind.admits(arrays::value_at(values, 0, kind));
+        }
+      });
   parallel::share_out<Grid>(work.ids.size(), [&](int i) {
     const int64_t id = work.ids.get(i);
     const int32_t slot = admitted && id != -1 ? draw_replica(work, id, uniform_at(work, i)) : -1;

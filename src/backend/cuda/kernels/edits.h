@@ -8,32 +8,37 @@ namespace lotcast::cuda {
 // Calls use(index in the list, id) for each id that the slice holds, on some thread.
 template <class Use>
 LOTCAST_DEVICE void for_each_held(const RowView& view, const arrays::Numbers& ids, const Use& use) {
-  parallel::share_out<Cta>(ids.size, [&](int64_t i) {
-    if (const int32_t id = ids.id(i); view.slice.holds(id)) {
-      use(i, id);
-    }
-  });
+  load_each<Cta, 4>(
+      ids.size, [&](int64_t i) { return ids.id(i); },
+      [&, slice = view.slice](int64_t i, int32_t id) {
+        if (slice.holds(id)) {
+          use(i, id);
+        }
+      });
 }
 
-// Fills `first_patch` with a prefix sum of the patches in each bitmap word. Each warp takes a run
-// of words, and starts from the count of all the runs before it.
+// Fills `first_patch` with a prefix sum of the patches in each bitmap word, and then their total.
+// Each thread takes a run of words.
 LOTCAST_DEVICE void number_patches(int words) {
-  const Scratch& scratch = state().scratch;
-  const int run = (words + Cta::warps() - 1) / Cta::warps();
-  const int begin = numerics::smaller(Cta::warp() * run, words);
+  const uint32_t* patched = state().scratch.patched;
+  uint32_t* first_patch = state().scratch.first_patch;
+  const int run =
+      ((words >> highest_bit(Cta::count())) + 1) | 1;  // An odd one spreads over the banks.
+  const int begin = numerics::smaller(Cta::index() * run, words);
   const int end = numerics::smaller(begin + run, words);
-  int before = 0;
-  parallel::share_out<Warp>(begin, [&](int word) { before += popcount(scratch.patched[word]); });
-  before = Warp::sum(before);
-  for (int first = begin; first < end; first += 32) {
-    const int word = first + Warp::index();
-    const int mine = word < end ? popcount(scratch.patched[word]) : 0;
-    const int reached = before + Warp::running_sum(mine);
-    if (word < end) {
-      scratch.first_patch[word] = reached - mine;
-    }
-    before = shuffle(reached, 31);
+  int mine = 0;
+  for (int word = begin; word < end; ++word) {
+    mine += popcount(patched[word]);
   }
+  int total = 0;
+  int before = Cta::sum_before(mine, total);
+  for (int word = begin; word < end; ++word) {
+    first_patch[word] = before;
+    before += popcount(patched[word]);
+  }
+  parallel::share_out<Cta>(total, [seen = state().scratch.seen](int patch) { seen[patch] = 0; });
+  parallel::share_out<Cta>(1, [&](int) { first_patch[words] = total; });
+  sync_cta();
 }
 
 // The steps that compute the patches' values. sampling::apply_edits fixes their order.
@@ -43,20 +48,16 @@ struct Patcher {
   const Scratch& scratch = state().scratch;
 
   LOTCAST_DEVICE uint32_t patch_of(int32_t id) const { return EditWord(view, id).patch(id); }
-  LOTCAST_DEVICE uint32_t size() const {
-    const int last = 2 * view.blocks - 1;
-    return scratch.first_patch[last] + popcount(scratch.patched[last]);
-  }
+  LOTCAST_DEVICE uint32_t size() const { return scratch.first_patch[2 * view.blocks]; }
 
+  // Threads that have the same id write the same value.
   LOTCAST_DEVICE void load_masked() const {
-    parallel::phase<Cta>(2 * view.blocks, [&](int word) {
-      uint32_t patch = scratch.first_patch[word];
-      for (uint32_t bits = scratch.patched[word]; bits != 0; bits &= bits - 1, ++patch) {
-        const int32_t id = view.origin + 32 * word + popcount(~bits & (bits - 1));
-        const bool allowed = (scratch.shown[word] >> (id & 31) & 1) != 0;
-        scratch.patch_values[patch] = allowed ? view.slice.at(id) : -kInfinity;
-        scratch.seen[patch] = 0;
-      }
+    edits.each_patch_list([&](const arrays::Numbers& ids, int64_t, bool) {
+      for_each_held(view, ids, [&](int64_t, int32_t id) {
+        const EditWord word(view, id);
+        const bool allowed = (word.shown >> (id & 31) & 1) != 0;
+        scratch.patch_values[word.patch(id)] = allowed ? view.slice.at(id) : -kInfinity;
+      });
     });
   }
 
@@ -114,12 +115,24 @@ LOTCAST_OUT_OF_LINE void build_edits() {
   const sampling::Edits& edits = state().edits;
   const Scratch& scratch = state().scratch;
   const int words = 2 * view.blocks;
-  parallel::phase<Cta>(words, [&](int word) {
-    scratch.shown[word] = edits.listed ? 0 : edits.mask_word(view.origin + 32 * word);
-    if (view.patched) {
-      scratch.patched[word] = 0;
+  const auto store = [shown = scratch.shown, patched = view.patched ? scratch.patched : nullptr](
+                         int word, uint32_t bits) {
+    shown[word] = bits;
+    if (patched != nullptr) {
+      patched[word] = 0;
     }
-  });
+  };
+  if (edits.listed || edits.mask_is_bool) {
+    parallel::share_out<Cta>(words, [&](int word) {
+      store(word, edits.listed ? 0 : edits.mask_word(view.origin + 32 * word));
+    });
+  } else {
+    load_each<Cta, 8>(
+        words,
+        [edits, origin = view.origin](int word) { return edits.packed_word(origin + 32 * word); },
+        store);
+  }
+  sync_cta();
   if (edits.listed) {
     for_each_held(view, edits.allowed_ids, [&](int64_t, int32_t id) {
       atomic_or(&scratch.shown[view.word_of(id)], edits.mask_allows(id) ? 1U << (id & 31) : 0);

@@ -1,17 +1,19 @@
 // The kernels for sample_from_probs, and for the entropy of a captured call that has no seed.
-#include "backend/cuda/kernels/admit.h"
+#include "backend/cuda/kernels/numbers.h"
 #include "backend/cuda/kernels/probability_row.h"
 
 namespace lotcast::cuda {
 
 LOTCAST_DEVICE void run(const SampleFromProbs& work) {
-  for_each_row(work, [&](int64_t index) {
-    const ProbabilityRow<Stored> row({work.logits.slice(index, 0)});
-    NumberChecker require = {index};
-    arrays::each_seed_option(work.request, 0, require);
-    sampling::sample_cdf(row, require.passed() ? row.status() : Status::bad_parameter, work.request,
-                         work.out, sampling::Cell<Cluster>{index});
-  });
+  lay_out_scratch(work);
+  const int64_t index = job_of(work);
+  const RowNumbers numbers(work, index);
+  const numerics::Noise noise = arrays::noise_of(work.request, numbers);
+  const bool admitted = numbers.admitted();
+  const ProbabilityRow<Stored> row({work.logits.slice(index, 0)});
+  sampling::sample_cdf(row, admitted ? row.status() : Status::bad_parameter,
+                       numerics::cdf_uniform(noise, work.request.nextn), work.out,
+                       sampling::Cell<Cluster>{index});
 }
 LOTCAST_KERNEL(SampleFromProbs)
 

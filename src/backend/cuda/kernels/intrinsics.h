@@ -6,6 +6,7 @@
 #include <cuda_fp16.h>
 
 #include <cstddef>
+#include <utility>
 
 #include "numerics/floats.h"
 
@@ -16,6 +17,7 @@
 #define LOTCAST_KERNEL(Arguments)                                                   \
   __global__ void __launch_bounds__(kMostThreads, 1)                                \
       kernel(const __grid_constant__ Arguments arguments) {                         \
+    follow_earlier_kernel();                                                        \
     run(arguments);                                                                 \
   }                                                                                 \
   template <>                                                                       \
@@ -41,25 +43,49 @@ LOTCAST_DEVICE uint32_t ballot(bool mine) { return __ballot_sync(kAllLanes, mine
 // The lanes that hold the same value.
 LOTCAST_DEVICE uint32_t matching(uint32_t mine) { return __match_any_sync(kAllLanes, mine); }
 LOTCAST_DEVICE int warp_sum(int mine) { return __reduce_add_sync(kAllLanes, mine); }
+LOTCAST_DEVICE uint32_t warp_max(uint32_t mine) { return __reduce_max_sync(kAllLanes, mine); }
 
+// Adds 1. Unlike with atomic_add, the compiler does not spend shuffles on merging a warp's calls.
+LOTCAST_DEVICE uint32_t atomic_increment(uint32_t* to) { return atomicInc(to, ~0U); }
 LOTCAST_DEVICE uint32_t atomic_add(uint32_t* to, uint32_t value) { return atomicAdd(to, value); }
 LOTCAST_DEVICE void atomic_or(uint32_t* to, uint32_t value) { atomicOr(to, value); }
 
 LOTCAST_DEVICE int popcount(uint32_t bits) { return __popc(bits); }
+LOTCAST_DEVICE int highest_bit(uint32_t bits) { return 31 - __clz(bits); }
 LOTCAST_DEVICE float from_half(uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
-// Approximate, so only for estimates.
-LOTCAST_DEVICE float quick_exp2(float x) { return exp2f(x); }
+// These two are good to 2^-22, and flush subnormal numbers to 0. So they are only for estimates.
+LOTCAST_DEVICE float quick_exp2(float x) { asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+LOTCAST_DEVICE float quick_log2(float x) { asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+
+// Unlike fmaxf, these give a positive NaN if either argument is NaN. The last two take pairs.
+LOTCAST_DEVICE float max_or_nan(float a, float b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+LOTCAST_DEVICE uint32_t max_bfloats(uint32_t a, uint32_t b) { asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(a) : "r"(b)); return a; }
+LOTCAST_DEVICE uint32_t max_halves(uint32_t a, uint32_t b) { asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b)); return a; }
+
+#if __CUDA_ARCH__ >= 900
+// A kernel may be launched before the stream's previous one has ended, which hides the launch. This
+// waits for that end, and lets the next kernel do the same.
+LOTCAST_DEVICE void follow_earlier_kernel() { asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory"); }
 
 // The CTAs of a cluster run at the same time, and can address each other's shared memory.
-#if __CUDA_ARCH__ >= 900
+LOTCAST_DEVICE int cluster_index() { return __clusterIdx().x; }
+LOTCAST_DEVICE int cluster_count() { return __clusterGridDimInClusters().x; }
 LOTCAST_DEVICE int cluster_rank() { return __clusterRelativeBlockRank(); }
 LOTCAST_DEVICE int cluster_size() { return __clusterSizeInBlocks(); }
 LOTCAST_DEVICE void sync_cluster() { __cluster_barrier_arrive(); __cluster_barrier_wait(); }
+// The two halves of a cheaper barrier, which does not make earlier writes visible.
+LOTCAST_DEVICE void arrive_in_cluster() { __cluster_barrier_arrive_relaxed(); }
+LOTCAST_DEVICE void wait_for_cluster() { __cluster_barrier_wait(); }
 LOTCAST_DEVICE void* in_cta(void* mine, int rank) { return __cluster_map_shared_rank(mine, rank); }
 #else
+LOTCAST_DEVICE void follow_earlier_kernel() {}
+LOTCAST_DEVICE int cluster_index() { return blockIdx.x; }
+LOTCAST_DEVICE int cluster_count() { return gridDim.x; }
 LOTCAST_DEVICE int cluster_rank() { return 0; }
 LOTCAST_DEVICE int cluster_size() { return 1; }
 LOTCAST_DEVICE void sync_cluster() { __syncthreads(); }
+LOTCAST_DEVICE void arrive_in_cluster() {}
+LOTCAST_DEVICE void wait_for_cluster() {}
 LOTCAST_DEVICE void* in_cta(void* mine, int /*rank*/) { return mine; }
 #endif
 // clang-format on
@@ -73,31 +99,26 @@ LOTCAST_DEVICE std::byte* shared_memory() {
 template <class T>
 LOTCAST_DEVICE T shuffle(T mine, int from) {
   static_assert(sizeof(T) % 4 == 0);
-  uint32_t words[sizeof(T) / 4];
-  memcpy(words, &mine, sizeof mine);
-#pragma unroll
-  for (uint32_t& word : words) {
-    word = __shfl_sync(kAllLanes, word, from);
-  }
-  memcpy(&mine, words, sizeof mine);
-  return mine;
+  struct Words {
+    uint32_t values[sizeof(T) / 4];
+  } words = numerics::bit_cast<Words>(mine);
+  [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    words = {__shfl_sync(kAllLanes, words.values[kIndex], from)...};
+  }(std::make_index_sequence<sizeof(T) / 4>());
+  return numerics::bit_cast<T>(words);
 }
 
 struct Vector {
   uint32_t words[4];
 };
 
-// Loads 16 aligned bytes through the read-only cache, which may not see the kernel's own writes.
+// Loads 16 aligned bytes of global memory.
 LOTCAST_DEVICE Vector load_vector(const void* from) {
-  const uint4 loaded = __ldg(static_cast<const uint4*>(from));
-  return {{loaded.x, loaded.y, loaded.z, loaded.w}};
-}
-
-// Unlike fmaxf, this returns NaN if either argument is NaN.
-LOTCAST_DEVICE float max_or_nan(float a, float b) {
-  float max;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(max) : "f"(a), "f"(b));
-  return max;
+  Vector v;
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.words[0]), "=r"(v.words[1]), "=r"(v.words[2]), "=r"(v.words[3])
+               : "l"(from));
+  return v;
 }
 
 }  // namespace lotcast::cuda

@@ -27,28 +27,28 @@ LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
   }
   const bool fewer_ids = total < work.request.vocab;
   return Cta::any(refused) ||
-                 (fewer_ids && !is_admitted(work, row, static_cast<int32_t>(total), ~uint64_t{0}))
+                 (fewer_ids &&
+                  !admits_lists(work.request, row, static_cast<int32_t>(total), ~uint64_t{0}))
              ? Status::bad_parameter
              : Status::ok;
 }
 
 LOTCAST_DEVICE void run(const Merge& work) {
   const sampling::Request& request = work.request;
-  lay_out_scratch(work.needs, work.space);
-  Cluster::for_each_job(work.messages.tasks, [&](int64_t task) {
-    sampling::Node at = {task / request.nodes, task % request.nodes};
-    sampling::Merged merged = {.status = judge_request(work, at.row)};
-    if (merged.status == Status::ok) {
-      // A node that drafts cannot reach has empty summaries, and so merges to nothing.
-      at.path.size = request.tree().path_to(at.row, at.node, nullptr);
-      merged = sampling::merge_shards(Merger(), work.messages, request, at, work.candidates[task]);
-    }
-    if (merged.status == Status::ok && merged.whole && !request.gathers_rows) {
-      merged.status = Status::front_overflow;
-    }
-    merged.offset = work.messages.answer_words / work.messages.tasks * task;
-    parallel::phase<Cta>(1, [&](int) { work.merged[task] = merged; });
-  });
+  lay_out_scratch(work);
+  const int64_t task = job_of(work);
+  sampling::Node at = {task / request.nodes, task % request.nodes};
+  sampling::Merged merged = {.status = judge_request(work, at.row)};
+  if (merged.status == Status::ok) {
+    // A node that drafts cannot reach has empty summaries, and so merges to nothing.
+    at.path.size = request.tree().path_to(at.row, at.node, nullptr);
+    merged = sampling::merge_shards(Merger(), work.messages, request, at, work.candidates[task]);
+  }
+  if (merged.status == Status::ok && merged.whole && !request.gathers_rows) {
+    merged.status = Status::front_overflow;
+  }
+  merged.offset = work.messages.answer_words / work.messages.tasks * task;
+  parallel::phase<Cta>(1, [&](int) { work.merged[task] = merged; });
 }
 LOTCAST_KERNEL(Merge)
 
@@ -58,26 +58,25 @@ LOTCAST_DEVICE sampling::MergedRow<Merger> merged_row(const RowWork& work,
 }
 
 LOTCAST_DEVICE void run(const DrawMerged& work) {
-  for_each_row(work, [&](int64_t index) {
-    const auto draw = [&](sampling::Cell<Cta> cell, int32_t node) {
-      auto row = merged_row(work, node_at(index, node, cell.step));
-      return sampling::sample_row(row, row.task(), work.out, cell);
-    };
-    if (work.request.operation == sampling::kVerify) {
-      work.request.tree().walk<Cta>(index, work.out, nullptr, draw);
-    } else {
-      draw({index}, 0);
-    }
-  });
+  lay_out_scratch(work);
+  const int64_t index = job_of(work);
+  const auto draw = [&](sampling::Cell<Cta> cell, int32_t node) {
+    auto row = merged_row(work, node_at(index, node, cell.step));
+    return sampling::sample_row(row, row.task(), work.out, cell);
+  };
+  if (work.request.operation == sampling::kVerify) {
+    work.request.tree().walk<Cta>(index, work.out, nullptr, draw);
+  } else {
+    draw({index}, 0);
+  }
 }
 LOTCAST_KERNEL(DrawMerged)
 
 LOTCAST_DEVICE void run(const ScoreMerged& work) {
-  Cluster::for_each_job(work.logits.count, [&](int64_t index) {
-    auto row = merged_row(work, {index});
-    sampling::score_row(row, row.task(), work.request.scored(index), work.out,
-                        sampling::Cell<Cta>{index});
-  });
+  const int64_t index = job_of(work);
+  auto row = merged_row(work, {index});
+  sampling::score_row(row, row.task(), work.request.scored(index), work.out,
+                      sampling::Cell<Cta>{index});
 }
 LOTCAST_KERNEL(ScoreMerged)
 

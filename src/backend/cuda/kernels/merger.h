@@ -13,6 +13,7 @@ struct Merger {
 
   LOTCAST_DEVICE Key race(const Scale& scale, const numerics::Noise& noise,
                           sampling::List list) const {
+    sync_cta();
     return race_list(scale, noise, list);
   }
 

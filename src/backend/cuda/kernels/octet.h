@@ -13,6 +13,24 @@ struct Octet {
     return max_or_nan(max_or_nan(max_or_nan(z[0], z[1]), max_or_nan(z[2], z[3])),
                       max_or_nan(max_or_nan(z[4], z[5]), max_or_nan(z[6], z[7])));
   }
+
+  // Bit i says whether z[i] is at least `least`.
+  LOTCAST_DEVICE uint32_t reaching(float least) const {
+    uint32_t bits = 0;
+    LOTCAST_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      bits |= z[i] >= least ? 1U << i : 0;
+    }
+    return bits;
+  }
+
+  // z[i], chosen in a way that keeps the octet in registers.
+  LOTCAST_DEVICE float at(int i) const {
+    const auto of_pair = [&](float even, float odd) { return (i & 1) != 0 ? odd : even; };
+    const float low = (i & 2) != 0 ? of_pair(z[2], z[3]) : of_pair(z[0], z[1]);
+    const float high = (i & 2) != 0 ? of_pair(z[6], z[7]) : of_pair(z[4], z[5]);
+    return (i & 4) != 0 ? high : low;
+  }
 };
 
 // Whether each id that is a multiple of 8 lies on a 16-byte boundary.
@@ -20,11 +38,59 @@ LOTCAST_DEVICE bool is_aligned(const sampling::Slice& slice) {
   return (reinterpret_cast<uintptr_t>(slice.data) - slice.begin * size_of(slice.dtype)) % 16 == 0;
 }
 
+// The logits in 16 bytes.
+template <DType kType>
+struct Packed {
+  static constexpr int kSize = kType == DType::float32 ? 4 : 8;
+
+  LOTCAST_DEVICE static float at(const Vector& vector, int i) {
+    if constexpr (kType == DType::float32) {
+      return numerics::as_floats(vector.words[i]);
+    } else {
+      const uint32_t word = vector.words[i / 2];
+      return kType == DType::bfloat16
+                 ? numerics::as_floats(i % 2 == 0 ? word << 16 : word & 0xFFFF0000)
+                 : from_half(static_cast<uint16_t>(word >> (i % 2 * 16)));
+    }
+  }
+
+  LOTCAST_DEVICE static float max(const Vector& v) {
+    if constexpr (kType == DType::float32) {
+      return max_or_nan(max_or_nan(at(v, 0), at(v, 1)), max_or_nan(at(v, 2), at(v, 3)));
+    } else {
+      const auto of = [](uint32_t a, uint32_t b) {
+        return kType == DType::bfloat16 ? max_bfloats(a, b) : max_halves(a, b);
+      };
+      const Vector pair = {{of(of(v.words[0], v.words[1]), of(v.words[2], v.words[3]))}};
+      return max_or_nan(at(pair, 0), at(pair, 1));
+    }
+  }
+
+  // `second` is only read for float32.
+  LOTCAST_DEVICE static Octet widen(const Vector& first, const Vector& second) {
+    Octet octet;
+    LOTCAST_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      octet.z[i] = at(i < kSize ? first : second, i % kSize);
+    }
+    return octet;
+  }
+};
+
+// Calls use(Packed<dtype>()).
+template <class Use>
+LOTCAST_DEVICE auto with_packed(DType dtype, const Use& use) {
+  if (dtype == DType::bfloat16) {
+    return use(Packed<DType::bfloat16>());
+  }
+  return dtype == DType::float32 ? use(Packed<DType::float32>()) : use(Packed<DType::float16>());
+}
+
 // A reader's `load` only starts the reads, so that a loop can have kDepth in flight before it
 // calls `widen` on the first. This one is for whole octets of an aligned slice.
-template <DType kType>
+template <class Type>
 struct VectorReader {
-  static constexpr int kVectors = kType == DType::float32 ? 2 : 1;
+  static constexpr int kVectors = 8 / Type::kSize;
   static constexpr int kDepth = 8 / kVectors;
   struct Loaded {
     Vector vectors[kVectors];
@@ -43,27 +109,14 @@ struct VectorReader {
   }
 
   LOTCAST_DEVICE static Octet widen(const Loaded& loaded) {
-    Octet octet;
-    LOTCAST_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      if constexpr (kType == DType::float32) {
-        octet.z[i] = numerics::as_floats(loaded.vectors[i / 4].words[i % 4]);
-      } else {
-        const auto bits = static_cast<uint16_t>(loaded.vectors[0].words[i / 2] >> (i % 2 * 16));
-        octet.z[i] = kType == DType::bfloat16 ? numerics::widen_bfloat(bits) : from_half(bits);
-      }
-    }
-    return octet;
+    return Type::widen(loaded.vectors[0], loaded.vectors[kVectors - 1]);
   }
 };
 
 template <class Use>
 LOTCAST_DEVICE auto with_vector_reader(const sampling::Slice& slice, const Use& use) {
-  if (slice.dtype == DType::bfloat16) {
-    return use(VectorReader<DType::bfloat16>{slice});
-  }
-  return slice.dtype == DType::float32 ? use(VectorReader<DType::float32>{slice})
-                                       : use(VectorReader<DType::float16>{slice});
+  return with_packed(slice.dtype,
+                     [&](auto type) { return use(VectorReader<decltype(type)>{slice}); });
 }
 
 // For any octet of any slice. Ids outside it read as `fill`.

@@ -6,49 +6,179 @@
 
 namespace lotcast::cuda {
 
-// Lists the wanted blocks in the scratch's queue, in any order, and returns how many. If the team
-// is a cluster, each CTA lists only its share of them.
-template <class Team, class Wanted>
-LOTCAST_DEVICE int enqueue(int begin, int end, const Wanted& wanted) {
-  uint16_t* queue = state().scratch.queue;
-  Cta::start_list();
-  for (int block = begin + thread_index() * Team::ctas() + Team::cta(); block < end;
-       block += Team::count()) {
-    if (wanted(block)) {
-      queue[Cta::append()] = static_cast<uint16_t>(block);
-    }
+// Tests tokens against a floor, in fewer instructions than it takes to make their keys.
+struct Floor {
+  float logit;
+  uint32_t last_id;
+
+  LOTCAST_DEVICE explicit Floor(Key floor)
+      : logit(numerics::logit_of(floor)), last_id(numerics::id_of(floor)) {}
+
+  LOTCAST_DEVICE bool reached(float z, int32_t id) const {
+    return (z > logit) | ((z == logit) & (static_cast<uint32_t>(id) <= last_id));
   }
-  sync_cta();
-  return Cta::appended();
+};
+
+// The exponents of eight logits, with one test of the kind of scale for them all.
+LOTCAST_DEVICE Octet exponents(Scale scale, Octet octet) {
+  const auto convert = [&](bool plain) {
+    scale.plain = plain;
+    LOTCAST_UNROLL
+    for (float& z : octet.z) {
+      z = numerics::exponent(scale, z);
+    }
+  };
+  scale.plain ? convert(true) : convert(false);
+  return octet;
 }
 
-// Calls use(logit, id) for each id in the listed blocks. Those outside the slice are at -inf.
-template <class Use>
-LOTCAST_DEVICE void open_queue(const RowView& shared_view, int size, const Use& use) {
-  const RowView view = shared_view;
-  const uint16_t* queue = state().scratch.queue;
-  for (int item = thread_index() / 8; item < size; item += thread_count() / 8) {
-    const int32_t id = view.first_id(queue[item]) + thread_index() % 8 * 8;
-    const Octet octet = octet_at(view, id);
+// Calls use(block, its maximum) for each block, on some thread of the team.
+template <class Team, class Use>
+LOTCAST_DEVICE void for_each_block(const RowView& view, const Use& use) {
+  load_each<Team, 4>(view.blocks, [maxima = view.maxima](int block) { return maxima[block]; }, use);
+}
+
+// Empties the queue of blocks. It is a barrier.
+LOTCAST_DEVICE void start_pass() {
+  if (thread_index() == 0) {
+    state().queued = 0;
+  }
+  sync_cta();
+}
+
+// Queues the blocks for which wanted(block, its maximum), in any order, and returns how many. If
+// the team is a cluster, each CTA queues only its share. It must follow start_pass(), and another
+// barrier must come before the next start_pass().
+template <class Team, class Wanted>
+LOTCAST_DEVICE int enqueue(const RowView& view, const Wanted& wanted) {
+  constexpr int kDepth = 4;
+  uint16_t* queue = state().scratch.queue;
+  const float* maxima = view.maxima;
+  const int blocks = view.blocks;
+  LOTCAST_NO_UNROLL
+  for (int first = Team::index(); first < blocks; first += kDepth * Team::count()) {
+    uint32_t chosen = 0;
+    float loaded[kDepth];
     LOTCAST_UNROLL
-    for (int i = 0; i < 8; ++i) {
-      use(octet.z[i], id + i);
+    for (int i = 0; i < kDepth; ++i) {
+      loaded[i] = maxima[numerics::smaller(first + i * Team::count(), blocks - 1)];
+    }
+    LOTCAST_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      const int block = first + i * Team::count();
+      chosen |= block < blocks && wanted(block, loaded[i]) ? 1U << i : 0;
+    }
+    if (chosen != 0) {
+      uint16_t* to = queue + atomic_add(&state().queued, popcount(chosen));
+      LOTCAST_UNROLL
+      for (int i = 0; i < kDepth; ++i) {
+        if ((chosen >> i & 1) != 0) {
+          *to++ = static_cast<uint16_t>(first + i * Team::count());
+        }
+      }
     }
   }
+  if (thread_index() == 0) {
+    state().listed = 0;
+  }
+  sync_cta();
+  return static_cast<int>(state().queued);
 }
 
 template <class Team>
 LOTCAST_DEVICE int enqueue_reaching(const RowView& view, float least) {
-  return enqueue<Team>(0, view.blocks, [&](int block) { return view.maxima[block] >= least; });
+  return enqueue<Team>(view, [&](int, float max) { return max >= least; });
+}
+
+// Calls use(octet, its first id) for the edited logits of the queued blocks. Ids outside the slice
+// are at -inf. A thread has kDepth octets in flight, at the price of as many copies of `use`.
+template <int kDepth, class Use>
+LOTCAST_DEVICE void open_queue(const RowView& shared_view, int size, const Use& use) {
+  const RowView view = shared_view;
+  const uint16_t* queue = state().scratch.queue;
+  const int step = thread_count() >> 3;
+  const auto id_in = [&](int block) { return view.first_id(block) + (thread_index() & 7) * 8; };
+  LOTCAST_NO_UNROLL
+  for (int first = thread_index() >> 3; first < size; first += kDepth * step) {
+    int blocks[kDepth];
+    Vector loaded[kDepth][2] = {};
+    LOTCAST_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      blocks[i] = first + i * step < size ? queue[first + i * step] : -1;
+    }
+    LOTCAST_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      const char* from = view.address(id_in(blocks[i]));
+      if (view.is_whole(blocks[i])) {
+        loaded[i][0] = load_vector(from);
+      }
+      if (view.is_whole(blocks[i]) && view.is_wide()) {
+        loaded[i][1] = load_vector(from + 16);
+      }
+    }
+    LOTCAST_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      if (blocks[i] < 0) {
+        break;
+      }
+      const int32_t id = id_in(blocks[i]);
+      const Octet octet =
+          view.is_whole(blocks[i])
+              ? with_packed(view.slice.dtype,
+                            [&](auto type) { return type.widen(loaded[i][0], loaded[i][1]); })
+              : read_octet(shared_view, id);
+      use(view.edited ? edit(view, id, octet) : octet, id);
+    }
+  }
+}
+
+// The same, for rare passes: it calls use(logit, id), and its code is short.
+template <class Use>
+LOTCAST_DEVICE void for_each_queued(const RowView& view, int size, const Use& use) {
+  parallel::share_out<Cta>(size * kBlockSize, [&](int i) {
+    const int32_t id = view.first_id(state().scratch.queue[i / kBlockSize]) + i % kBlockSize;
+    if (view.slice.holds(id)) {
+      use(logit_at(view, id), id);
+    }
+  });
+}
+
+// Lists in the scratch, in any order, the keys of the tokens in the queued blocks that pass two
+// tests: a quick one, which gives a bit for each token of an octet, and then wanted(key). Returns
+// how many passed, even if they did not fit.
+template <class Likely, class Wanted>
+LOTCAST_DEVICE int list_tokens(const RowView& view, int blocks, const Likely& likely,
+                               const Wanted& wanted) {
+  Key* keys = state().scratch.keys;
+  const uint32_t capacity = state().scratch.key_capacity;
+  open_queue<3>(view, blocks, [&](const Octet& octet, int32_t id) {
+    for (uint32_t bits = likely(octet, id); bits != 0;) {
+      const int i = highest_bit(bits);
+      bits ^= 1U << i;
+      if (const Key key = numerics::key_of(octet.at(i), id + i); wanted(key)) {
+        if (const uint32_t index = atomic_increment(&state().listed); index < capacity) {
+          keys[index] = key;
+        }
+      }
+    }
+  });
+  if (thread_index() == 0) {
+    state().leaders_of = nullptr;
+  }
+  sync_cta();
+  return static_cast<int>(state().listed);
 }
 
 // The first token in rank order, given the row's maximum.
 LOTCAST_OUT_OF_LINE Key first_at(const RowView& view, float max) {
   Key best = 0;
-  open_queue(view, enqueue_reaching<Cta>(view, max), [&](float logit, int32_t id) {
-    best = numerics::larger(best, numerics::key_of(logit, id));
+  start_pass();
+  open_queue<1>(view, enqueue_reaching<Cta>(view, max), [&](const Octet& octet, int32_t id) {
+    if (const uint32_t bits = octet.reaching(max); bits != 0) {
+      best = numerics::larger(best, numerics::key_of(max, id + highest_bit(bits & -bits)));
+    }
   });
-  return Cta::reduce(best, Larger());
+  return Warp::reduce(Cta::gather(Warp::reduce(best, Larger())), Larger());
 }
 
 // The n-th token, from 1, whose logit is `wanted`. Each step halves the range of ids, so all the
@@ -57,11 +187,16 @@ LOTCAST_OUT_OF_LINE Key nth_at(const RowView& view, float wanted, int n) {
   int32_t low = view.slice.begin;
   for (int32_t high = view.slice.end; high - low > 1;) {
     const int32_t middle = (low + high) / 2;
-    const int size = enqueue<Cta>(view.block_of(low), view.block_of(middle - 1) + 1,
-                                  [&](int block) { return view.maxima[block] >= wanted; });
+    start_pass();
+    const int size = enqueue<Cta>(view, [&](int block, float max) {
+      return max >= wanted && block >= view.block_of(low) && block <= view.block_of(middle - 1);
+    });
     int count = 0;
-    open_queue(view, size, [&](float logit, int32_t id) {
-      count += logit == wanted && id >= low && id < middle ? 1 : 0;
+    open_queue<1>(view, size, [&](const Octet& octet, int32_t id) {
+      LOTCAST_UNROLL
+      for (int i = 0; i < 8; ++i) {
+        count += octet.z[i] == wanted && id + i >= low && id + i < middle ? 1 : 0;
+      }
     });
     count = Cta::sum(count);
     if (count >= n) {
@@ -76,8 +211,20 @@ LOTCAST_OUT_OF_LINE Key nth_at(const RowView& view, float wanted, int n) {
 
 LOTCAST_OUT_OF_LINE Mass whole_mass(const RowView& view, Scale scale) {
   Mass mass = 0;
-  open_queue(view, enqueue_reaching<Cluster>(view, numerics::kLowestFinite),
-             [&](float logit, int32_t) { mass += numerics::mass_of(scale, logit); });
+  start_pass();
+  const int size = enqueue<Cluster>(view, [&](int, float max) {
+    return numerics::exponent(scale, max) > numerics::kMasslessExponent;
+  });
+  open_queue<4>(view, size, [&](const Octet& octet, int32_t) {
+    numerics::SplitMass sum = {};
+    const Octet x = exponents(scale, octet);
+    LOTCAST_UNROLL
+    for (const float exponent : x.z) {
+      const numerics::SplitMass split = numerics::split_mass(exponent);
+      sum = {sum.high + split.high, sum.low + split.low};
+    }
+    mass += numerics::join_mass(sum.high, sum.low, 8);
+  });
   return Cluster::reduce(mass, Plus());
 }
 
@@ -88,10 +235,10 @@ struct Tallier {
   sampling::Interval keys;
   sampling::Tally tally{};
 
-  LOTCAST_DEVICE void add(float logit, Key key) {
-    if (key < keys.floor) {
+  LOTCAST_DEVICE void add(float logit, int32_t id) {
+    if (!Floor(keys.floor).reached(logit, id)) {
       tally.next_below = numerics::larger(tally.next_below, logit);
-    } else if (key < keys.ceiling) {
+    } else if (!Floor(keys.ceiling).reached(logit, id)) {
       tally.mass += weighs ? numerics::mass_of(scale, logit) : 0;
       tally.count += 1;
       tally.lowest = numerics::smaller(tally.lowest, logit);
@@ -109,41 +256,53 @@ struct Tallier {
 };
 
 LOTCAST_OUT_OF_LINE sampling::Tally tally(const RowView& view, Tallier mine) {
-  const float least =
-      numerics::larger(numerics::logit_of(mine.keys.floor), numerics::kLowestFinite);
   mine.keys.floor = numerics::larger(mine.keys.floor, numerics::kEveryToken);
-  const int size = enqueue<Cluster>(0, view.blocks, [&](int block) {
-    if (view.maxima[block] < least) {
-      mine.add(view.maxima[block], 0);
-    }
-    return view.maxima[block] >= least;
+  const float least = numerics::logit_of(mine.keys.floor);
+  start_pass();
+  const int size = enqueue<Cluster>(view, [&](int, float max) {
+    mine.tally.next_below =
+        numerics::larger(mine.tally.next_below, max >= least ? -kInfinity : max);
+    return max >= least;
   });
-  open_queue(view, size,
-             [&](float logit, int32_t id) { mine.add(logit, numerics::key_of(logit, id)); });
+  open_queue<2>(view, size, [&](const Octet& octet, int32_t id) {
+    LOTCAST_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      mine.add(octet.z[i], id + i);
+    }
+  });
   return mine.total<Cluster>();
 }
 
 LOTCAST_OUT_OF_LINE sampling::Estimate estimate(const RowView& view, Scale scale, Key floor,
                                                 float low, float high) {
-  // A thread has at most 2^14 terms, so float32 loses under 2^-10 of their sum.
-  float before = 0;
-  float opened = 0;
-  float unopened = 0;
-  const auto weight = [&](float logit) { return quick_exp2(numerics::exponent(scale, logit)); };
-  const int size = enqueue<Cluster>(0, view.blocks, [&](int block) {
-    const float max = view.maxima[block];
-    unopened += max < low ? weight(max) : 0;
+  struct Sums {
+    float before, opened, unopened;
+  } mine = {};
+  start_pass();
+  const int size = enqueue<Cluster>(view, [&](int, float max) {
+    mine.unopened += max < low ? quick_exp2(numerics::exponent(scale, max)) : 0;
     return max >= low && !(max >= high);
   });
-  open_queue(view, size, [&](float logit, int32_t id) {
-    const float share = weight(logit);
-    opened += share;
-    before += numerics::key_of(logit, id) >= floor ? share : 0;
+  open_queue<4>(view, size, [&, from = Floor(floor)](const Octet& octet, int32_t id) {
+    Octet weights = exponents(scale, octet);
+    LOTCAST_UNROLL
+    for (float& weight : weights.z) {
+      mine.opened += weight = quick_exp2(weight);
+    }
+    if (floor != numerics::kNoToken) {
+      LOTCAST_UNROLL
+      for (int i = 0; i < 8; ++i) {
+        mine.before += from.reached(octet.z[i], id + i) ? weights.z[i] : 0;
+      }
+    }
   });
-  return Cluster::reduce(sampling::Estimate{before, opened, unopened}, [](sampling::Estimate a,
-                                                                          sampling::Estimate b) {
-    return sampling::Estimate{a.before + b.before, a.opened + b.opened, a.unopened + b.unopened};
+  const Sums all = Cluster::reduce(mine, [](Sums a, Sums b) {
+    return Sums{a.before + b.before, a.opened + b.opened, a.unopened + b.unopened};
   });
+  // Each addition loses at most 2^-24 of the sum. A thread makes one for each of its tokens, and
+  // the reduction and the weights' own error together count for less than 64 more.
+  const int additions = view.blocks * kBlockSize / Cta::count() + 64;
+  return {all.before, all.opened, all.unopened, additions * 0x1p-23};
 }
 
 }  // namespace lotcast::cuda

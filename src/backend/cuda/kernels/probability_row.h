@@ -39,8 +39,8 @@ LOTCAST_DEVICE bool sum_chunks(const Reader& reader, int begin, int end) {
     }
     const double sum = ((columns[0] + columns[4]) + (columns[2] + columns[6])) +
                        ((columns[1] + columns[5]) + (columns[3] + columns[7]));
-    for (int cta = lane % 4; cta < Cluster::ctas() && chunk < end; cta += 4) {
-      Cluster::in(cta, state().scratch.chunk_sums)[chunk] = sum;
+    if (lane % 4 == 0 && chunk < end) {
+      Cluster::store(state().scratch.chunk_sums + chunk, sum);
     }
   }
   return negative;
@@ -96,34 +96,82 @@ struct Residual {
   LOTCAST_DEVICE bool sum() const { return sum_chunks(*this, 0, sampling::chunks_of(slice.end)); }
 };
 
+// Where a running sum reaches a target, as far as sums in any order can tell.
+struct Landing {
+  int index = -1;     // -1 if the target is too near a boundary.
+  double before = 0;  // About the sum before it.
+};
+
+// Finds i where `start` plus value(0) to value(i) reaches the target, with `slack` to spare on both
+// sides. Each thread takes a run of the values.
+template <class Value>
+LOTCAST_DEVICE Landing find_landing(int size, const Value& value, double start, double slack,
+                                    double target) {
+  const int run = (size + Cta::count() - 1) >> highest_bit(Cta::count());
+  const int begin = numerics::smaller(Cta::index() * run, size);
+  const int end = numerics::smaller(begin + run, size);
+  double mine = 0;
+  for (int i = begin; i < end; ++i) {
+    mine += value(i);
+  }
+  double total = 0;
+  double before = start + Cta::sum_before(mine, total);
+  Landing found;
+  const bool holds = before < target - slack && before + mine > target + slack;
+  for (int i = begin; holds && i < end; ++i) {
+    const double after = before + (run > 1 ? value(i) : mine);
+    found = before < target - slack && after > target + slack ? Landing{i, before} : found;
+    before = after;
+  }
+  return Cta::reduce(found, [](Landing a, Landing b) { return a.index > b.index ? a : b; });
+}
+
 // Its chunk sums are in the CTA's scratch, so it is valid only until the next one is made.
 template <class Source>
 class ProbabilityRow {
  public:
   LOTCAST_DEVICE explicit ProbabilityRow(const Source& source) : source_(source) {
-    Cluster::sync();
+    sync_cta();
+    Cluster::release();
+    Cluster::claim();
     const bool negative = Cluster::reduce(source.sum() ? 1 : 0, Plus()) != 0;
-    total_ = sampling::total_of(state().scratch.chunk_sums, source.slice.end);
-    status_ = sampling::status_of_total(total_, negative);
+    double mine = 0;
+    parallel::share_out<Cta>(chunks(), [&](int chunk) { mine += sums()[chunk]; });
+    rough_total_ = Cta::sum(mine);
+    status_ = sampling::status_of_total(rough_total_, negative);
   }
 
   LOTCAST_DEVICE Status status() const { return status_; }
-  LOTCAST_DEVICE double total() const { return total_; }
+  LOTCAST_DEVICE double total() const { return sampling::total_of(sums(), source_.slice.end); }
 
+  // The fixed order of additions is serial. But no term is negative and a sum has under 2^14 of
+  // them, so in any order it is within 2^-39 of the total of the true sum. Sums in parallel
+  // therefore give the same token, unless the target is nearly that close to a boundary.
   LOTCAST_DEVICE int32_t draw(double uniform) const {
-    const double target = uniform * total_;
+    const double target = uniform * rough_total_;
+    const double slack = rough_total_ * 0x1p-36;
     const int32_t end = source_.slice.end;
-    const sampling::Crossing chunk = sampling::find_chunk(state().scratch.chunk_sums, target);
-    float* values = state().scratch.chunk;
-    parallel::phase<Cta>(numerics::smaller(sampling::kChunkSize, end - chunk.first_id),
-                         [&](int i) { values[i] = source_.at(chunk.first_id + i); });
-    return sampling::find_token(chunk, end, target,
-                                [&](int id) { return values[id - chunk.first_id]; });
+    const Landing chunk =
+        find_landing(chunks(), [&](int i) { return sums()[i]; }, 0, slack, target);
+    if (const int32_t first = chunk.index * sampling::kChunkSize; first >= 0) {
+      const Landing token = find_landing(
+          numerics::smaller(sampling::kChunkSize, end - first),
+          [&](int i) { return source_.at(first + i); }, chunk.before, slack, target);
+      if (token.index >= 0) {
+        return first + token.index;
+      }
+    }
+    const double exact = uniform * total();
+    return sampling::find_token(sampling::find_chunk(sums(), exact), end, exact,
+                                [&](int id) { return source_.at(id); });
   }
 
  private:
+  LOTCAST_DEVICE int chunks() const { return sampling::chunks_of(source_.slice.end); }
+  LOTCAST_DEVICE static const double* sums() { return state().scratch.chunk_sums; }
+
   Source source_;
-  double total_;
+  double rough_total_;
   Status status_;
 };
 

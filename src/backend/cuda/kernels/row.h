@@ -15,12 +15,7 @@ class Row {
   static constexpr int kEstimateBands = 1;
 
   // `max` is what the scan of this view returned.
-  LOTCAST_DEVICE Row(const RowView& view, float max)
-      : view_(&view),
-        max_(max),
-        status_(max > -kInfinity    ? Status::ok
-                : max == -kInfinity ? Status::nothing_to_draw
-                                    : Status::nan) {}
+  LOTCAST_DEVICE Row(const RowView& view, float max) : view_(&view) { set_max(max); }
 
   LOTCAST_DEVICE Status status() const { return status_; }
   LOTCAST_DEVICE float max() const { return max_; }
@@ -35,30 +30,32 @@ class Row {
     return best_;
   }
 
-  // A list is valid until the next one is made.
+  // A list is valid until the next one is made, or the next race over the row.
   LOTCAST_DEVICE sampling::List top(int k) {
-    int size = collect(*view_, floor_holding(k), numerics::kNoToken);
-    if (size > state().scratch.key_capacity) {
-      size = collect(*view_, first_floor(k), numerics::kNoToken);
+    sampling::List list = leaders();
+    if (list.size < k) {
+      list = collect(*view_, floor_holding(k), numerics::kNoToken);
     }
-    best_ = state().scratch.keys[0];
-    return {state().scratch.keys, numerics::smaller(size, k)};
+    if (list.keys == nullptr) {
+      list = between(first_floor(k), numerics::kNoToken);
+    }
+    best_ = list.keys[0];
+    return {list.keys, numerics::smaller(list.size, k)};
   }
 
   // The slice's first n tokens in rank order, for any n, including tokens at -inf.
   LOTCAST_DEVICE sampling::List ranked(int n) {
     n = numerics::smaller(n, view_->slice.end - view_->slice.begin);
-    const int finite = status_ == Status::ok && n > 0 ? top(n).size : 0;
-    if (finite < n) {
-      collect(*view_, nth_at(-kInfinity, n - finite), numerics::kNoToken);
-    }
-    return {state().scratch.keys, n};
+    const sampling::List finite = status_ == Status::ok && n > 0 ? top(n) : sampling::List();
+    return finite.size < n ? between(nth_at(-kInfinity, n - finite.size), numerics::kNoToken)
+                           : finite;
   }
 
   LOTCAST_DEVICE Key race(const Scale& scale, const numerics::Noise& noise,
                           sampling::List list) const {
     return race_list(scale, noise, list);
   }
+  // The noise must be the task's, for which the lucks were drawn.
   LOTCAST_DEVICE Key race(const Scale& scale, const numerics::Noise& noise, Key floor) const {
     return race_row(*view_, scale, noise, floor);
   }
@@ -68,7 +65,10 @@ class Row {
                        {scale != nullptr ? *scale : Scale{}, scale != nullptr, {floor, ceiling}});
   }
   LOTCAST_DEVICE int count(Key floor) const {
-    return tally(nullptr, floor, numerics::kNoToken).count;
+    const sampling::List known = leaders();
+    return known.size > 0 && known.keys[known.size - 1] < floor
+               ? sampling::reaching(known, floor).size
+               : tally(nullptr, floor, numerics::kNoToken).count;
   }
   LOTCAST_DEVICE Mass mass(const Scale& scale, Key floor) const {
     return floor == numerics::kEveryToken ? whole_mass(*view_, scale)
@@ -94,7 +94,7 @@ class Row {
   LOTCAST_DEVICE Key nth_at(float logit, int n) const { return cuda::nth_at(*view_, logit, n); }
   LOTCAST_DEVICE bool fits_narrowed(int count) const { return count <= kSortLimit; }
   LOTCAST_DEVICE ShortRow narrowed(Key floor, Key ceiling) const {
-    return {{state().scratch.keys, collect(*view_, floor, ceiling)}};
+    return {between(floor, ceiling)};
   }
   LOTCAST_DEVICE Key widened(Key key) const { return key; }
 
@@ -120,11 +120,28 @@ class Row {
   }
 
  protected:
+  LOTCAST_DEVICE void set_max(float max) {
+    max_ = max;
+    status_ = max > -kInfinity    ? Status::ok
+              : max == -kInfinity ? Status::nothing_to_draw
+                                  : Status::nan;
+  }
+
   const RowView* view_;
   float max_;
   Status status_;
 
  private:
+  // The first tokens in rank order, as far as an earlier call has listed them.
+  LOTCAST_DEVICE sampling::List leaders() const {
+    return state().leaders_of == view_ ? state().leaders : sampling::List();
+  }
+
+  LOTCAST_DEVICE sampling::List between(Key floor, Key ceiling) const {
+    start_pass();
+    return collect(*view_, floor, ceiling);
+  }
+
   LOTCAST_OUT_OF_LINE static Key cut_by_count(Row row, int k) {
     return sampling::cut_by_count(row, k);
   }

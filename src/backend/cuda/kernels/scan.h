@@ -5,61 +5,150 @@
 
 namespace lotcast::cuda {
 
-// Eight lanes read a block. Lane i of the eight stores the block's maximum in CTA i of the cluster,
-// so that every CTA has all the maxima. Returns the largest logit that this thread saw.
-template <class Reader>
-LOTCAST_DEVICE float scan_blocks(const RowView& view, const Reader& reader, int begin, int end) {
-  const int lane = Warp::index();
-  const bool stores = lane % 8 < Cluster::ctas();
-  float* maxima = Cluster::in(stores ? lane % 8 : 0, view.maxima);
-  const int stride = Cluster::count();
-  const auto id_of = [&](int octet) {
-    return view.origin + 8 * numerics::smaller(octet, 8 * end - 1);
-  };
+// The maximum of the logits in a vector, which begins at `id`, that are neither masked nor patched.
+// It is NaN even if the NaN is masked.
+template <class Type>
+LOTCAST_DEVICE float max_unedited(const RowView& view, int32_t id, const Vector& vector) {
+  const EditWord word(view, id);
+  const uint32_t shown = (word.shown & ~word.patched) >> (id & 31);
+  float max = Type::max(vector) >= -kInfinity ? -kInfinity : numerics::kNotANumber;
+  LOTCAST_UNROLL
+  for (int i = 0; i < Type::kSize; ++i) {
+    max = (shown >> i & 1) != 0 ? max_or_nan(max, Type::at(vector, i)) : max;
+  }
+  return max;
+}
+
+LOTCAST_DEVICE float max_patch(int block) {
+  const Scratch& scratch = state().scratch;
+  float max = -kInfinity;
+  for (uint32_t i = scratch.first_patch[2 * block]; i < scratch.first_patch[2 * block + 2]; ++i) {
+    max = max_or_nan(max, scratch.patch_values[i]);
+  }
+  return max;
+}
+
+// Scans the blocks outside [begin, end), with eight lanes to a block and any alignment. Returns
+// the largest logit that this thread saw.
+LOTCAST_OUT_OF_LINE float scan_edges(const RowView& view, int begin, int end) {
+  const int size = 8 * (view.blocks - (end - begin));
   float peak = -kInfinity;
-  for (int first = 8 * begin + Cluster::index(); first - lane < 8 * end;
-       first += Reader::kDepth * stride) {
-    typename Reader::Loaded loaded[Reader::kDepth];
-    LOTCAST_UNROLL
-    for (int i = 0; i < Reader::kDepth; ++i) {
-      loaded[i] = reader.load(id_of(first + i * stride));
+  for (int i = Cluster::index(); i - Warp::index() < size; i += Cluster::count()) {
+    const int block = i / 8 < begin ? i / 8 : i / 8 + end - begin;
+    float max = -kInfinity;
+    if (i < size) {
+      const int32_t id = view.first_id(block) + i % 8 * 8;
+      const Octet logits = read_octet(view, id);
+      max = logits.max();
+      max = view.edited && max >= -kInfinity ? edit(view, id, logits).max() : max;
     }
-    LOTCAST_UNROLL
-    for (int i = 0; i < Reader::kDepth; ++i) {
-      const int octet = first + i * stride;
-      const Octet logits = reader.widen(loaded[i]);
-      float max = logits.max();
-      if (view.edited && max >= -kInfinity) {  // A NaN counts even if it is masked.
-        max = edit(view, id_of(octet), logits).max();
-      }
-      peak = max_or_nan(peak, max);
-      max = Warp::reduce(
-          max, [](float a, float b) { return max_or_nan(a, b); }, 8);
-      if (stores && octet < 8 * end) {
-        maxima[octet / 8] = max;
-      }
+    max = Warp::reduce(max, [](float a, float b) { return max_or_nan(a, b); }, 8);
+    peak = max_or_nan(peak, max);
+    if (i < size && i % 8 == 0) {
+      Cluster::store(view.maxima + block, max);
     }
   }
   return peak;
 }
 
-// Returns the row's maximum, or NaN if it holds one. The whole blocks of an aligned slice take the
-// vector reader, and the rest take the general one.
-LOTCAST_OUT_OF_LINE float scan(const RowView& shared_view) {
-  const RowView view = shared_view;
-  const int begin =
-      numerics::smaller(view.block_of(view.slice.begin + kBlockSize - 1), view.blocks);
-  const int end =
-      is_aligned(view.slice) ? numerics::larger(view.block_of(view.slice.end), begin) : begin;
-  Cluster::sync_with_others();
-  float peak = with_vector_reader(
-      view.slice, [&](auto reader) { return scan_blocks(view, reader, begin, end); });
-  for (int edge = 0; edge < 2; ++edge) {
-    const AnyReader reader = {view.slice, -kInfinity};
-    peak = max_or_nan(
-        peak, scan_blocks(view, reader, edge == 0 ? 0 : end, edge == 0 ? begin : view.blocks));
+// A warp reads a tile of 4 KB at a time. The constructor starts the first loads, and needs nothing
+// but the slice, so that all else that a row needs can be prepared while they are in flight.
+class Scan {
+ public:
+  LOTCAST_DEVICE explicit Scan(const Layout& layout)
+      : tile_blocks_(layout.is_wide() ? 16 : 32),
+        begin_(layout.whole_begin),
+        end_(layout.whole_end - begin_ >= tile_blocks_ ? layout.whole_end : begin_),
+        next_(begin_ + Cluster::warp() * tile_blocks_) {
+    load(layout);
+    Cluster::release();
   }
-  return Cluster::reduce(peak, [](float a, float b) { return max_or_nan(a, b); });
-}
+
+  // Writes the view's maxima in every CTA, and returns the row's maximum, or NaN if it holds one.
+  LOTCAST_DEVICE float finish(const Layout& layout, const RowView& view) {
+    const int lane = Warp::index();
+    Cluster::claim();
+    float peak = end_ - begin_ < layout.blocks ? scan_edges(view, begin_, end_) : -kInfinity;
+    while (next_ < end_) {
+      float maxima[kDepth];
+      with_packed(layout.slice.dtype, [&]<class Type>(Type) {
+        if (!view.edited) {
+          LOTCAST_UNROLL
+          for (int i = 0; i < kDepth; ++i) {
+            maxima[i] = Type::max(loaded_[i]);
+          }
+          return;
+        }
+        LOTCAST_UNROLL
+        for (int i = 0; i < kDepth; ++i) {
+          const int32_t id = layout.first_id(first_block()) + (32 * i + lane) * Type::kSize;
+          maxima[i] = max_unedited<Type>(view, id, loaded_[i]);
+        }
+      });
+      // A block is 16 lanes of float32, or else 8.
+      const bool wide = layout.is_wide();
+      const int block = first_block() + (wide ? lane % 8 * 2 + lane / 16 : lane % 8 * 4 + lane / 8);
+      const bool stores = block >= next_ && !(wide && (lane & 8) != 0);
+      next_ += Cluster::warps() * tile_blocks_;
+      load(layout);
+      float max = transposed_max(maxima);
+      max = wide ? max_or_nan(max, shuffle(max, lane ^ 8)) : max;
+      max = view.patched ? max_or_nan(max, max_patch(block)) : max;
+      peak = max_or_nan(peak, max);
+      if (stores) {
+        Cluster::store(view.maxima + block, max);
+      }
+    }
+    // As an ordered integer, a positive NaN is above +inf.
+    uint32_t highest = warp_max(numerics::to_ordered(peak));
+    if (lane == 0) {
+      Cluster::store(&state().peaks[Cluster::warp()], highest);
+    }
+    Cluster::sync();
+    LOTCAST_UNROLL
+    for (int first = 0; first < kLargestCluster * kMostWarps; first += 32) {
+      if (first + lane < Cluster::warps()) {
+        highest = numerics::larger(highest, state().peaks[first + lane]);
+      }
+    }
+    return numerics::from_ordered(warp_max(highest)) + 0.0F;
+  }
+
+ private:
+  static constexpr int kDepth = 8;
+
+  // The last tile is moved back to end with the last block, so that no load needs a bounds check.
+  LOTCAST_DEVICE int first_block() const { return numerics::smaller(next_, end_ - tile_blocks_); }
+
+  LOTCAST_DEVICE void load(const Layout& layout) {
+    if (next_ < end_) {
+      const char* from = layout.address(layout.first_id(first_block())) + 16 * Warp::index();
+      LOTCAST_UNROLL
+      for (int i = 0; i < kDepth; ++i) {
+        loaded_[i] = load_vector(from + 512 * i);
+      }
+    }
+  }
+
+  // In each run of eight lanes, lane i gets the maximum of their values[i]. At each step a lane
+  // keeps half of its values and trades the rest, so this takes 7 shuffles and not 24.
+  LOTCAST_DEVICE static float transposed_max(float (&values)[kDepth]) {
+    LOTCAST_UNROLL
+    for (int apart = kDepth / 2; apart > 0; apart /= 2) {
+      const bool upper = (Warp::index() & apart) != 0;
+      LOTCAST_UNROLL
+      for (int i = 0; i < apart; ++i) {
+        const float traded = shuffle(upper ? values[i] : values[i + apart], Warp::index() ^ apart);
+        values[i] = max_or_nan(upper ? values[i + apart] : values[i], traded);
+      }
+    }
+    return values[0];
+  }
+
+  const int tile_blocks_;
+  const int begin_, end_;       // The blocks that are read as tiles.
+  int next_;                    // The first block of this warp's next tile.
+  Vector loaded_[kDepth] = {};  // Left unset, they would hold registers from the kernel's start.
+};
 
 }  // namespace lotcast::cuda

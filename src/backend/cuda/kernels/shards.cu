@@ -1,4 +1,4 @@
-// The kernels that a shard runs on its own slices in a sharded call. A CTA takes a task at a time.
+// The kernels that a shard runs on its own slices in a sharded call. Each CTA has one task.
 #include "backend/cuda/kernels/edited_row.h"
 #include "backend/cuda/kernels/merger.h"
 #include "sampling/shards/digest.h"
@@ -6,14 +6,11 @@
 
 namespace lotcast::cuda {
 
-// Calls body(node) for each of the piece's nodes, before its path is known.
-template <class Body>
-LOTCAST_DEVICE void for_each_node(const RowWork& work, const Body& body) {
+// The CTA's node, before its path is known.
+LOTCAST_DEVICE sampling::Node find_node(const RowWork& work) {
   const int64_t nodes = work.request.nodes;
-  lay_out_scratch(work.needs, work.space);
-  Cluster::for_each_job(work.logits.count * nodes, [&](int64_t job) {
-    body(node_at(work.logits.first_row + job / nodes, job % nodes, 0));
-  });
+  lay_out_scratch(work);
+  return node_at(work.logits.first_row + job_of(work) / nodes, job_of(work) % nodes, 0);
 }
 
 LOTCAST_DEVICE void run(const Summarise& work) {
@@ -22,44 +19,44 @@ LOTCAST_DEVICE void run(const Summarise& work) {
     *work.message = work.header;
     work.message->entropy = arrays::bits_at(request.entropy, 0);
   }
-  for_each_node(work, [&](sampling::Node at) {
-    sampling::Summary& summary = sampling::summary_after(work.message, request.index(at));
-    parallel::phase<Cta>(sizeof summary / 8,
-                         [&](size_t i) { reinterpret_cast<uint64_t*>(&summary)[i] = 0; });
-    if (work.unchecked != 0 && !is_admitted(work, at.row, request.vocab, work.unchecked)) {
-      parallel::share_out<Cta>(1, [&](int) { summary.status = Status::bad_parameter; });
-      return;
-    }
-    at.path.size = request.tree().path_to(at.row, at.node, path_to_write());
-    sync_cta();
-    if (at.path.size >= 0 && request.group != nullptr) {
-      const uint64_t digest = sampling::row_digest<Cta>(request, at);
-      parallel::share_out<Cta>(1, [&](int) { summary.digest = digest; });
-    }
-    const sampling::Slice slice = work.logits.slice(at.row, at.node);
-    if (at.path.size >= 0 && slice.begin < slice.end && !request.gathers_rows) {
-      EditedRow row(work, at, Status::ok);
-      sampling::summarise_shard<Cta>(row, slice, row.task(), request.draws(), summary);
-    }
-  });
+  sampling::Node at = find_node(work);
+  sampling::Summary& summary = sampling::summary_after(work.message, request.index(at));
+  parallel::phase<Cta>(sizeof summary / 8,
+                       [&](size_t i) { reinterpret_cast<uint64_t*>(&summary)[i] = 0; });
+  if (!RowNumbers(work, at.row).admitted() ||
+      !admits_lists(request, at.row, request.vocab, work.unchecked)) {
+    parallel::share_out<Cta>(1, [&](int) { summary.status = Status::bad_parameter; });
+    return;
+  }
+  at.path.size = request.tree().path_to(at.row, at.node, path_to_write());
+  sync_cta();
+  if (at.path.size >= 0 && request.group != nullptr) {
+    const uint64_t digest = sampling::row_digest<Cta>(request, at);
+    parallel::share_out<Cta>(1, [&](int) { summary.digest = digest; });
+  }
+  const sampling::Slice slice = work.logits.slice(at.row, at.node);
+  if (at.path.size >= 0 && slice.begin < slice.end && !request.gathers_rows) {
+    EditedRow row(work, at);
+    sampling::summarise_shard<Cta>(row, slice, row.task(), request.draws(), summary);
+  }
 }
 LOTCAST_KERNEL(Summarise)
 
 LOTCAST_DEVICE void run(const Answer& work) {
   const sampling::Request& request = work.request;
-  for_each_node(work, [&](sampling::Node at) {
-    const sampling::Merged& merged = work.merged[request.index(at)];
-    const sampling::Slice slice = work.logits.slice(at.row, at.node);
-    uint64_t* out = work.message + merged.offset;
-    const size_t room = work.messages.answer_words / work.messages.tasks;
-    parallel::phase<Cta>(room, [&](size_t i) { out[i] = 0; });
-    if (merged.words > 0 && slice.begin < slice.end) {
-      at.path.size = request.tree().path_to(at.row, at.node, path_to_write());
-      EditedRow row(work, at, Status::ok);
-      sampling::answer_shard<Cta>(
-          row, slice, sampling::MergedRow(Merger(), work.messages, merged, request, at), out);
-    }
-  });
+  sampling::Node at = find_node(work);
+  const sampling::Merged& merged = work.merged[request.index(at)];
+  const sampling::Slice slice = work.logits.slice(at.row, at.node);
+  uint64_t* out = work.message + merged.offset;
+  const size_t room = work.messages.answer_words / work.messages.tasks;
+  parallel::phase<Cta>(room, [&](size_t i) { out[i] = 0; });
+  if (merged.words > 0 && slice.begin < slice.end) {
+    at.path.size = request.tree().path_to(at.row, at.node, path_to_write());
+    sync_cta();
+    EditedRow row(work, at);
+    sampling::answer_shard<Cta>(
+        row, slice, sampling::MergedRow(Merger(), work.messages, merged, request, at), out);
+  }
 }
 LOTCAST_KERNEL(Answer)
 

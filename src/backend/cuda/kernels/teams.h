@@ -10,13 +10,11 @@
 
 namespace lotcast::cuda {
 
-// The start of every kernel's shared memory: the partial results of a reduction, and the length of
-// the list that the CTA is appending to.
+// The start of every kernel's shared memory, which holds the partial results of a reduction.
 struct Partials {
   static constexpr size_t kBytes = 32;
-  alignas(16) std::byte warps[kMostThreads / 32][kBytes];
+  alignas(16) std::byte warps[kMostWarps][kBytes];
   alignas(16) std::byte ctas[kLargestCluster][kBytes];
-  uint32_t appended;
 };
 
 LOTCAST_DEVICE Partials& partials() {
@@ -39,7 +37,7 @@ struct Larger {
 };
 
 struct Warp {
-  LOTCAST_DEVICE static int index() { return thread_index() % 32; }
+  LOTCAST_DEVICE static int index() { return thread_index() & 31; }
   LOTCAST_DEVICE static int count() { return 32; }
   LOTCAST_DEVICE static bool any(bool mine) { return ballot(mine) != 0; }
   template <class T>
@@ -50,15 +48,22 @@ struct Warp {
   // the same bits.
   template <class T, class Merge>
   LOTCAST_DEVICE static T reduce(T mine, const Merge& merge, int lanes = 32) {
-    if constexpr (std::is_same_v<T, int> && std::is_same_v<Merge, Plus>) {
-      if (lanes == 32) {
-        return warp_sum(mine);
-      }
-    }
     for (int apart = lanes / 2; apart > 0; apart /= 2) {
       mine = merge(mine, shuffle(mine, index() ^ apart));
     }
     return mine;
+  }
+  // The hardware reduces 32-bit integers, so a wider one goes in pieces.
+  LOTCAST_DEVICE static int reduce(int mine, Plus) { return warp_sum(mine); }
+  LOTCAST_DEVICE static uint64_t reduce(uint64_t mine, Plus) {
+    const auto piece = [&](int shift) {
+      return uint64_t{static_cast<uint32_t>(warp_sum(mine >> shift & 0xFFFFFF))} << shift;
+    };
+    return piece(0) + piece(24) + piece(48);
+  }
+  LOTCAST_DEVICE static uint64_t reduce(uint64_t mine, Larger) {
+    const uint32_t high = warp_max(mine >> 32);
+    return uint64_t{high} << 32 | warp_max(mine >> 32 == high ? static_cast<uint32_t>(mine) : 0);
   }
 
   template <class T>
@@ -75,8 +80,8 @@ struct Warp {
 struct Cta {
   LOTCAST_DEVICE static int index() { return thread_index(); }
   LOTCAST_DEVICE static int count() { return thread_count(); }
-  LOTCAST_DEVICE static int warp() { return thread_index() / 32; }
-  LOTCAST_DEVICE static int warps() { return thread_count() / 32; }
+  LOTCAST_DEVICE static int warp() { return thread_index() >> 5; }
+  LOTCAST_DEVICE static int warps() { return thread_count() >> 5; }
   LOTCAST_DEVICE static int cta() { return 0; }
   LOTCAST_DEVICE static int ctas() { return 1; }
   LOTCAST_DEVICE static void sync() { sync_cta(); }
@@ -85,31 +90,36 @@ struct Cta {
   LOTCAST_DEVICE static T sum(T mine) { return reduce(mine, Plus()); }
   // clang-format on
 
-  // It is also a barrier.
+  // It is also a barrier. Merging with T() must change nothing.
   template <class T, class Merge>
   LOTCAST_DEVICE static T reduce(T mine, const Merge& merge) {
-    static_assert(sizeof(T) <= Partials::kBytes);
-    T* partial = reinterpret_cast<T*>(partials().warps);
     mine = Warp::reduce(mine, merge);
     sync();
-    if (Warp::index() == 0) {
-      partial[warp()] = mine;
-    }
-    sync();
-    if constexpr (std::is_same_v<T, int> && std::is_same_v<Merge, Plus>) {
-      return warp_sum(Warp::index() < warps() ? partial[Warp::index()] : 0);
-    }
-    return Warp::reduce(partial[Warp::index() & (warps() - 1)], merge, warps());
+    return Warp::reduce(gather(mine), merge);
   }
 
-  // Starts a list that threads append to. After a barrier, appended() is its length.
-  LOTCAST_DEVICE static void start_list() {
-    parallel::phase<Cta>(1, [](int) { partials().appended = 0; });
+  // The sum of the values of the threads before this one. It is also a barrier.
+  template <class T>
+  LOTCAST_DEVICE static T sum_before(T mine, T& total) {
+    const T reached = Warp::running_sum(mine);
+    sync();
+    const T of_warps = gather(shuffle(reached, 31));
+    total = Warp::sum(of_warps);
+    return Warp::sum(Warp::index() < warp() ? of_warps : T()) + (reached - mine);
   }
-  // clang-format off
-  LOTCAST_DEVICE static int append() { return static_cast<int>(atomic_add(&partials().appended, 1)); }
-  LOTCAST_DEVICE static int appended() { return static_cast<int>(partials().appended); }
-  // clang-format on
+
+  // Gives lane i of every warp the value of warp i, or T() if there is no such warp. It is a
+  // barrier, and there must be another between any two calls.
+  template <class T>
+  LOTCAST_DEVICE static T gather(T of_warp) {
+    static_assert(sizeof(T) <= Partials::kBytes);
+    T* partial = reinterpret_cast<T*>(partials().warps);
+    if (Warp::index() == 0) {
+      partial[warp()] = of_warp;
+    }
+    sync();
+    return Warp::index() < warps() ? partial[Warp::index()] : T();
+  }
 };
 
 // The CTAs of one row. Each keeps all of the row's state and makes each decision for itself;
@@ -117,41 +127,56 @@ struct Cta {
 // clang-format off
 struct Cluster {
   // Consecutive warps are in different CTAs, so that a short loop still uses them all.
-  LOTCAST_DEVICE static int index() { return (Cta::warp() * ctas() + cta()) * 32 + Warp::index(); }
+  LOTCAST_DEVICE static int warp() { return Cta::warp() * ctas() + cta(); }
+  LOTCAST_DEVICE static int warps() { return Cta::warps() * ctas(); }
+  LOTCAST_DEVICE static int index() { return warp() * 32 + Warp::index(); }
   LOTCAST_DEVICE static int count() { return thread_count() * ctas(); }
   LOTCAST_DEVICE static int cta() { return cluster_rank(); }
   LOTCAST_DEVICE static int ctas() { return cluster_size(); }
   LOTCAST_DEVICE static void sync() { ctas() == 1 ? sync_cta() : sync_cluster(); }
-  LOTCAST_DEVICE static void sync_with_others() { ctas() == 1 ? void() : sync_cluster(); }
+
+  // The CTAs share results in four steps. Each thread calls `release` once it has stopped reading
+  // the places that will be written, `claim` before its first `store`, and sync() after its last.
+  LOTCAST_DEVICE static void release() { ctas() == 1 ? void() : arrive_in_cluster(); }
+  LOTCAST_DEVICE static void claim() { ctas() == 1 ? void() : wait_for_cluster(); }
   // clang-format on
 
-  // Maps a pointer into this CTA's shared memory to CTA `other`. A write through the result needs a
-  // cluster barrier before it and one after.
+  // Writes to the same place in every CTA's shared memory.
   template <class T>
-  LOTCAST_DEVICE static T* in(int other, T* mine) {
-    return ctas() == 1 ? mine : static_cast<T*>(in_cta(mine, other));
+  LOTCAST_DEVICE static void store(T* place, T value) {
+    if (ctas() == 1) {
+      *place = value;
+      return;
+    }
+    LOTCAST_UNROLL
+    for (int other = 0; other < kLargestCluster; ++other) {
+      if (other < ctas()) {
+        *static_cast<T*>(in_cta(place, other)) = value;
+      }
+    }
   }
 
-  // It is also a barrier.
+  // It is also a barrier. Merging with T() must change nothing.
   template <class T, class Merge>
   LOTCAST_DEVICE static T reduce(T mine, const Merge& merge) {
+    release();
     mine = Cta::reduce(mine, merge);
     if (ctas() == 1) {
       return mine;
     }
     T* partial = reinterpret_cast<T*>(partials().ctas);
-    sync();
+    claim();
     if (thread_index() < ctas()) {
-      in(thread_index(), partial)[cta()] = mine;
+      static_cast<T*>(in_cta(partial, thread_index()))[cta()] = mine;
     }
     sync();
-    return Warp::reduce(partial[Warp::index() & (ctas() - 1)], merge, ctas());
+    return Warp::reduce(Warp::index() < ctas() ? partial[Warp::index()] : T(), merge);
   }
 
   // Calls body(i) for this cluster's share of the grid's `size` jobs.
   template <class Body>
   LOTCAST_DEVICE static void for_each_job(int64_t size, const Body& body) {
-    for (int64_t i = cta_index() / ctas(); i < size; i += cta_count() / ctas()) {
+    for (int64_t i = cluster_index(); i < size; i += cluster_count()) {
       body(i);
     }
   }
@@ -163,5 +188,25 @@ struct Grid {
   LOTCAST_DEVICE static int count() { return cta_count() * thread_count(); }
   // clang-format on
 };
+
+// Calls use(i, load(i)) for each i below `size`, on some thread of the team. A thread starts kDepth
+// loads before it uses the first, so that their trips to memory overlap.
+template <class Team, int kDepth, class Size, class Load, class Use>
+LOTCAST_DEVICE void load_each(Size size, const Load& load, const Use& use) {
+  LOTCAST_NO_UNROLL
+  for (Size first = Team::index(); first < size; first += kDepth * Team::count()) {
+    decltype(load(first)) loaded[kDepth];
+    LOTCAST_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      loaded[i] = load(numerics::smaller<Size>(first + i * Team::count(), size - 1));
+    }
+    LOTCAST_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      if (first + i * Team::count() < size) {
+        use(first + i * Team::count(), loaded[i]);
+      }
+    }
+  }
+}
 
 }  // namespace lotcast::cuda

@@ -6,20 +6,28 @@
 
 namespace lotcast::cuda {
 
-// Sorts distinct keys, highest first, between two barriers.
-LOTCAST_DEVICE void sort_keys(Key* keys, int size) {
-  sync_cta();
-  if (size <= numerics::smaller(thread_count(), 256)) {
-    const bool active = thread_index() < size;
-    const Key mine = active ? keys[thread_index()] : 0;
-    int index = 0;
-    for (int i = 0; active && i < size; ++i) {
-      index += keys[i] > mine ? 1 : 0;
+// Calls use(value, how many are higher) for each of some distinct values, on one thread. Four
+// threads count for each value.
+template <class T, class Use>
+LOTCAST_DEVICE void rank_each(const T* values, int size, const Use& use) {
+  const int part = thread_index() & 3;
+  LOTCAST_NO_UNROLL
+  for (int i = thread_index() >> 2; i - Warp::index() / 4 < size; i += thread_count() >> 2) {
+    const T mine = values[numerics::smaller(i, size - 1)];
+    int higher = 0;
+    for (int other = part; other < size; other += 4) {
+      higher += values[other] > mine ? 1 : 0;
     }
-    parallel::phase<Cta>(size, [&](int) { keys[index] = mine; });
-    return;
+    higher = Warp::reduce(higher, Plus(), 4);
+    if (part == 0 && i < size) {
+      use(mine, higher);
+    }
   }
-  // A bitonic network whose exchanges all go one way, so a missing key acts as the lowest.
+}
+
+// Sorts distinct keys, highest first, with a bitonic network. Its exchanges all go one way, so a
+// missing key acts as the lowest.
+LOTCAST_OUT_OF_LINE void sort_keys(Key* keys, int size) {
   for (int run = 2; run / 2 < size; run *= 2) {
     for (int flip = run - 1, next = run / 4; flip > 0; flip = next, next /= 2) {
       parallel::share_out<Cta>(size, [&](int i) {
@@ -34,32 +42,67 @@ LOTCAST_DEVICE void sort_keys(Key* keys, int size) {
   }
 }
 
-// Returns how many tokens are in [floor, ceiling). If they fit, the scratch has them in order.
-LOTCAST_OUT_OF_LINE int collect(const RowView& view, Key floor, Key ceiling) {
-  Key* keys = state().scratch.keys;
-  const int capacity = state().scratch.key_capacity;
+// The tokens in [floor, ceiling), in rank order. If the scratch has no room for them, the list has
+// their number but no keys. It must follow start_pass().
+LOTCAST_OUT_OF_LINE sampling::List collect(const RowView& view, Key floor, Key ceiling) {
   const float least = numerics::logit_of(floor);
-  const int blocks = enqueue_reaching<Cta>(view, least);
-  Cta::start_list();
-  open_queue(view, blocks, [&](float logit, int32_t id) {
-    const Key key = numerics::key_of(logit, id);
-    if (logit >= least && key >= floor && key < ceiling && view.slice.holds(id)) {
-      if (const int index = Cta::append(); index < capacity) {
-        keys[index] = key;
-      }
-    }
-  });
-  sync_cta();
-  const int size = Cta::appended();
-  if (size <= capacity) {
-    sort_keys(keys, size);
+  const int size = list_tokens(
+      view, enqueue_reaching<Cta>(view, least),
+      [&](const Octet& octet, int32_t) { return octet.reaching(least); },
+      [&](Key key) {
+        return key >= floor && key < ceiling && view.slice.holds(numerics::id_of(key));
+      });
+  RowState& shared = state();
+  sampling::List list = {shared.scratch.keys, size};
+  if (size <= RowState::kShortList) {
+    rank_each(list.keys, size, [&](Key key, int rank) { shared.short_list[rank] = key; });
+    list.keys = shared.short_list;
+  } else if (size <= shared.scratch.key_capacity) {
+    sort_keys(shared.scratch.keys, size);
+  } else {
+    list.keys = nullptr;
   }
-  return size;
+  if (thread_index() == 0 && ceiling == numerics::kNoToken && list.keys != nullptr) {
+    shared.leaders_of = &view;
+    shared.leaders = list;
+  }
+  sync_cta();
+  return list;
 }
 
-// A floor that keeps at least k tokens, or all of them. It steps down from the maximum until k
-// block maxima reach the floor, then bisects until not many more than k do.
-LOTCAST_OUT_OF_LINE Key floor_holding(const RowView& view, float max, int k) {
+// The k-th highest maximum among groups of blocks. Neighbouring blocks are in different groups,
+// since a tokenizer gives its common tokens neighbouring ids. It ends with start_pass().
+LOTCAST_DEVICE Key floor_of_groups(const RowView& view, int k) {
+  constexpr int kGroups = RowState::kGroups;
+  const int parts = thread_count() / kGroups;
+  const int group = thread_index() >> highest_bit(parts);
+  const int part = thread_index() & (parts - 1);
+  float max = -kInfinity;
+  LOTCAST_NO_UNROLL
+  for (int first = group + kGroups * part; first < view.blocks; first += 4 * thread_count()) {
+    LOTCAST_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const int block = first + i * thread_count();
+      max = max_or_nan(max, view.maxima[block < view.blocks ? block : first]);
+    }
+  }
+  max = Warp::reduce(max, Larger(), parts);
+  if (part == 0) {  // The group's index replaces the last bits, so that no two tie.
+    state().groups[group] = (numerics::to_ordered(max) & ~(kGroups - 1U)) | group;
+  }
+  sync_cta();
+  rank_each(state().groups, kGroups, [&](uint32_t value, int rank) {
+    if (rank == k - 1) {
+      state().threshold = value & ~(kGroups - 1U);
+    }
+  });
+  start_pass();
+  return numerics::larger(Key{state().threshold} << 32, numerics::kEveryToken);
+}
+
+// Steps down from the maximum until k block maxima reach the floor, then bisects until not many
+// more than k do. It ends with start_pass().
+LOTCAST_OUT_OF_LINE Key floor_by_search(const RowView& view, float max, int k) {
   constexpr int kSteps = 12;
   float low = numerics::kLowestFinite;
   float high = numerics::smaller(max, -numerics::kLowestFinite);
@@ -67,15 +110,20 @@ LOTCAST_OUT_OF_LINE Key floor_holding(const RowView& view, float max, int k) {
   for (int step = 0; step < kSteps && view.blocks >= k; ++step, gap *= 2) {
     const float middle = low == numerics::kLowestFinite ? high - gap : 0.5F * low + 0.5F * high;
     int reaching = 0;
-    parallel::share_out<Cta>(view.blocks,
-                             [&](int block) { reaching += view.maxima[block] >= middle ? 1 : 0; });
+    for_each_block<Cta>(view, [&](int, float value) { reaching += value >= middle ? 1 : 0; });
     reaching = Cta::sum(reaching);
     (reaching >= k ? low : high) = middle;
     if (reaching >= k && reaching <= k + k / 2 + 8) {
       break;
     }
   }
+  start_pass();
   return numerics::floor_at(low);
+}
+
+// A floor that keeps at least k tokens, or all of them. It ends with start_pass().
+LOTCAST_OUT_OF_LINE Key floor_holding(const RowView& view, float max, int k) {
+  return k <= RowState::kGroups * 3 / 4 ? floor_of_groups(view, k) : floor_by_search(view, max, k);
 }
 
 // The few tokens left around a cut, as the narrowed row of sampling/row.h.
@@ -84,8 +132,9 @@ struct ShortRow {
 
   LOTCAST_DEVICE sampling::Tally tally(const Scale* scale, Key floor, Key ceiling) const {
     Tallier mine = {scale != nullptr ? *scale : Scale{}, scale != nullptr, {floor, ceiling}};
-    parallel::share_out<Warp>(
-        list.size, [&](int i) { mine.add(numerics::logit_of(list.keys[i]), list.keys[i]); });
+    parallel::share_out<Warp>(list.size, [&](int i) {
+      mine.add(numerics::logit_of(list.keys[i]), numerics::id_of(list.keys[i]));
+    });
     return mine.total<Warp>();
   }
 

@@ -8,13 +8,14 @@ namespace lotcast::cuda {
 // Calls draw(row, cell, node) at each node that the drafts reach.
 template <class Draw>
 LOTCAST_DEVICE void walk(const Draws& work, const Draw& draw) {
-  for_each_row(work, [&](int64_t index) {
-    work.request.tree().walk<Cluster>(index, work.out, path_to_write(),
-                                      [&](sampling::Cell<Cluster> cell, int32_t node) {
-                                        EditedRow row(work, node_at(index, node, cell.step));
-                                        return draw(row, cell, node);
-                                      });
-  });
+  lay_out_scratch(work);
+  const int64_t index = job_of(work);
+  work.request.tree().walk<Cluster>(index, work.out, path_to_write(),
+                                    [&](sampling::Cell<Cluster> cell, int32_t node) {
+                                      sync_cta();
+                                      EditedRow row(work, node_at(index, node, cell.step));
+                                      return draw(row, cell, node);
+                                    });
 }
 
 LOTCAST_DEVICE void run(const Verify& work) {

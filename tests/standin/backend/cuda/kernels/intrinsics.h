@@ -2,6 +2,7 @@
 // with no GPU.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -33,6 +34,8 @@ inline int thread_index() { return self().thread; }
 inline int thread_count() { return self().launch->threads; }
 inline int cta_index() { return self().cta; }
 inline int cta_count() { return self().launch->ctas; }
+inline int cluster_index() { return cta_index() / self().launch->cluster; }
+inline int cluster_count() { return cta_count() / self().launch->cluster; }
 inline int cluster_rank() { return cta_index() % self().launch->cluster; }
 inline int cluster_size() { return self().launch->cluster; }
 inline std::byte* shared_memory() { return self().shared; }
@@ -41,16 +44,37 @@ inline void* in_cta(void* mine, int rank) { return standin::in_cta(mine, rank); 
 inline void sync_warp(int line = __builtin_LINE()) { standin::meet(Scope::warp, line); }
 inline void sync_cta(int line = __builtin_LINE()) { standin::meet(Scope::cta, line); }
 inline void sync_cluster(int line = __builtin_LINE()) { standin::meet(Scope::cluster, line); }
+inline void arrive_in_cluster() { standin::arrive(); }
+inline void wait_for_cluster() { standin::wait_for_arrivals(); }
 inline bool any_in_cta(bool mine) { return standin::meet(Scope::cta, __LINE__, mine); }
 
 inline uint32_t atomic_add(uint32_t* to, uint32_t value) { standin::give_way(); return (*to += value) - value; }
+inline uint32_t atomic_increment(uint32_t* to) { return atomic_add(to, 1); }
 inline void atomic_or(uint32_t* to, uint32_t value) { standin::give_way(); *to |= value; }
 
 inline int popcount(uint32_t bits) { return std::popcount(bits); }
+inline int highest_bit(uint32_t bits) { return 31 - std::countl_zero(bits); }
 inline float from_half(uint16_t bits) { return numerics::widen_half(bits); }
 inline float quick_exp2(float x) { return std::exp2(x); }
-inline float max_or_nan(float a, float b) { return std::isnan(a) || a > b ? a : b; }
+inline float quick_log2(float x) { return std::log2(x); }
+inline float max_or_nan(float a, float b) { return std::isunordered(a, b) ? numerics::kNotANumber : std::max(a, b); }
 // clang-format on
+
+template <class Widen>
+uint32_t max_of_pairs(uint32_t a, uint32_t b, const Widen& widen) {
+  const auto max = [&](uint16_t x, uint16_t y) -> uint32_t {
+    return std::isunordered(widen(x), widen(y)) ? 0x7FFF : widen(x) > widen(y) ? x : y;
+  };
+  return max(a >> 16, b >> 16) << 16 | max(a, b);
+}
+
+inline uint32_t max_bfloats(uint32_t a, uint32_t b) {
+  return max_of_pairs(a, b, numerics::widen_bfloat);
+}
+
+inline uint32_t max_halves(uint32_t a, uint32_t b) {
+  return max_of_pairs(a, b, from_half);
+}
 
 template <class T>
 T shuffle(T mine, int from, int line = __builtin_LINE()) {
@@ -81,6 +105,14 @@ inline int warp_sum(int mine, int line = __builtin_LINE()) {
     sum += offers[lane].words[0];
   }
   return static_cast<int>(sum);
+}
+
+inline uint32_t warp_max(uint32_t mine, int line = __builtin_LINE()) {
+  const standin::Offer* offers = standin::exchange(&mine, sizeof mine, line);
+  for (int lane = 0; lane < 32; ++lane) {
+    mine = std::max(mine, offers[lane].words[0]);
+  }
+  return mine;
 }
 
 struct Vector {
