@@ -1,13 +1,13 @@
-"""Kernel times on a GPU, beside one plain read, torch and FlashInfer.
+"""Kernel times on a GPU, beside torch and FlashInfer.
 
 A graph makes the call on each of enough copies of its input to overflow the cache several times.
-So the cache is cold and no host time counts, but the gap between two launches does.
+So the input comes from memory and no host time counts, but the gap between two launches does.
 """
 
 import importlib.util
 import statistics
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,30 +21,52 @@ sys.path.append(str(Path(__file__).parents[1] / "tests/python"))
 import cases
 
 Call = Callable[[Tensor], Any]
-DEVICE = "cuda"
+Row = list[object]
 WIDTH = 128256
+HISTORY = 1000
 MODES = {
-    name: cases.MODES[name] for name in ("greedy", "temperature", "top_k", "top_p", "logprobs")
+    name: cases.MODES[name]
+    for name in ("top_k", "greedy", "temperature", "min_p", "top_p", "logprobs")
 }
+HAS_FLASHINFER = importlib.util.find_spec("flashinfer") is not None
 
 
-def microseconds(call: Call, given: Tensor, cold: bool = True) -> float:
-    count = -(-4 * torch.cuda.get_device_properties(0).L2_cache_size // given.nbytes)
-    copies = [given.clone() for _ in range(count)] if cold else [given] * 20
-    call(given)
+def replayed(call: Call, inputs: Sequence[Tensor]) -> float:
+    """The median microseconds that a graph takes for each input."""
+    call(inputs[0])
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        for copy in copies:
-            call(copy)
+        for given in inputs:
+            call(given)
     times = []
-    for _ in range(5):
+    for _ in range(7):
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         start.record()
         graph.replay()
         end.record()
         end.synchronize()
-        times.append(start.elapsed_time(end) * 1000 / len(copies))
+        times.append(start.elapsed_time(end) * 1000 / len(inputs))
     return statistics.median(times)
+
+
+def cache_bytes() -> int:
+    return torch.cuda.get_device_properties(0).L2_cache_size
+
+
+def back_to_back(call: Call, given: Tensor) -> float:
+    return replayed(call, [given.clone() for _ in range(-(-3 * cache_bytes() // given.nbytes))])
+
+
+def after_other_work(call: Call, given: Tensor) -> float:
+    """What the call adds to a step whose other kernels drive its code out of every cache."""
+    weights = torch.zeros(2 * cache_bytes() // 8192, 4096, dtype=torch.bfloat16)
+    state = torch.randn(8, 4096, dtype=torch.bfloat16)
+
+    def step(_: Tensor) -> Any:
+        return state.sort(), state.float().sort(), state.topk(50), state @ weights.T
+
+    inputs = [given] * 30
+    return replayed(lambda z: (step(z), call(z)), inputs) - replayed(step, inputs)
 
 
 def race(p: Tensor) -> Tensor:
@@ -63,68 +85,93 @@ def top_logprobs(z: Tensor) -> Any:
 TORCH: dict[str, Call] = {
     "greedy": lambda z: z.argmax(-1),
     "temperature": lambda z: race((z / 0.8).softmax(-1, dtype=torch.float32)),
+    "min_p": lambda z: race(torch.threshold((z - z.amax(-1, keepdim=True)).float().exp(), 0.05, 0)),
     "top_k": lambda z: nucleus(*z.topk(50), 0.95),
     "top_p": lambda z: nucleus(*z.sort(descending=True), 0.9),
     "logprobs": lambda z: (nucleus(*z.topk(50), 1), top_logprobs(z)),
-    "from probabilities": race,
 }
 
 
-def flashinfer_calls() -> dict[str, Call]:
-    """With the softmax that they need, and the newest sampler where this release has it."""
-    if importlib.util.find_spec("flashinfer") is None:
-        return {}
-    from flashinfer import sampling
+def flashinfer_times(name: str, logits: Tensor) -> list[float]:
+    """Its draw from the logits, and the same from float32 probabilities that are already made."""
+    from flashinfer import cake_sampling, sampling
 
-    newest = importlib.util.find_spec("flashinfer.cake_sampling")
-    fused = importlib.import_module(newest.name) if newest else sampling
+    draw: Call = {
+        "temperature": sampling.sampling_from_probs,
+        "min_p": lambda p: sampling.min_p_sampling_from_probs(p, 0.05),
+        "top_k": lambda p: cake_sampling.top_k_top_p_sampling_from_probs(p, 50, 0.95),
+        "top_p": lambda p: sampling.top_p_sampling_from_probs(p, 0.9),
+        "logprobs": lambda p: cake_sampling.top_k_top_p_sampling_from_probs(p, 50, 1.0),
+    }[name]
 
-    def probs(z: Tensor, temperature: float = 1) -> Tensor:
-        return sampling.softmax(z.float(), temperature)
+    def softmax(z: Tensor) -> Tensor:
+        return sampling.softmax(z.float(), MODES[name].get("temperature", 1))
 
-    return {
-        "temperature": lambda z: sampling.sampling_from_probs(probs(z, 0.8)),
-        "top_k": lambda z: fused.top_k_top_p_sampling_from_probs(probs(z), 50, 0.95),
-        "top_p": lambda z: sampling.top_p_sampling_from_probs(probs(z), 0.9),
-        "logprobs": lambda z: (
-            sampling.top_k_sampling_from_probs(probs(z), 50),
-            top_logprobs(z),
-        ),
-        "from probabilities": sampling.sampling_from_probs,
-    }
+    def from_logits(z: Tensor) -> Any:
+        return draw(softmax(z)), top_logprobs(z) if name == "logprobs" else None
+
+    return [back_to_back(from_logits, logits), back_to_back(draw, softmax(logits))]
 
 
-def compare(name: str, ours: Call, given: Tensor, rivals: dict[str, Call]) -> list[object]:
-    time = microseconds(ours, given)
-    read = microseconds(lambda z: z.view(torch.int64).amax(), given)
-    peers = [microseconds(calls[name], given) for calls in (TORCH, rivals) if name in calls]
-    return [name, len(given), time, time / read, *[*peers, "-"][:2], min(peers) / time]
+def engine_options(batch: int, options: dict[str, Any]) -> dict[str, Any]:
+    """A value for each row, on the GPU."""
+    per_row = {name: torch.full([batch], value) for name, value in options.items()}
+    per_row |= {"seed": torch.arange(batch), "position": torch.arange(batch)}
+    return per_row | {"logprobs": options.get("logprobs")}
 
 
-def table(rivals: dict[str, Call]) -> Iterator[list[object]]:
-    noise = {"seed": 1, "position": torch.zeros((), dtype=torch.int64, device=DEVICE)}
-    for name, mode in MODES.items():
+def sampling_rows() -> Iterator[Row]:
+    logits = torch.tensor(cases.rows(128, WIDTH, "broad")).bfloat16()
+    edited = MODES["top_k"] | {"repetition_penalty": 1.1, "frequency_penalty": 0.2}
+    for name, mode in (MODES | {"top_k, mask, penalties": edited}).items():
         for batch in (1, 32, 128):
-            logits = torch.tensor(cases.rows(batch, WIDTH, "broad"), device=DEVICE).bfloat16()
-            yield compare(name, lambda z, mode=mode: lc.sample(z, **mode, **noise), logits, rivals)
-    probs = torch.randn(3072, 129280, device=DEVICE).softmax(-1)
-    yield compare("from probabilities", lambda p: lc.sample_from_probs(p, **noise), probs, rivals)
+            z, options = logits[:batch], engine_options(batch, mode)
+            if mode is edited:
+                options["allowed"] = torch.randint(-(2**31), 2**31, (batch, WIDTH // 32)).int()
+                options["history"] = torch.randint(WIDTH, (batch, HISTORY))
 
-    loads = (torch.randn(256, device=DEVICE) * 0.8).exp()
-    balancer = lc.Balancer(lc.plan_placement(loads, slots=288, ranks=32), ranks=32)
-    ids = torch.multinomial(loads.expand(4096, -1), 8).int()
-    for name, given in (("solve", balancer.count(ids)), ("route", ids)):
-        time = microseconds(getattr(balancer, name), given, cold=False)
-        yield [f"{name}, 256 + 32 on 32", 4096, time, "-", "-", "-", "-"]
+            def ours(z: Tensor, options: dict[str, Any] = options) -> Any:
+                return lc.sample(z, **options)
+
+            time = back_to_back(ours, z)
+            peers = [back_to_back(TORCH[name], z)] if name in TORCH else []
+            if HAS_FLASHINFER and name in TORCH and name != "greedy":
+                peers += flashinfer_times(name, z)
+            lead = min(peers[:2]) / time if peers else "-"
+            yield [name, batch, time, after_other_work(ours, z), *[*peers, *"---"][:3], lead]
+
+
+def other_rows() -> Iterator[Row]:
+    probs, noise = torch.randn(3072, 129280).softmax(-1), engine_options(3072, {})
+    del noise["logprobs"]
+    calls: dict[str, Call] = {
+        "sample_from_probs": lambda p: lc.sample_from_probs(p, **noise),
+        "a plain read": lambda p: p.amax(-1),
+    }
+    if HAS_FLASHINFER:
+        calls["FlashInfer"] = importlib.import_module("flashinfer.sampling").sampling_from_probs
+    for name, call in calls.items():
+        yield [f"{name}, 3,072 × 129,280 float32", back_to_back(call, probs)]
+
+    times: dict[str, list[float]] = {"solve": [], "route": []}
+    for _ in range(10):
+        loads = (torch.randn(256) * 0.8).exp()
+        balancer = lc.Balancer(lc.plan_placement(loads, slots=288, ranks=32), ranks=32)
+        ids = torch.multinomial(loads.expand(4096, -1), 8).int()
+        for name, given in (("solve", balancer.count(ids)), ("route", ids)):
+            times[name].append(replayed(getattr(balancer, name), [given] * 20))
+    for name, each in times.items():
+        yield [f"{name}, 4,096 × 8 ids, 256 + 32 experts on 32 ranks", statistics.mean(each)]
 
 
 def main() -> None:
-    rivals = flashinfer_calls()
-    header = ["", "batch", "µs", "× one read", "torch, µs", "FlashInfer, µs", "lead"]
-    print_table(
-        f"{torch.cuda.get_device_name()}, bf16 logits, V = {WIDTH:,}", header, table(rivals)
-    )
-    if not rivals:
+    torch.set_default_device("cuda")
+    torch.manual_seed(0)
+    header = ["µs", "batch", "lotcast", "after other work", "torch", "FlashInfer", "no softmax"]
+    title = f"{torch.cuda.get_device_name()}, bf16 logits, V = {WIDTH:,}"
+    print_table(title, [*header, "lead"], sampling_rows())
+    print_table("Other calls", ["", "µs"], other_rows())
+    if not HAS_FLASHINFER:
         print("\nFlashInfer is not installed, so torch was the only peer.")
 
 
