@@ -66,7 +66,7 @@ class Case {
 };
 
 // The cases of one kind, by name.
-inline const std::map<std::string, Case>& all(const std::string& kind) {
+inline const std::map<std::string, Case>& all(const char* kind) {
   static const auto kinds = [] {
     std::map<std::string, std::map<std::string, Case>> found;
     std::ifstream file(LOTCAST_TESTS_FOLDER "/cases.txt");

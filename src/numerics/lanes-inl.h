@@ -46,12 +46,15 @@ LOTCAST_LANES Floats shifted(Floats logit, Floats amount) {
   return choose(sum >= floats(-numerics::kInfinity), sum, floats(-numerics::kInfinity));
 }
 
-// `seen` is twice the token's count after the prompt, plus 1 if it is in the history at all.
+// `seen` is twice the token's count after the prompt, plus at most 1. It is 0 only for a token that
+// is not in the history.
 LOTCAST_LANES Floats penalised(Floats logit, const numerics::Penalties& penalties, Words seen) {
   const Floats zero = floats(0.0F);
   const Floats repetition = choose(to_floats(seen) > zero, floats(penalties.repetition), floats(1));
   const Floats count = to_floats(shift_right<1>(seen));
-  logit = choose(logit > zero, logit / repetition, logit * repetition);
+  // A GPU would take a slow path to divide the -inf of a masked token.
+  const Floats dividend = choose(logit >= floats(numerics::kLowestFinite), logit, repetition);
+  logit = choose(logit > zero, dividend / repetition, logit * repetition);
   logit = shifted(logit, floats(-penalties.frequency) * count);
   return logit - choose(count > zero, floats(penalties.presence), zero);
 }

@@ -36,18 +36,26 @@ LOTCAST_HD List reaching(List list, Key floor) {
 template <parallel::SummingTeam Team>
 LOTCAST_HD List nucleus_of(const Filters& filters, List list) {
   const Scale scale = filters.filter_scale(numerics::logit_of(list.keys[0]));
-  const auto mass_at = [&](int index) {
-    return index >= 0 ? numerics::mass_of(scale, numerics::logit_of(list.keys[index])) : 0;
+  // A step is a token for each worker, counted from the end.
+  const auto mass_in = [&](int step) {
+    const int index = list.size - 1 - step * Team::count() - Team::index();
+    const Mass mass =
+        numerics::mass_of(scale, numerics::logit_of(list.keys[numerics::larger(index, 0)]));
+    return index >= 0 ? mass : 0;
   };
-  Mass left = 0;
-  parallel::share_out<Team>(list.size, [&](int index) { left += mass_at(index); });
+  // The first two are apart from the loop, so that a GPU works on both at once.
+  Mass mine = mass_in(0);
+  Mass left = mine + mass_in(1);
+  LOTCAST_NO_UNROLL
+  for (int step = 2; step * Team::count() < list.size; ++step) {
+    left += mass_in(step);
+  }
   left = Team::sum(left);
   const Mass limit = filters.top_p_limit(left);
-  for (int last = list.size - 1;; last -= Team::count()) {
-    const Mass mine = mass_at(last - Team::index());
+  for (int step = 0;; mine = mass_in(++step)) {
     const int dropped = Team::sum(left - Team::running_sum(mine) >= limit ? 1 : 0);
     if (dropped < Team::count()) {
-      return {list.keys, last - dropped + 1};
+      return {list.keys, list.size - step * Team::count() - dropped};
     }
     left -= Team::sum(mine);
   }

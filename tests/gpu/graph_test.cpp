@@ -74,6 +74,21 @@ TEST(GpuGraphs, ACapturedRouteFollowsAnUpdate) {
   }
 }
 
+TEST(GpuGraphs, AGraphOutlivesItsBalancer) {
+  Mirror gpu(0);
+  const std::vector<int32_t> ids = {2, 0, 1};
+  std::vector<int32_t> slots(ids.size());
+  const View there = gpu.in(ids);
+  const MutableView out = gpu.out(MutableView(slots));
+  std::optional<Balancer> balancer(std::in_place, gpu.in(std::vector{1, 2, 0}), 3);
+  const auto replay = capture(gpu.location.stream, [&] { balancer->route(there, {}, out); });
+  balancer.reset();
+  gpu.in(std::vector<int32_t>(30));  // This would take the place of freed tables.
+  replay();
+  gpu.fetch();
+  EXPECT_EQ(slots, (std::vector{1, 2, 0}));
+}
+
 TEST(GpuGraphs, AShapeThatAnUpdateOutgrowsIsReported) {
   Mirror gpu(0);
   Balancer balancer(std::vector{0, 0, 1, 1}, 2);

@@ -1,7 +1,8 @@
 // The stand-in as the tests' machine, and the tests that only it can make.
 #include <numeric>
 
-#include "backend/cuda/kernels/teams.h"
+#include "backend/cuda/kernels/race.h"
+#include "backend/cuda/policy.h"
 #include "mirror.h"
 #include "standin.h"
 
@@ -27,7 +28,7 @@ std::function<void()> capture(void* stream, const std::function<void()>& calls) 
 namespace {
 
 void run(standin::Body body, const void* arguments = nullptr) {
-  standin::run_grid({.threads = 64}, body, arguments);
+  standin::run_grid({}, body, arguments);
 }
 
 TEST(StandinDeathTest, StopsAKernelThatBreaksARule) {
@@ -57,6 +58,44 @@ TEST(Standin, ShowsAMissingBarrier) {
         &stale);
   }
   EXPECT_GT(stale, 0);
+}
+
+TEST(Standin, TopKWithTopPHasFewBarriers) {
+  std::mt19937 random(0);
+  // The first is long enough for a cluster.
+  for (const int64_t width : {128256, 16000}) {
+    Mirror gpu(0);
+    const std::vector<float> row = cases::row(random, width, cases::all("shape").at("broad"));
+    const SampleOptions options =
+        gpu.in(SampleOptions{.top_k = 50, .top_p = 0.9, .seed = 1, .position = 2});
+    standin::barriers = {};
+    gpu.draw({{width}, {}, false}, [&](auto out) { sample(gpu.in(row), options, out); });
+    EXPECT_GT(standin::barriers.cta, 0);
+    EXPECT_LE(standin::barriers.cta, 8);
+    EXPECT_EQ(standin::barriers.cluster, width == 128256 ? 2 : 0);
+  }
+}
+
+TEST(Standin, EveryBatchThatCouldRunAtOnceDoes) {
+  cuda::Gpu& gpu = gpu_at(0);
+  for (int rows = 1; rows <= gpu.properties.multiprocessors; ++rows) {
+    const cuda::Launch launch = cuda::launch_rows(gpu, rows, 128256, 0, true);
+    EXPECT_EQ(launch.ctas, rows * launch.cluster);
+    EXPECT_LE(rows, gpu.clusters_at_once(launch.cluster)) << rows;
+    EXPECT_GT(2 * launch.ctas, std::min(8 * rows, 128)) << rows;
+  }
+}
+
+TEST(Standin, AQuickVariateIsWithinItsBound) {
+  std::mt19937 random(0);
+  // Shifts reach the uniforms that are next to 0 and to 1.
+  const auto word = [&] {
+    return static_cast<uint32_t>(random() >> random() % 33) ^ (random() % 2 == 0 ? 0 : ~0U);
+  };
+  for (uint32_t id = 0; id < 1000000; ++id) {
+    const numerics::TokenBits bits = {word(), word(), word()};
+    ASSERT_NEAR(cuda::quick_variate(bits, id) / numerics::variate(bits, id), 1, 0x1p-15);
+  }
 }
 
 TEST(Standin, ACommonCallIsOneLaunchWithNoMemoryOrWait) {

@@ -140,6 +140,69 @@ TEST(Gpu, AFewOfEachModeGiveTheCpusBits) {
               sample_from_probs(probs.values, noise));
 }
 
+// The two scores differ by less than float32 can show.
+TEST(Gpu, ARaceThatIsTooCloseToEstimateGivesTheCpusToken) {
+  for_each_seed(40, [](Mirror& gpu, int seed) {
+    const auto log_variate = [&](uint32_t id) {
+      const numerics::Noise noise = {static_cast<uint64_t>(seed), 0, 0};
+      return std::log(numerics::variate(numerics::token_bits(noise, id), id));
+    };
+    std::vector<float> row(5000, -40);
+    row[70] = 0;
+    row[4321] = static_cast<float>(log_variate(4321) - log_variate(70));
+    const SampleOptions options = {.top_k = seed % 4 < 2 ? 0 : 5, .seed = seed, .position = 0};
+    expect_same(sample_on(gpu, row, options), sample(row, options));
+  });
+}
+
+TEST(Gpu, ARaceWithMoreRunnersThanFitGivesTheCpusToken) {
+  std::vector<float> row(128256, -30);
+  std::fill_n(row.begin(), 6400, 0);
+  for_each_seed(6, [&](Mirror& gpu, int seed) {
+    const SampleOptions options = {.seed = seed, .position = 0};
+    expect_same(sample_on(gpu, row, options), sample(row, options));
+  });
+}
+
+// The first three entries add up to the uniform and the rest to what is left of 1, but for
+// rounding.
+TEST(Gpu, ATargetAtABoundaryOfTheCdfGivesTheCpusToken) {
+  for_each_seed(40, [](Mirror& gpu, int seed) {
+    const double uniform = numerics::cdf_uniform({static_cast<uint64_t>(seed), 0, 0}, false);
+    std::vector<float> row(5000);
+    int id = 0;
+    for (double left : {uniform, 1 - uniform}) {
+      for (int part = 0; part < 3; ++part, id += seed % 4 < 2 ? 3 : 700) {
+        row[id] = std::nextafter(static_cast<float>(left), 0.0F);
+        left -= row[id];
+      }
+    }
+    const ProbsOptions noise = {.seed = seed, .position = 0};
+    expect_same(sample_from_probs_on(gpu, row, noise), sample_from_probs(row, noise));
+  });
+}
+
+TEST(Gpu, NumbersOfEveryTypeAreReadFromDeviceMemory) {
+  std::mt19937 random(0);
+  const std::vector<float> logits = cases::row(random, 600, cases::all("shape").at("flat"));
+  const View rows(logits.data(), {2, 300});
+  const std::vector<BFloat16> bfloats = {{0x3F00}, {0x4000}};
+  const std::vector<Float16> halves = {{0x3800}, {0x4000}};
+  const std::vector<int32_t> narrow = {-1, 3};
+  const std::vector<uint32_t> unsigned_narrow = {UINT32_MAX, 3};
+  const std::vector<uint64_t> wide = {UINT64_MAX, 3};
+  const SampleOptions cases[] = {
+      {.temperature = bfloats, .top_k = narrow, .seed = narrow},
+      {.temperature = halves, .top_k = wide, .seed = wide},
+      {.temperature = unsigned_narrow, .top_k = unsigned_narrow, .seed = unsigned_narrow}};
+  for_each_seed(std::ssize(cases), [&](Mirror& gpu, int index) {
+    SampleOptions options = cases[index];
+    options.position = options.logprobs = 1;
+    options.logprobs_mode = LogprobsMode::processed;
+    expect_same(sample_on(gpu, rows, gpu.in(options)), sample(rows, options));
+  });
+}
+
 TEST(Gpu, VerifyGivesTheCpusBits) {
   for_each_seed(120, [](Mirror& gpu, int seed) {
     RandomRequest request(seed);

@@ -53,8 +53,13 @@ def test_a_row_is_read_with_several_16_byte_loads_in_flight(kernel):
         assert max(run.count("LDG.E.128") for run in runs) >= 4
 
 
+def test_the_logits_are_the_first_thing_that_sample_loads():
+    for code in versions("Sample"):
+        assert re.search(r"\bLDG?\.E\S*", code)[0] == "LDG.E.128"
+
+
 def test_no_operation_is_fused_flushed_or_approximate_but_the_estimates():
     operations = set(re.findall(r"^\s*(?:@\S+ )?([a-z0-9]+\.\S*f(?:32|64))\s", dump("-ptx"), re.M))
     assert {"mul.rn.f32", "div.rn.f64"} <= operations
     loose = re.compile(r"^(fma|mad)|ftz|approx|full|^(add|sub|mul)\.f")
-    assert set(filter(loose.search, operations)) == {"ex2.approx.f32"}
+    assert set(filter(loose.search, operations)) == {"ex2.approx.ftz.f32", "lg2.approx.ftz.f32"}

@@ -66,16 +66,16 @@ void run_cluster(const cuda::Launch& launch, int first_cta, Body body, const voi
   static context::pooled_fixedsize_stack stacks(size_t{96} << 10);
   Cluster cluster;
   resident = &cluster;
-  cluster.threads.resize(launch.cluster * launch.threads);
+  cluster.threads.resize(launch.cluster * cuda::kThreads);
   cluster.warps.resize(cluster.threads.size() / 32);
   cluster.ctas.resize(launch.cluster);
   for (int rank = 0; rank < launch.cluster; ++rank) {
     cluster.shared.emplace_back(launch.shared_bytes);
   }
   for (int member = 0; member < std::ssize(cluster.threads); ++member) {
-    const int rank = member / launch.threads;
+    const int rank = member / cuda::kThreads;
     Thread& thread = cluster.threads[member];
-    thread = {{&launch, first_cta + rank, member % launch.threads, cluster.shared[rank].data()}};
+    thread = {{&launch, first_cta + rank, member % cuda::kThreads, cluster.shared[rank].data()}};
     thread.member = member;
     thread.fiber = {std::allocator_arg, stacks, [&thread, body, arguments](context::fiber&& from) {
                       thread.scheduler = std::move(from);
@@ -118,9 +118,11 @@ void run_grid(const cuda::Launch& launch, Body body, const void* arguments) {
 bool meet(Scope scope, int line, bool flag) {
   Thread& me = current();
   require(scope != Scope::cluster || !me.has_arrived, "it arrives twice at a cluster's barrier");
-  const int size = scope == Scope::warp
-                       ? 32
-                       : me.launch->threads * (scope == Scope::cta ? 1 : me.launch->cluster);
+  if (me.cta == 0 && me.thread == 0 && scope != Scope::warp) {
+    ++(scope == Scope::cta ? barriers.cta : barriers.cluster);
+  }
+  const int size =
+      scope == Scope::warp ? 32 : cuda::kThreads * (scope == Scope::cta ? 1 : me.launch->cluster);
   Barrier& barrier = scope == Scope::warp  ? resident->warps[me.member / 32].barrier
                      : scope == Scope::cta ? resident->ctas[me.member / size]
                                            : resident->all;
@@ -145,6 +147,7 @@ void arrive() {
   Thread& me = current();
   require(!std::exchange(me.has_arrived, true), "it arrives twice at a cluster's barrier");
   ++me.arrivals;
+  barriers.cluster += me.cta == 0 && me.thread == 0 ? 1 : 0;
   if (++resident->arrivals % resident->threads.size() == 0) {
     resident->ready.insert(resident->ready.begin(), resident->early.begin(), resident->early.end());
     resident->early.clear();

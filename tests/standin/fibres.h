@@ -21,6 +21,12 @@ struct Identity {
   std::byte* shared;
 };
 
+// How many barriers the grid's first thread has passed.
+struct Barriers {
+  int cta, cluster;
+};
+inline Barriers barriers;
+
 inline const Identity* running = nullptr;
 
 inline const Identity& self() {

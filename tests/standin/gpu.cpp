@@ -20,6 +20,7 @@ struct Graph {
   bool capturing = false;
   std::vector<std::function<void()>> launches;
   std::vector<std::byte*> borrowed;
+  std::vector<std::shared_ptr<std::byte>> kept;
 };
 
 struct Machine {
@@ -58,7 +59,7 @@ class StandinGpu final : public cuda::Gpu {
     index = which;
     properties = which == 0
                      ? GpuProperties{"large stand-in", 90, 132, int64_t{80} << 30, 227 << 10, true}
-                     : GpuProperties{"small stand-in", 80, 1, int64_t{1} << 30, 12 << 10, false};
+                     : GpuProperties{"small stand-in", 80, 1, int64_t{1} << 30, 32 << 10, false};
   }
 
   bool is_capturing(void* stream) override {
@@ -67,8 +68,7 @@ class StandinGpu final : public cuda::Gpu {
   }
 
   void launch(const cuda::Kernel& kernel, const cuda::Launch& launch, void* stream) override {
-    require(launch.ctas > 0 && launch.ctas % launch.cluster == 0 && launch.threads % 32 == 0 &&
-                launch.threads <= cuda::kMostThreads &&
+    require(launch.ctas > 0 && launch.ctas % launch.cluster == 0 &&
                 (launch.cluster == 1 || properties.clusters) &&
                 launch.shared_bytes <= static_cast<size_t>(properties.shared_bytes),
             "this GPU cannot make the launch");
@@ -92,7 +92,7 @@ class StandinGpu final : public cuda::Gpu {
     return machine.allocate(bytes);
   }
 
-  std::byte* upload(std::span<const std::byte> bytes, void* stream) override {
+  std::byte* upload(std::vector<std::byte> bytes, void* stream) override {
     require(!is_capturing(stream), "a graph would read host memory that is gone");
     std::byte* memory = borrow(bytes.size(), stream);
     standin_copy(memory, bytes.data(), bytes.size());
@@ -119,10 +119,27 @@ class StandinGpu final : public cuda::Gpu {
             }};
   }
 
-  Counters* counters() override {
+  void keep_for_graph(const std::shared_ptr<std::byte>& memory, void* stream) override {
+    const std::lock_guard lock(machine.turn);
+    if (is_capturing(stream)) {
+      machine.graphs[stream].kept.push_back(memory);
+    }
+  }
+
+  Counters* counters(void* stream) override {
     const std::lock_guard lock(machine.turn);
     counters_ = counters_ ? counters_ : allocate(std::array<std::byte, sizeof(Counters)>{});
+    keep_for_graph(counters_, stream);
     return reinterpret_cast<Counters*>(counters_.get());
+  }
+
+  // These parts hold 30 clusters of four, as an H100's do.
+  int clusters_at_once(int size) override {
+    int clusters = 0;
+    for (const int multiprocessors : {18, 18, 18, 18, 18, 16, 16, 10}) {
+      clusters += multiprocessors / size;
+    }
+    return clusters;
   }
 
   void copy(void* to, const void* from, size_t bytes, void* stream) override {
@@ -159,7 +176,7 @@ void standin_begin_capture(void* stream) {
   for (std::byte* memory : machine.graphs[stream].borrowed) {
     machine.memory.erase(memory);
   }
-  machine.graphs[stream] = {true, {}, {}};
+  machine.graphs[stream] = {true, {}, {}, {}};
 }
 
 void standin_end_capture(void* stream) {

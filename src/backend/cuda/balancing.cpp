@@ -87,10 +87,10 @@ class Layer final : public backend::Layer {
   // Launches one CTA. `ids` is the number of router ids, for a kernel that reads them.
   template <class Kernel>
   void launch(Queue& queue, Kernel kernel, std::optional<int64_t> ids = {}) const {
-    const int threads = threads_for(ids.value_or(0) / 8 + tables_.slots, 2);
-    const size_t bytes = BalanceScratch(tables_, ids ? threads / 32 : 0, nullptr).bytes;
-    const Launch launch = launch_ctas(queue.properties(), 1, threads, bytes);
+    const size_t bytes = BalanceScratch(tables_, ids ? kWarps : 0, nullptr).bytes;
+    const Launch launch = launch_ctas(queue.properties(), 1, bytes);
     kernel.space = queue.space(launch, bytes);
+    gpu_.keep_for_graph(memory_, queue.location().stream);
     queue.launch(kernel, launch);
   }
 
@@ -107,20 +107,19 @@ std::unique_ptr<backend::Layer> Backend::load(balance::Solver& solver) {
 
 void Backend::dispatch_probability(const balance::DispatchCall& call, Location where) {
   constexpr const char* kOperation = "dispatch_probability";
-  Dispatch kernel = {call, &gpu->counters()->dispatch_faults};
+  Dispatch kernel = {call, &gpu->counters(where.stream)->dispatch_faults};
   Queue queue(kOperation, *gpu, where.stream);
   queue.stage("probabilities", kernel.replicas.probabilities);
   queue.stage("replicas", kernel.replicas.slots);
   queue.stage("random_vals", kernel.options.random_vals);
   queue.stage_seeds(kernel.options, !call.options.random_vals.present);
   has_dispatched_ = true;
-  constexpr int kThreads = 128;
-  queue.launch(kernel, launch_ctas(queue.properties(),
-                                   (kernel.ids.size() + kThreads - 1) / kThreads, kThreads, 0));
+  queue.launch(kernel,
+               launch_ctas(queue.properties(), (kernel.ids.size() + kThreads - 1) / kThreads, 0));
 }
 
 uint32_t Backend::take_faults() {
-  return has_dispatched_ ? read_and_clear(*gpu, &gpu->counters()->dispatch_faults) : 0;
+  return has_dispatched_ ? read_and_clear(*gpu, &gpu->counters(nullptr)->dispatch_faults) : 0;
 }
 
 void Backend::solve_lp(const balance::LpBatch& batch, Location where) {
@@ -132,8 +131,7 @@ void Backend::solve_lp(const balance::LpBatch& batch, Location where) {
   parallel::Arena near;
   parallel::Arena far;
   balance::LpArrays(batch.m(), batch.n(), int64_t{batch.m()} * batch.n(), near, far);
-  const Launch launch = launch_ctas(queue.properties(), batch.size, threads_for(batch.m(), 1),
-                                    near.bytes(), far.bytes());
+  const Launch launch = launch_ctas(queue.properties(), batch.size, near.bytes(), far.bytes());
   kernel.near = queue.space(launch, near.bytes());
   kernel.far = {queue.borrow(far.bytes() * launch.ctas), far.bytes()};
   queue.launch(kernel, launch);

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "backend/cuda/launch.h"
 #include "lotcast/device.h"
@@ -38,13 +39,19 @@ class Gpu {
   virtual bool is_capturing(void* stream) = 0;
   virtual void launch(const Kernel& kernel, const Launch& launch, void* stream) = 0;
   virtual std::byte* borrow(size_t bytes, void* stream) = 0;
-  virtual std::byte* upload(std::span<const std::byte> bytes,
+  virtual std::byte* upload(std::vector<std::byte> bytes,
                             void* stream) = 0;  // Into borrowed memory.
   virtual void give_back(std::byte* memory, void* stream) noexcept = 0;
 
   // Memory with these contents that outlives a call. It may be allocated during a capture.
   virtual std::shared_ptr<std::byte> allocate(std::span<const std::byte> contents) = 0;
-  virtual Counters* counters() = 0;
+  // If the stream is being captured, its graph shares in owning the memory.
+  virtual void keep_for_graph(const std::shared_ptr<std::byte>& memory, void* stream) = 0;
+  // For a kernel on this stream.
+  virtual Counters* counters(void* stream) = 0;
+
+  // How many clusters of this size fit, if each CTA has a multiprocessor to itself.
+  virtual int clusters_at_once(int size) = 0;
 
   // These wait: `copy` for the stream, in either direction, and `finish` for all streams.
   virtual void copy(void* to, const void* from, size_t bytes, void* stream) = 0;

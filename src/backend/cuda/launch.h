@@ -6,15 +6,15 @@
 
 namespace lotcast::cuda {
 
-inline constexpr int kMostThreads = 512;
-inline constexpr int kMostWarps = kMostThreads / 32;
+// Every CTA has this many threads, so that loops over them unroll. Two fit on a multiprocessor.
+inline constexpr int kThreads = 256;
+inline constexpr int kWarps = kThreads / 32;
 inline constexpr int kLargestCluster = 8;
 // The start of shared memory is for reductions and a row's description. Scratch may follow.
 inline constexpr size_t kHeaderBytes = 5120;
 
 struct Launch {
   int ctas = 1;
-  int threads = 32;  // A power of two.
   int cluster = 1;
   size_t shared_bytes = kHeaderBytes;
 };

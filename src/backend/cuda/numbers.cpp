@@ -1,8 +1,6 @@
 // Lists a request's numbers for its kernels.
 #include "backend/cuda/numbers.h"
 
-#include <cstring>
-
 namespace lotcast::cuda {
 
 static_assert([] {
@@ -15,29 +13,34 @@ static_assert([] {
 NumberTable list_numbers(const sampling::Request& request, int64_t top_width) {
   NumberTable table{};
   each_number(request, [&]<class Kind>(int index, const PerRow& values, const Kind& kind) {
-    Number& number =
-        table[index] = {nullptr, 0, INT64_MIN, INT64_MAX, DType::int64, Number::absent};
+    Number& number = table[index];
+    number = {nullptr, 0, INT64_MIN, INT64_MAX, DType::int64, 0, values.present(), false, false};
     if (!values.present()) {
       return;
     }
-    number.dtype = values.dtype();
-    if (values.gpu() == kHost) {
-      std::memcpy(&number.step, values.address(0), size_of(values.dtype()));
+    bool per_row = true;
+    bool is_plain = true;
+    if constexpr (std::is_same_v<Kind, arrays::Bits>) {
+      per_row = kind.per_row;
+      number.step = values.gpu() == kHost ? arrays::bits_at(values, 0) : 0;
     } else {
-      number.data = static_cast<const char*>(values.address(0));
-      number.step = values.stride() * size_of(values.dtype());
+      const auto bits = [](auto value) -> int64_t {
+        return std::is_same_v<Kind, arrays::Reals> ? numerics::as_words(value)
+                                                   : static_cast<int64_t>(value);
+      };
+      number.is_real = std::is_same_v<Kind, arrays::Reals>;
+      number.step = values.gpu() == kHost ? bits(arrays::value_at(values, 0, kind)) : 0;
+      number.least = bits(kind.least);
+      number.most = &values == &request.logprobs ? top_width : bits(kind.most);
+      is_plain =
+          number.is_real ? values.dtype() == DType::float32 : values.dtype() != DType::uint64;
     }
-    if constexpr (std::is_same_v<Kind, arrays::Reals>) {
-      number.kind = Number::real;
-      number.least = numerics::as_words(kind.least);
-      number.most = numerics::as_words(kind.most);
-    } else if constexpr (std::is_same_v<Kind, arrays::Integers>) {
-      number.kind = Number::integer;
-      number.least = kind.least;
-      number.most = &values == &request.logprobs ? top_width : kind.most;
-    } else {
-      number.kind = Number::bits;
-      number.step = kind.per_row || number.data == nullptr ? number.step : 0;
+    if (values.gpu() != kHost) {
+      number.data = static_cast<const char*>(values.address(0));
+      number.dtype = values.dtype();
+      number.bytes = size_of(values.dtype());
+      number.step = per_row ? values.stride() * number.bytes : 0;
+      number.converts = !is_plain;
     }
   });
   return table;

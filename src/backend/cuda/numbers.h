@@ -7,11 +7,14 @@ namespace lotcast::cuda {
 
 // Where to find one option's values, and their range. A real's range is in the bits of floats.
 struct Number {
-  const char* data;  // Null if the value is one for all rows, and came from the host.
-  int64_t step;      // The bytes from one row's value to the next, or else that one value's bits.
+  const char* data;  // Null if the host had the value, which is then one for all rows.
+  int64_t step;      // The bytes from one row's value to the next, or else that one value.
   int64_t least, most;
   DType dtype;
-  enum Kind : uint8_t { absent, real, integer, bits } kind;
+  uint8_t bytes;  // How many to load.
+  bool present;
+  bool is_real;
+  bool converts;  // The value is neither a float32 nor an integer that can be used as it is.
 };
 
 // Calls visit(index, field, kind) for each option in the table that is a PerRow.

@@ -2,10 +2,8 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 
-#include "backend/cuda/launch.h"
-#include "lotcast/device.h"
+#include "backend/cuda/gpu.h"
 
 namespace lotcast::cuda {
 
@@ -14,7 +12,7 @@ inline bool fits_shared_memory(const GpuProperties& gpu, size_t scratch_bytes) {
 }
 
 // One CTA per job. If each CTA needs workspace, fewer CTAs share the jobs, to bound that memory.
-inline Launch launch_ctas(const GpuProperties& gpu, int64_t jobs, int threads, size_t scratch_bytes,
+inline Launch launch_ctas(const GpuProperties& gpu, int64_t jobs, size_t scratch_bytes,
                           size_t workspace_bytes = 0) {
   constexpr size_t kWorkspaceBudget = size_t{256} << 20;
   const bool fits = fits_shared_memory(gpu, scratch_bytes);
@@ -23,27 +21,22 @@ inline Launch launch_ctas(const GpuProperties& gpu, int64_t jobs, int threads, s
       workspace_bytes == 0
           ? jobs
           : std::clamp<int64_t>(kWorkspaceBudget / workspace_bytes, 1, 2 * gpu.multiprocessors);
-  return {static_cast<int>(std::min(jobs, most)), threads, 1,
-          kHeaderBytes + (fits ? scratch_bytes : 0)};
+  return {static_cast<int>(std::min(jobs, most)), 1, kHeaderBytes + (fits ? scratch_bytes : 0)};
 }
 
-inline int threads_for(int64_t items, int64_t per_thread, int least = 64, int most = kMostThreads) {
-  return static_cast<int>(
-      std::clamp<uint64_t>(std::bit_ceil(static_cast<uint64_t>(items / per_thread)), least, most));
-}
-
-inline Launch launch_rows(const GpuProperties& gpu, int64_t rows, int64_t width,
-                          size_t scratch_bytes, bool may_cluster) {
-  // Two smaller CTAs fit on a multiprocessor, and one reads while the other decides.
-  const int most_threads = rows > gpu.multiprocessors ? kMostThreads / 2 : kMostThreads;
-  Launch launch = launch_ctas(gpu, rows, threads_for(width, 64, 128, most_threads), scratch_bytes);
-  // One multiprocessor cannot saturate memory bandwidth, so in a small batch a row gets a cluster.
+// One multiprocessor cannot saturate memory bandwidth, so in a small batch a row gets a cluster:
+// the largest with which all rows run at once, each CTA on a multiprocessor of its own.
+inline Launch launch_rows(Gpu& gpu, int64_t rows, int64_t width, size_t scratch_bytes,
+                          bool may_cluster) {
   constexpr int64_t kLeastPerCta = 8192;
-  const bool clusters = may_cluster && gpu.clusters && fits_shared_memory(gpu, scratch_bytes);
-  while (clusters && launch.cluster < kLargestCluster && 2 * launch.ctas <= gpu.multiprocessors &&
-         width >= 2 * launch.cluster * kLeastPerCta) {
-    launch.cluster *= 2;
-    launch.ctas *= 2;
+  Launch launch = launch_ctas(gpu.properties, rows, scratch_bytes);
+  if (may_cluster && gpu.properties.clusters && fits_shared_memory(gpu.properties, scratch_bytes)) {
+    launch.cluster =
+        static_cast<int>(std::clamp<int64_t>(width / kLeastPerCta, 1, kLargestCluster));
+    while (launch.cluster > 1 && gpu.clusters_at_once(launch.cluster) < rows) {
+      --launch.cluster;
+    }
+    launch.ctas *= launch.cluster;
   }
   return launch;
 }

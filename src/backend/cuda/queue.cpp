@@ -33,8 +33,9 @@ void Queue::stage(const char* name, View& view) {
     }
   }
   borrowed_.reserve(borrowed_.size() + 1);
-  view = View(borrowed_.emplace_back(gpu_.upload(packed, stream_)), view.dtype, view.shape)
-             .at(location());
+  view =
+      View(borrowed_.emplace_back(gpu_.upload(std::move(packed), stream_)), view.dtype, view.shape)
+          .at(location());
 }
 
 void Queue::stage(const char* name, arrays::Matrix& matrix) {
@@ -71,7 +72,7 @@ void Queue::stage_entropy(PerRow& entropy) {
   entropy = arrays::bits_at(entropy, 0);
   if (is_capturing()) {
     auto* fresh = borrow<uint64_t>(1);
-    launch(FreshEntropy{arrays::bits_at(entropy, 0), &gpu_.counters()->tickets, fresh}, {});
+    launch(FreshEntropy{arrays::bits_at(entropy, 0), &gpu_.counters(stream_)->tickets, fresh}, {});
     entropy = View(fresh, Dims()).at(location());
   }
 }

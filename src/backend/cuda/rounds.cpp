@@ -117,7 +117,7 @@ void RowLauncher::exchange_logits(int64_t widest) {
                 static_cast<int32_t>(end)};
   };
   const auto copy = [&](const CopySlices& kernel) {
-    queue_.launch(kernel, launch_rows(queue_.properties(), kernel.from.count * nodes,
+    queue_.launch(kernel, launch_rows(queue_.gpu(), kernel.from.count * nodes,
                                       kernel.from.end - kernel.from.begin, 0, false));
   };
   if (Group* group = call_.request.group) {

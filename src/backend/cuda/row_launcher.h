@@ -31,7 +31,7 @@ class RowLauncher {
   template <class Kernel>
   void launch(Kernel kernel, int64_t rows, bool may_cluster) {
     const size_t bytes = Scratch(kernel.needs, nullptr).bytes;
-    Launch launch = launch_rows(queue_.properties(), rows, kernel.needs.width, bytes, may_cluster);
+    Launch launch = launch_rows(queue_.gpu(), rows, kernel.needs.width, bytes, may_cluster);
     kernel.numbers = list_numbers(kernel.request, kernel.top_width);
     kernel.space = queue_.space(launch, bytes);
     // If the workspace has no room for all the rows at once, they take several launches.

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <deque>
 #include <mutex>
+#include <tuple>
 
 #include "arrays/fail.h"
 #include "backend/cuda/gpu.h"
@@ -30,12 +32,13 @@ cudaStream_t stream_of(void* stream) {
 // cudaSetDevice would make a context where there was none.
 class Current {
  public:
-  // A failure here shows in the call that follows.
-  explicit Current(int index) {
+  // For freeing, which has no way to report a failure.
+  Current(int index, std::nothrow_t) {
     driver().get(&previous_);
-    cudaSetDevice(index);
+    result_ = cudaSetDevice(index);
     cudaThreadExchangeStreamCaptureMode(&mode_);
   }
+  explicit Current(int index) : Current(index, std::nothrow) { require(result_, "use the GPU"); }
   ~Current() {
     cudaThreadExchangeStreamCaptureMode(&mode_);
     driver().set(previous_);
@@ -57,7 +60,34 @@ class Current {
   }
 
   CUcontext previous_ = nullptr;
+  cudaError_t result_;
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+// Memory that graphs have let go of. CUDA tells us so on a thread that may not call it, so the next
+// allocation does the freeing. The list is never destroyed, since a graph may outlive all statics.
+class Released {
+ public:
+  using Memory = std::shared_ptr<std::byte>;
+
+  static void add(void* memory) {
+    const std::lock_guard lock(all().mutex_);
+    all().list_.emplace_back(static_cast<Memory*>(memory));
+  }
+  static void free() {
+    std::vector<std::unique_ptr<Memory>> taken;
+    const std::lock_guard lock(all().mutex_);  // It is unlocked before `taken` is freed.
+    taken.swap(all().list_);
+  }
+
+ private:
+  static Released& all() {
+    static auto* released = new Released();
+    return *released;
+  }
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Memory>> list_;
 };
 
 // Compiled code serves later GPUs of its own major version, and PTX serves all later ones.
@@ -86,6 +116,9 @@ class RuntimeGpu final : public Gpu {
   }
 
   ~RuntimeGpu() override {
+    for (const Upload& upload : uploads_) {
+      cudaEventSynchronize(upload.copied.get());
+    }
     if (pool_ != nullptr) {
       cudaMemPoolDestroy(pool_);
     }
@@ -112,12 +145,7 @@ class RuntimeGpu final : public Gpu {
           return entry<Arguments>();
         },
         kernel);
-    std::call_once(prepared_[kernel.index()], [&] {
-      require(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                   static_cast<int>(properties.shared_bytes)),
-              "load a kernel");
-      used_ = true;
-    });
+    prepare(kernel.index(), function);
     cudaLaunchAttribute attributes[2] = {};
     attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     // Only the code that has clusters waits for the previous kernel itself, in
@@ -125,7 +153,7 @@ class RuntimeGpu final : public Gpu {
     attributes[0].val.programmaticStreamSerializationAllowed = properties.clusters ? 1 : 0;
     attributes[1].id = cudaLaunchAttributeClusterDimension;
     attributes[1].val.clusterDim = {static_cast<unsigned>(launch.cluster), 1, 1};
-    const cudaLaunchConfig_t config = {dim3(launch.ctas),   dim3(launch.threads),
+    const cudaLaunchConfig_t config = {dim3(launch.ctas),   dim3(kThreads),
                                        launch.shared_bytes, stream_of(stream),
                                        attributes,          launch.cluster > 1 ? 2U : 1U};
     require(cudaLaunchKernelExC(&config, function, &arguments), "launch a kernel");
@@ -138,46 +166,91 @@ class RuntimeGpu final : public Gpu {
   }
 
   // With a second queue, the copy does not wait behind the caller's earlier work.
-  std::byte* upload(std::span<const std::byte> bytes, void* stream) override {
+  std::byte* upload(std::vector<std::byte> bytes, void* stream) override {
     const Current current(index);
     start();
     cudaStream_t queue = settings_.queues == 2 ? queues_[1] : stream_of(stream);
-    std::byte* memory = from_pool(bytes.size(), queue);
-    require(cudaMemcpyAsync(memory, bytes.data(), bytes.size(), cudaMemcpyHostToDevice, queue),
+    cudaEvent_t copied = nullptr;
+    require(cudaEventCreateWithFlags(&copied, cudaEventDisableTiming), "make an event");
+    Upload upload = {{copied, cudaEventDestroy}, std::move(bytes)};
+    std::byte* memory = from_pool(upload.bytes.size(), queue);
+    require(cudaMemcpyAsync(memory, upload.bytes.data(), upload.bytes.size(),
+                            cudaMemcpyHostToDevice, queue),
             "copy to the GPU");
+    require(cudaEventRecord(copied, queue), "record an event");
     if (queue != stream) {
-      cudaEvent_t copied = nullptr;
-      require(cudaEventCreateWithFlags(&copied, cudaEventDisableTiming), "make an event");
-      const std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> owner(copied,
-                                                                            cudaEventDestroy);
-      require(cudaEventRecord(copied, queue), "record an event");
       require(cudaStreamWaitEvent(stream_of(stream), copied), "order two streams");
     }
+    const std::lock_guard lock(uploading_);
+    while (!uploads_.empty() && cudaEventQuery(uploads_.front().copied.get()) == cudaSuccess) {
+      uploads_.pop_front();
+    }
+    uploads_.push_back(std::move(upload));
     return memory;
   }
 
   void give_back(std::byte* memory, void* stream) noexcept override {
-    const Current current(index);
+    const Current current(index, std::nothrow);
     cudaFreeAsync(memory, stream_of(stream));
   }
 
   std::shared_ptr<std::byte> allocate(std::span<const std::byte> contents) override {
     const Current current(index);
     start();
+    Released::free();
     void* memory = nullptr;
     require(cudaMalloc(&memory, contents.size()), "allocate");
     std::shared_ptr<std::byte> owner(static_cast<std::byte*>(memory), [gpu = index](void* held) {
-      const Current freeing(gpu);
+      const Current freeing(gpu, std::nothrow);
       cudaFree(held);
     });
     copy(memory, contents.data(), contents.size(), queues_[0]);
     return owner;
   }
 
-  Counters* counters() override {
+  void keep_for_graph(const std::shared_ptr<std::byte>& memory, void* stream) override {
+    const Current current(index);
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    cudaGraph_t graph = nullptr;
+    require(cudaStreamGetCaptureInfo(stream_of(stream), &status, nullptr, &graph),
+            "ask about the stream");
+    if (status == cudaStreamCaptureStatusActive) {
+      auto share = std::make_unique<Released::Memory>(memory);
+      cudaUserObject_t object = nullptr;
+      require(cudaUserObjectCreate(&object, share.get(), Released::add, 1,
+                                   cudaUserObjectNoDestructorSync),
+              "give memory to a graph");
+      std::ignore = share.release();
+      require(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove),
+              "give memory to a graph");
+    }
+  }
+
+  Counters* counters(void* stream) override {
     std::call_once(counted_,
                    [&] { counters_ = allocate(std::array<std::byte, sizeof(Counters)>{}); });
+    keep_for_graph(counters_, stream);
     return reinterpret_cast<Counters*>(counters_.get());
+  }
+
+  // A multiprocessor can only join a cluster of its own part of the chip, and the parts differ.
+  int clusters_at_once(int size) override {
+    std::call_once(measured_, [&] {
+      const Current current(index);
+      const void* function = entry<Sample>();
+      prepare(Kernel(static_cast<const Sample*>(nullptr)).index(), function);
+      for (unsigned ctas = 2; ctas <= kLargestCluster; ++ctas) {
+        cudaLaunchAttribute cluster{};
+        cluster.id = cudaLaunchAttributeClusterDimension;
+        cluster.val.clusterDim = {ctas, 1, 1};
+        const cudaLaunchConfig_t config = {
+            dim3(ctas), dim3(kThreads), static_cast<size_t>(properties.shared_bytes),
+            nullptr,    &cluster,       1};
+        require(cudaOccupancyMaxActiveClusters(&clusters_[ctas], function, &config),
+                "count the clusters that fit");
+      }
+    });
+    return clusters_[size];
   }
 
   void copy(void* to, const void* from, size_t bytes, void* stream) override {
@@ -194,6 +267,23 @@ class RuntimeGpu final : public Gpu {
   }
 
  private:
+  // A copy from the host may read its source after the call has returned, so that is kept till
+  // then.
+  struct Upload {
+    std::unique_ptr<CUevent_st, cudaError_t (*)(cudaEvent_t)> copied;
+    std::vector<std::byte> bytes;
+  };
+
+  // Raises a kernel's limit on shared memory. A launch still takes only as much as it asks for.
+  void prepare(size_t kernel, const void* function) {
+    std::call_once(prepared_[kernel], [&] {
+      require(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                   static_cast<int>(properties.shared_bytes)),
+              "load a kernel");
+      used_ = true;
+    });
+  }
+
   // Makes the streams and the pool on first use. They need a CUDA context, which takes GPU memory,
   // so merely opening a GPU avoids them unless workspace_bytes is set.
   void start() {
@@ -222,11 +312,14 @@ class RuntimeGpu final : public Gpu {
   }
 
   DeviceSettings settings_;
-  std::once_flag started_, counted_, prepared_[std::variant_size_v<Kernel>];
+  std::once_flag started_, counted_, measured_, prepared_[std::variant_size_v<Kernel>];
   std::atomic<bool> used_ = false;
   cudaStream_t queues_[2] = {};
   cudaMemPool_t pool_ = nullptr;
   std::shared_ptr<std::byte> counters_;
+  int clusters_[kLargestCluster + 1] = {};
+  std::mutex uploading_;
+  std::deque<Upload> uploads_;
 };
 
 }  // namespace

@@ -23,27 +23,29 @@ LOTCAST_DEVICE void describe_row(const RowWork& work, const sampling::Node& at,
   RowState& shared = state();
   const bool writes = Warp::index() == 0;
   const bool may_edit = work.needs.masks || work.needs.patches > 0;
-  if (Cta::warp() == 0) {
+  const int warp = shuffle(Cta::warp(), 0);  // The compiler now knows that a warp stays together.
+  const auto write_view = [&](const sampling::Edits& edits) {
+    shared.view = {layout, reinterpret_cast<float*>(cta_scratch(work.space)), edits.any(),
+                   edits.patches()};
+  };
+  if (warp < (may_edit ? 2 : 1)) {
     const RowNumbers numbers(work, at.row);
-    const sampling::RowTask task = work.request.task(at, numbers);
-    const bool admitted = numbers.admitted();
-    if (writes) {
-      shared.task = task;
-      shared.admitted = admitted;
-    }
-  } else if (Cta::warp() == 1) {
-    const sampling::Edits edits =
-        may_edit ? work.request.edits(at, RowNumbers(work, at.row)) : sampling::Edits();
-    if (writes && may_edit) {
+    if (warp == 0) {
+      const sampling::RowTask task = work.request.task(at, numbers);
+      if (const bool admitted = numbers.admitted(); writes) {
+        shared.task = task;
+        shared.admitted = admitted;
+      }
+    } else if (const sampling::Edits edits = work.request.edits(at, numbers); writes) {
       shared.edits = edits;
+      write_view(edits);
     }
-    if (writes) {
-      shared.view = {layout, reinterpret_cast<float*>(cta_scratch(work.space)), edits.any(),
-                     edits.patches()};
-      shared.leaders_of = nullptr;
-    }
-  } else if (Cta::warp() == 2 && writes) {
+  } else if (thread_index() == kThreads - 1) {
     shared.scratch = Scratch(work.needs, cta_scratch(work.space));
+    shared.leaders_of = nullptr;
+    if (!may_edit) {
+      write_view({});
+    }
   }
   sync_cta();
 }
@@ -52,7 +54,7 @@ LOTCAST_OUT_OF_LINE float scan_unedited() {
   Scan scan(state().view);
   parallel::phase<Cta>(
       1, [](int) { state().raw_view = {Layout(state().view), state().scratch.raw_maxima}; });
-  return scan.finish(state().view, state().raw_view);
+  return scan.finish(RowView(state().raw_view), state().raw_view);
 }
 
 // Its state is in shared memory, so there must be a barrier between one EditedRow and the next.
@@ -62,17 +64,20 @@ class EditedRow : public Row {
     const Layout layout(work.logits.slice(at.row, at.node));
     Scan scan(layout);
     describe_row(work, at, layout);
-    const bool admitted =
-        (work.unchecked == 0 ||
-         admits_lists(work.request, at.row, work.request.vocab, work.unchecked)) &&
-        state().admitted;
-    if (view_->edited) {
+    const RowView view = {layout, view_->maxima, view_->edited, view_->patched};
+    const bool races =
+        sampling::may_race_row(sampling::Filters(state().task.filters), sampling::kSummaryLimit);
+    bool admitted = state().admitted;
+    if (work.unchecked != 0) {
+      admitted = admits_lists(work.request, at.row, work.request.vocab, work.unchecked) && admitted;
+    }
+    if (view.edited) {
       build_edits();
     }
-    if (work.request.draws() && sampling::may_race_row(task().filters, sampling::kSummaryLimit)) {
-      draw_lucks(layout, task().noise);
+    if (work.request.draws() && races) {
+      draw_lucks(layout, state().task.noise);
     }
-    set_max(scan.finish(layout, *view_));
+    set_max(scan.finish(view, *view_));
     status_ = admitted ? status_ : Status::bad_parameter;
     if (work.merged != nullptr &&
         work.merged[work.request.index(at)].status == Status::ranks_disagree) {
@@ -80,8 +85,7 @@ class EditedRow : public Row {
     }
   }
 
-  // Only for a row whose status is ok.
-  LOTCAST_DEVICE const sampling::RowTask& task() const { return state().task; }
+  LOTCAST_DEVICE sampling::RowTask task() const { return state().task; }
 
   LOTCAST_DEVICE bool is_edited() const { return view_->edited; }
   LOTCAST_DEVICE Row unedited() {

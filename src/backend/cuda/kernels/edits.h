@@ -5,58 +5,102 @@
 
 namespace lotcast::cuda {
 
-// Calls use(index in the list, id) for each id that the slice holds, on some thread.
-template <class Use>
-LOTCAST_DEVICE void for_each_held(const RowView& view, const arrays::Numbers& ids, const Use& use) {
-  load_each<Cta, 4>(
-      ids.size, [&](int64_t i) { return ids.id(i); },
-      [&, slice = view.slice](int64_t i, int32_t id) {
-        if (slice.holds(id)) {
-          use(i, id);
-        }
-      });
+// Calls use(index in the list, id, load(id)) for each id that the slice holds, on some thread.
+template <class Load, class Use>
+LOTCAST_DEVICE void for_each_held(const RowView& view, arrays::Numbers ids, const Load& load,
+                                  const Use& use) {
+  constexpr int kDepth = 4;
+  LOTCAST_NO_UNROLL
+  for (int64_t first = thread_index(); first < ids.size; first += kDepth * kThreads) {
+    int32_t held[kDepth];
+    decltype(load(0)) loaded[kDepth];
+    LOTCAST_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      held[i] = first + i * kThreads < ids.size ? ids.id(first + i * kThreads) : -1;
+    }
+    LOTCAST_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      loaded[i] = load(view.slice.holds(held[i]) ? held[i] : view.slice.begin);
+    }
+    LOTCAST_UNROLL
+    for (int i = 0; i < kDepth; ++i) {
+      if (view.slice.holds(held[i])) {
+        use(first + i * kThreads, held[i], loaded[i]);
+      }
+    }
+  }
 }
 
+template <class Use>
+LOTCAST_DEVICE void for_each_held(const RowView& view, arrays::Numbers ids, const Use& use) {
+  for_each_held(
+      view, ids, [](int32_t) { return 0; }, [&](int64_t i, int32_t id, int) { use(i, id); });
+}
+
+struct alignas(16) SomeWords {
+  uint32_t words[kWordsAtOnce];
+};
+
 // Fills `first_patch` with a prefix sum of the patches in each bitmap word, and then their total.
-// Each thread takes a run of words.
-LOTCAST_DEVICE void number_patches(int words) {
-  const uint32_t* patched = state().scratch.patched;
-  uint32_t* first_patch = state().scratch.first_patch;
-  const int run =
-      ((words >> highest_bit(Cta::count())) + 1) | 1;  // An odd one spreads over the banks.
-  const int begin = numerics::smaller(Cta::index() * run, words);
-  const int end = numerics::smaller(begin + run, words);
-  int mine = 0;
-  for (int word = begin; word < end; ++word) {
-    mine += popcount(patched[word]);
-  }
+LOTCAST_DEVICE void number_patches(const Scratch& scratch, int words) {
   int total = 0;
-  int before = Cta::sum_before(mine, total);
-  for (int word = begin; word < end; ++word) {
-    first_patch[word] = before;
-    before += popcount(patched[word]);
+  LOTCAST_NO_UNROLL
+  for (int first = 0; first * kWordsAtOnce <= words; first += kThreads) {
+    const int index = first + thread_index();
+    const bool active = index * kWordsAtOnce <= words;
+    SomeWords some =
+        active ? reinterpret_cast<const SomeWords*>(scratch.patched)[index] : SomeWords();
+    int mine = 0;
+    LOTCAST_UNROLL
+    for (uint32_t& word : some.words) {
+      const int count = popcount(word);
+      word = mine;
+      mine += count;
+    }
+    int more = 0;
+    const int before = total + Cta::sum_before(mine, more);
+    total += more;
+    LOTCAST_UNROLL
+    for (uint32_t& word : some.words) {
+      word += before;
+    }
+    if (active) {
+      reinterpret_cast<SomeWords*>(scratch.first_patch)[index] = some;
+    }
   }
-  parallel::share_out<Cta>(total, [seen = state().scratch.seen](int patch) { seen[patch] = 0; });
-  parallel::share_out<Cta>(1, [&](int) { first_patch[words] = total; });
+  parallel::share_out<Cta>(total, [&](int patch) { scratch.seen[patch] = 0; });
   sync_cta();
 }
 
 // The steps that compute the patches' values. sampling::apply_edits fixes their order.
 struct Patcher {
-  const RowView& view = state().view;
+  const RowView& view;
+  const Scratch& scratch;
   const sampling::Edits& edits = state().edits;
-  const Scratch& scratch = state().scratch;
 
-  LOTCAST_DEVICE uint32_t patch_of(int32_t id) const { return EditWord(view, id).patch(id); }
+  LOTCAST_DEVICE uint32_t patch_of(int32_t id) const {
+    return EditWord(view, id, scratch).patch(id);
+  }
   LOTCAST_DEVICE uint32_t size() const { return scratch.first_patch[2 * view.blocks]; }
 
   // Threads that have the same id write the same value.
   LOTCAST_DEVICE void load_masked() const {
+    struct Found {
+      EditWord word;
+      uint32_t bits;
+    };
+    const auto find = [&](int32_t id) {
+      const char* from = view.address(id);
+      return Found{EditWord(view, id, scratch), view.is_wide()
+                                                    ? *reinterpret_cast<const uint32_t*>(from)
+                                                    : *reinterpret_cast<const uint16_t*>(from)};
+    };
     edits.each_patch_list([&](const arrays::Numbers& ids, int64_t, bool) {
-      for_each_held(view, ids, [&](int64_t, int32_t id) {
-        const EditWord word(view, id);
-        const bool allowed = (word.shown >> (id & 31) & 1) != 0;
-        scratch.patch_values[word.patch(id)] = allowed ? view.slice.at(id) : -kInfinity;
+      for_each_held(view, ids, find, [&](int64_t, int32_t id, const Found& found) {
+        const float logit =
+            with_packed(view.slice.dtype, [&](auto type) { return type.at({{found.bits}}, 0); });
+        scratch.patch_values[found.word.patch(id)] =
+            (found.word.shown >> (id & 31) & 1) != 0 ? logit : -kInfinity;
       });
     });
   }
@@ -96,60 +140,69 @@ struct Patcher {
   LOTCAST_DEVICE void penalise() const {
     edits.each_patch_list([&](const arrays::Numbers& ids, int64_t counted_from, bool in_history) {
       if (in_history) {
-        for_each_held(view, ids, [&](int64_t i, int32_t id) {
-          uint32_t* seen = &scratch.seen[patch_of(id)];
-          atomic_or(seen, 1);
-          atomic_add(seen, i < counted_from ? 0 : 2);
-        });
+        for_each_held(
+            view, ids, [&](int32_t id) { return patch_of(id); },
+            [&](int64_t i, int32_t, uint32_t patch) {
+              i < counted_from ? atomic_or(&scratch.seen[patch], 1)
+                               : void(atomic_add(&scratch.seen[patch], 2));
+            });
       }
     });
-    parallel::phase<Cta>(size(), [&](uint32_t patch) {
-      float& value = scratch.patch_values[patch];
-      value = numerics::penalised(value, edits.penalties, scratch.seen[patch]);
-    });
+    sync_cta();
+    load_each<Cta, 4>(
+        size(),
+        [&, penalties = edits.penalties](uint32_t patch) {
+          return numerics::penalised(scratch.patch_values[patch], penalties, scratch.seen[patch]);
+        },
+        [&](uint32_t patch, float value) { scratch.patch_values[patch] = value; });
+    sync_cta();
   }
 };
 
-LOTCAST_OUT_OF_LINE void build_edits() {
-  const RowView& view = state().view;
+// Fills `shown` from the mask and the allowed ids. A barrier must follow.
+LOTCAST_DEVICE void show_allowed(const RowView& view, const Scratch& scratch) {
   const sampling::Edits& edits = state().edits;
-  const Scratch& scratch = state().scratch;
   const int words = 2 * view.blocks;
-  const auto store = [shown = scratch.shown, patched = view.patched ? scratch.patched : nullptr](
-                         int word, uint32_t bits) {
-    shown[word] = bits;
-    if (patched != nullptr) {
-      patched[word] = 0;
-    }
-  };
-  if (edits.listed || edits.mask_is_bool) {
-    parallel::share_out<Cta>(words, [&](int word) {
-      store(word, edits.listed ? 0 : edits.mask_word(view.origin + 32 * word));
-    });
-  } else {
-    load_each<Cta, 8>(
-        words,
-        [edits, origin = view.origin](int word) { return edits.packed_word(origin + 32 * word); },
-        store);
+  int copied = 0;
+  if (edits.masked && !edits.mask_is_bool && !edits.listed) {
+    const uint32_t* mask = static_cast<const uint32_t*>(edits.mask) + view.origin / 32;
+    copied = static_cast<int>(std::clamp<int64_t>(edits.mask_size - view.origin / 32, 0, words));
+    load_each<Cta, 16>(
+        copied, [&](int word) { return mask[word]; },
+        [&](int word, uint32_t bits) { scratch.shown[word] = bits; });
   }
-  sync_cta();
+  parallel::share_out<Cta>(words - copied, [&, edits](int i) {
+    scratch.shown[copied + i] = edits.listed ? 0 : edits.mask_word(view.origin + 32 * (copied + i));
+  });
   if (edits.listed) {
+    sync_cta();
     for_each_held(view, edits.allowed_ids, [&](int64_t, int32_t id) {
       atomic_or(&scratch.shown[view.word_of(id)], edits.mask_allows(id) ? 1U << (id & 31) : 0);
     });
-    sync_cta();
   }
+}
+
+LOTCAST_OUT_OF_LINE void build_edits() {
+  const RowView view = state().view;
+  const Scratch scratch = state().scratch;
+  const int words = 2 * view.blocks;
+  if (view.patched) {
+    parallel::share_out<Cta>(words / kWordsAtOnce + 1,
+                             [&](int i) { reinterpret_cast<SomeWords*>(scratch.patched)[i] = {}; });
+  }
+  show_allowed(view, scratch);
+  sync_cta();
   if (!view.patched) {
     return;
   }
-  edits.each_patch_list([&](const arrays::Numbers& ids, int64_t, bool) {
+  state().edits.each_patch_list([&](const arrays::Numbers& ids, int64_t, bool) {
     for_each_held(view, ids, [&](int64_t, int32_t id) {
       atomic_or(&scratch.patched[view.word_of(id)], 1U << (id & 31));
     });
   });
   sync_cta();
-  number_patches(words);
-  const Patcher patcher;
+  number_patches(scratch, words);
+  const Patcher patcher = {view, scratch};
   sampling::apply_edits(patcher);
 }
 

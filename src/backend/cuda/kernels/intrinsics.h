@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "backend/cuda/launch.h"
 #include "numerics/floats.h"
 
 #define LOTCAST_DEVICE __device__ __forceinline__
@@ -15,7 +16,7 @@
 
 // Defines the kernel that calls run(const Arguments&), and entry(), which names it to the runtime.
 #define LOTCAST_KERNEL(Arguments)                                                   \
-  __global__ void __launch_bounds__(kMostThreads, 1)                                \
+  __global__ void __launch_bounds__(kThreads, 2)                                    \
       kernel(const __grid_constant__ Arguments arguments) {                         \
     follow_earlier_kernel();                                                        \
     run(arguments);                                                                 \
@@ -30,8 +31,7 @@ namespace lotcast::cuda {
 inline constexpr uint32_t kAllLanes = ~0U;
 
 // clang-format off
-LOTCAST_DEVICE int thread_index() { return threadIdx.x; }
-LOTCAST_DEVICE int thread_count() { return blockDim.x; }
+LOTCAST_DEVICE int thread_index() { __builtin_assume(threadIdx.x < kThreads); return threadIdx.x; }
 LOTCAST_DEVICE int cta_index() { return blockIdx.x; }
 LOTCAST_DEVICE int cta_count() { return gridDim.x; }
 
@@ -76,7 +76,11 @@ LOTCAST_DEVICE void sync_cluster() { __cluster_barrier_arrive(); __cluster_barri
 // The two halves of a cheaper barrier, which does not make earlier writes visible.
 LOTCAST_DEVICE void arrive_in_cluster() { __cluster_barrier_arrive_relaxed(); }
 LOTCAST_DEVICE void wait_for_cluster() { __cluster_barrier_wait(); }
-LOTCAST_DEVICE void* in_cta(void* mine, int rank) { return __cluster_map_shared_rank(mine, rank); }
+// Writes to the same place in the shared memory of the CTA with this rank.
+LOTCAST_DEVICE void store_in_cta(void* mine, int rank, uint32_t value) {
+  const auto offset = static_cast<uint32_t>(__cvta_generic_to_shared(mine));
+  asm volatile("{ .reg .b32 to; mapa.shared::cluster.u32 to, %0, %1; st.shared::cluster.b32 [to], %2; }" :: "r"(offset), "r"(rank), "r"(value) : "memory");
+}
 #else
 LOTCAST_DEVICE void follow_earlier_kernel() {}
 LOTCAST_DEVICE int cluster_index() { return blockIdx.x; }
@@ -86,7 +90,7 @@ LOTCAST_DEVICE int cluster_size() { return 1; }
 LOTCAST_DEVICE void sync_cluster() { __syncthreads(); }
 LOTCAST_DEVICE void arrive_in_cluster() {}
 LOTCAST_DEVICE void wait_for_cluster() {}
-LOTCAST_DEVICE void* in_cta(void* mine, int /*rank*/) { return mine; }
+LOTCAST_DEVICE void store_in_cta(void* mine, int /*rank*/, uint32_t value) { *static_cast<uint32_t*>(mine) = value; }
 #endif
 // clang-format on
 

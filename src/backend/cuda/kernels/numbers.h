@@ -24,27 +24,27 @@ class RowNumbers {
 
   LOTCAST_DEVICE RowNumbers(const RowWork& work, int64_t row) : row(row), request_(work.request) {
     const Number mine = work.numbers[numerics::smaller(Warp::index(), kNumbers - 1)];
-    Loaded loaded = {static_cast<uint64_t>(mine.step)};
     // The loads come before any branch on the type, so that they all go out together.
-    const int64_t bytes = mine.data != nullptr ? size_of(mine.dtype) : 0;
-    const void* from = mine.data != nullptr ? mine.data + row * mine.step : nullptr;
-    const uint16_t two = bytes == 2 ? *static_cast<const uint16_t*>(from) : 0;
-    const uint32_t four = bytes == 4 ? *static_cast<const uint32_t*>(from) : 0;
-    const uint64_t eight = bytes == 8 ? *static_cast<const uint64_t*>(from) : 0;
-    loaded.bits = bytes != 0 ? two | four | eight : loaded.bits;
-
-    const auto real = static_cast<float>(arrays::read_real(loaded, mine.dtype));
-    const int64_t integer = arrays::read_integer(loaded, mine.dtype);
-    const auto as_float = [](int64_t bits) {
+    const uintptr_t from =
+        reinterpret_cast<uintptr_t>(mine.data) + row * static_cast<uint64_t>(mine.step);
+    const uint16_t two = mine.bytes == 2 ? *reinterpret_cast<const uint16_t*>(from) : 0;
+    const uint32_t four = mine.bytes == 4 ? *reinterpret_cast<const uint32_t*>(from) : 0;
+    const uint64_t eight = mine.bytes == 8 ? *reinterpret_cast<const uint64_t*>(from) : 0;
+    const Loaded loaded = {mine.bytes != 0 ? two | four | eight : mine.step};
+    value_ = arrays::read_bits(loaded, mine.dtype);
+    if (mine.converts) {
+      value_ = mine.is_real
+                   ? numerics::as_words(static_cast<float>(arrays::read_real(loaded, mine.dtype)))
+                   : arrays::read_integer(loaded, mine.dtype);
+    }
+    const auto real = [](uint64_t bits) {
       return numerics::as_floats(static_cast<uint32_t>(bits));
     };
-    const bool is_real = mine.kind == Number::real;
-    value_ = is_real                     ? numerics::as_words(real)
-             : mine.kind == Number::bits ? arrays::read_bits(loaded, mine.dtype)
-                                         : integer;
-    refused_ = Warp::any(is_real ? !(real >= as_float(mine.least) && real <= as_float(mine.most))
-                                 : integer < mine.least || integer > mine.most);
-    present_ = ballot(mine.kind != Number::absent);
+    const auto integer = static_cast<int64_t>(value_);
+    const bool real_fits = (real(value_) >= real(mine.least)) & (real(value_) <= real(mine.most));
+    const bool integer_fits = (integer >= mine.least) & (integer <= mine.most);
+    refused_ = Warp::any(mine.is_real ? !real_fits : !integer_fits);
+    present_ = ballot(mine.present);
   }
 
   LOTCAST_DEVICE bool admitted() const {

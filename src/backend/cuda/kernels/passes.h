@@ -32,10 +32,24 @@ LOTCAST_DEVICE Octet exponents(Scale scale, Octet octet) {
   return octet;
 }
 
-// Calls use(block, its maximum) for each block, on some thread of the team.
-template <class Team, class Use>
-LOTCAST_DEVICE void for_each_block(const RowView& view, const Use& use) {
-  load_each<Team, 4>(view.blocks, [maxima = view.maxima](int block) { return maxima[block]; }, use);
+// Calls use(i, block, its maximum) for a thread's blocks among kBlocksAtOnce from `first`. Past the
+// row's end the maxima are NaN.
+template <class Use>
+LOTCAST_DEVICE void for_my_blocks(const float* maxima, int first, const Use& use) {
+  LOTCAST_UNROLL
+  for (int i = 0; i < kBlocksAtOnce / kThreads; ++i) {
+    const int block = first + thread_index() + i * kThreads;
+    use(i, block, (maxima + first + thread_index())[i * kThreads]);
+  }
+}
+
+// Calls use(a block's maximum) for each block on some thread, and also with some NaNs.
+template <class Use>
+LOTCAST_DEVICE void for_each_maximum(const RowView& view, const Use& use) {
+  LOTCAST_NO_UNROLL
+  for (int first = 0; first < view.blocks; first += kBlocksAtOnce) {
+    for_my_blocks(view.maxima, first, [&](int, int, float max) { use(max); });
+  }
 }
 
 // Empties the queue of blocks. It is a barrier.
@@ -51,30 +65,20 @@ LOTCAST_DEVICE void start_pass() {
 // barrier must come before the next start_pass().
 template <class Team, class Wanted>
 LOTCAST_DEVICE int enqueue(const RowView& view, const Wanted& wanted) {
-  constexpr int kDepth = 4;
   uint16_t* queue = state().scratch.queue;
   const float* maxima = view.maxima;
-  const int blocks = view.blocks;
+  const int blocks = Warp::index() * Team::ctas() >> 5 == Team::cta() ? view.blocks : 0;
   LOTCAST_NO_UNROLL
-  for (int first = Team::index(); first < blocks; first += kDepth * Team::count()) {
+  for (int first = 0; first < blocks; first += kBlocksAtOnce) {
     uint32_t chosen = 0;
-    float loaded[kDepth];
-    LOTCAST_UNROLL
-    for (int i = 0; i < kDepth; ++i) {
-      loaded[i] = maxima[numerics::smaller(first + i * Team::count(), blocks - 1)];
-    }
-    LOTCAST_UNROLL
-    for (int i = 0; i < kDepth; ++i) {
-      const int block = first + i * Team::count();
-      chosen |= block < blocks && wanted(block, loaded[i]) ? 1U << i : 0;
-    }
+    for_my_blocks(maxima, first,
+                  [&](int i, int block, float max) { chosen |= wanted(block, max) ? 1U << i : 0; });
     if (chosen != 0) {
       uint16_t* to = queue + atomic_add(&state().queued, popcount(chosen));
-      LOTCAST_UNROLL
-      for (int i = 0; i < kDepth; ++i) {
-        if ((chosen >> i & 1) != 0) {
-          *to++ = static_cast<uint16_t>(first + i * Team::count());
-        }
+      LOTCAST_NO_UNROLL
+      for (; chosen != 0; chosen &= chosen - 1) {
+        *to++ = static_cast<uint16_t>(first + thread_index() +
+                                      highest_bit(chosen & -chosen) * kThreads);
       }
     }
   }
@@ -96,24 +100,20 @@ template <int kDepth, class Use>
 LOTCAST_DEVICE void open_queue(const RowView& shared_view, int size, const Use& use) {
   const RowView view = shared_view;
   const uint16_t* queue = state().scratch.queue;
-  const int step = thread_count() >> 3;
+  const int step = kThreads >> 3;
   const auto id_in = [&](int block) { return view.first_id(block) + (thread_index() & 7) * 8; };
   LOTCAST_NO_UNROLL
   for (int first = thread_index() >> 3; first < size; first += kDepth * step) {
     int blocks[kDepth];
-    Vector loaded[kDepth][2] = {};
+    Vector loaded[kDepth] = {};
     LOTCAST_UNROLL
     for (int i = 0; i < kDepth; ++i) {
       blocks[i] = first + i * step < size ? queue[first + i * step] : -1;
     }
     LOTCAST_UNROLL
     for (int i = 0; i < kDepth; ++i) {
-      const char* from = view.address(id_in(blocks[i]));
       if (view.is_whole(blocks[i])) {
-        loaded[i][0] = load_vector(from);
-      }
-      if (view.is_whole(blocks[i]) && view.is_wide()) {
-        loaded[i][1] = load_vector(from + 16);
+        loaded[i] = load_vector(view.address(id_in(blocks[i])));
       }
     }
     LOTCAST_UNROLL
@@ -122,11 +122,13 @@ LOTCAST_DEVICE void open_queue(const RowView& shared_view, int size, const Use& 
         break;
       }
       const int32_t id = id_in(blocks[i]);
-      const Octet octet =
-          view.is_whole(blocks[i])
-              ? with_packed(view.slice.dtype,
-                            [&](auto type) { return type.widen(loaded[i][0], loaded[i][1]); })
-              : read_octet(shared_view, id);
+      // The first half of an octet of float32 has brought the second into the cache.
+      const auto widen = [&]<class Type>(Type) {
+        return Type::widen(loaded[i],
+                           Type::kSize == 4 ? load_vector(view.address(id + 4)) : Vector());
+      };
+      const Octet octet = view.is_whole(blocks[i]) ? with_packed(view.slice.dtype, widen)
+                                                   : read_octet(shared_view, id);
       use(view.edited ? edit(view, id, octet) : octet, id);
     }
   }
@@ -260,8 +262,7 @@ LOTCAST_OUT_OF_LINE sampling::Tally tally(const RowView& view, Tallier mine) {
   const float least = numerics::logit_of(mine.keys.floor);
   start_pass();
   const int size = enqueue<Cluster>(view, [&](int, float max) {
-    mine.tally.next_below =
-        numerics::larger(mine.tally.next_below, max >= least ? -kInfinity : max);
+    mine.tally.next_below = numerics::larger(mine.tally.next_below, max < least ? max : -kInfinity);
     return max >= least;
   });
   open_queue<2>(view, size, [&](const Octet& octet, int32_t id) {

@@ -74,7 +74,7 @@ struct Favourite {
   }
 };
 
-// There must have been a barrier since the last reduction.
+// There must have been a barrier since the last race.
 LOTCAST_OUT_OF_LINE Favourite find_favourite(Scale scale, numerics::Noise noise,
                                              sampling::List list) {
   Favourite mine;
@@ -84,7 +84,7 @@ LOTCAST_OUT_OF_LINE Favourite find_favourite(Scale scale, numerics::Noise noise,
     mine.add(key, numerics::exponent(scale, numerics::logit_of(key)) -
                       quick_log2(quick_variate(numerics::token_bits(noise, id), id)));
   });
-  return Cta::gather(mine.of_warp()).of_warp();
+  return Cta::gather(mine.of_warp(), state().favourites).of_warp();
 }
 
 LOTCAST_OUT_OF_LINE numerics::Runner enter(Key key, Scale scale, numerics::Noise noise) {
@@ -95,7 +95,7 @@ LOTCAST_OUT_OF_LINE Key race_list_exactly(Scale scale, numerics::Noise noise, sa
   return race_among(list, [&](Key key) { return cuda::enter(key, scale, noise); });
 }
 
-// The list must hold the token whose logit is the scale's maximum, and come fresh from a barrier.
+// The list must hold the token whose logit is the scale's maximum.
 LOTCAST_DEVICE Key race_list(const Scale& scale, const numerics::Noise& noise,
                              sampling::List list) {
   const Favourite favourite = find_favourite(scale, noise, list);
@@ -127,14 +127,15 @@ LOTCAST_DEVICE void draw_lucks(const Layout& layout, numerics::Noise noise) {
 LOTCAST_DEVICE float guess_level(const RowView& view, const Scale& scale, float least) {
   constexpr float kUnit = 0x1p12F;  // 2^16 blocks of this weight fit an int.
   float mine = 0;
-  for_each_block<Cta>(view, [&](int, float max) {
+  for_each_maximum(view, [&](float max) {
     mine += max >= least ? quick_exp2(numerics::exponent(scale, max)) : 0;
   });
   if (thread_index() == 0) {
     state().queued = 0;
   }
-  const float maxima =
-      numerics::to_floats(warp_sum(Cta::gather(warp_sum(static_cast<int>(mine * kUnit))))) / kUnit;
+  const float maxima = numerics::to_floats(warp_sum(Cta::gather(
+                           warp_sum(static_cast<int>(mine * kUnit)), state().weights))) /
+                       kUnit;
   // The winner's level is log2(the total weight / an Exp(1) variate). The more alike the blocks'
   // maxima are, the more the other tokens add to that total.
   return quick_log2(maxima * (numerics::to_floats(view.blocks) + kBlockSize * maxima)) -
@@ -168,7 +169,6 @@ LOTCAST_OUT_OF_LINE Key race_row_exactly(const RowView& view, Scale scale, numer
 // own level is the next guess. The lucks must have been drawn.
 LOTCAST_OUT_OF_LINE Key race_row(const RowView& view, Scale scale, numerics::Noise noise,
                                  Key floor) {
-  sync_cta();
   float level = guess_level(view, scale, numerics::logit_of(floor));
   for (int overflows = 0;; start_pass()) {
     const int size = list_tokens(

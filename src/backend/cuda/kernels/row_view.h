@@ -51,8 +51,8 @@ struct RowState {
 
   Partials partials;
   // The scan writes each warp's maximum here. Floats in this struct's arrays are to_ordered.
-  uint32_t peaks[kLargestCluster * kMostWarps];
-  // top.h uses these.
+  uint32_t peaks[kLargestCluster * kWarps];
+  WarpRoom weights, favourites;  // race.h uses these, and top.h the next three.
   alignas(16) uint32_t groups[kGroups];
   Key short_list[kShortList];
   uint32_t threshold;
@@ -89,15 +89,18 @@ LOTCAST_DEVICE void lay_out_scratch(const RowWork& work) {
 
 // The edits of the aligned run of 32 ids that holds a given id.
 struct EditWord {
-  uint32_t shown;
+  uint32_t shown = 0;
   uint32_t patched = 0;
   uint32_t first_patch = 0;
 
-  LOTCAST_DEVICE EditWord(const RowView& view, int32_t id)
-      : shown(state().scratch.shown[view.word_of(id)]) {
+  EditWord() = default;
+  // A loop that writes to memory should pass a copy of the scratch, or each call loads its
+  // pointers.
+  LOTCAST_DEVICE EditWord(const RowView& view, int32_t id, const Scratch& scratch = state().scratch)
+      : shown(scratch.shown[view.word_of(id)]) {
     if (view.patched) {
-      patched = state().scratch.patched[view.word_of(id)];
-      first_patch = state().scratch.first_patch[view.word_of(id)];
+      patched = scratch.patched[view.word_of(id)];
+      first_patch = scratch.first_patch[view.word_of(id)];
     }
   }
 

@@ -65,13 +65,17 @@ class Scan {
   }
 
   // Writes the view's maxima in every CTA, and returns the row's maximum, or NaN if it holds one.
-  LOTCAST_DEVICE float finish(const Layout& layout, const RowView& view) {
+  // `view` is a copy in registers of `shared_view`.
+  LOTCAST_DEVICE float finish(const RowView& view, const RowView& shared_view) {
     const int lane = Warp::index();
+    // No test of a maximum passes NaN.
+    parallel::share_out<Cta>(padded(view.blocks) - view.blocks,
+                             [&](int i) { view.maxima[view.blocks + i] = numerics::kNotANumber; });
     Cluster::claim();
-    float peak = end_ - begin_ < layout.blocks ? scan_edges(view, begin_, end_) : -kInfinity;
+    float peak = end_ - begin_ < view.blocks ? scan_edges(shared_view, begin_, end_) : -kInfinity;
     while (next_ < end_) {
       float maxima[kDepth];
-      with_packed(layout.slice.dtype, [&]<class Type>(Type) {
+      with_packed(view.slice.dtype, [&]<class Type>(Type) {
         if (!view.edited) {
           LOTCAST_UNROLL
           for (int i = 0; i < kDepth; ++i) {
@@ -81,16 +85,16 @@ class Scan {
         }
         LOTCAST_UNROLL
         for (int i = 0; i < kDepth; ++i) {
-          const int32_t id = layout.first_id(first_block()) + (32 * i + lane) * Type::kSize;
+          const int32_t id = view.first_id(first_block()) + (32 * i + lane) * Type::kSize;
           maxima[i] = max_unedited<Type>(view, id, loaded_[i]);
         }
       });
       // A block is 16 lanes of float32, or else 8.
-      const bool wide = layout.is_wide();
+      const bool wide = view.is_wide();
       const int block = first_block() + (wide ? lane % 8 * 2 + lane / 16 : lane % 8 * 4 + lane / 8);
       const bool stores = block >= next_ && !(wide && (lane & 8) != 0);
       next_ += Cluster::warps() * tile_blocks_;
-      load(layout);
+      load(view);
       float max = transposed_max(maxima);
       max = wide ? max_or_nan(max, shuffle(max, lane ^ 8)) : max;
       max = view.patched ? max_or_nan(max, max_patch(block)) : max;
@@ -101,12 +105,10 @@ class Scan {
     }
     // As an ordered integer, a positive NaN is above +inf.
     uint32_t highest = warp_max(numerics::to_ordered(peak));
-    if (lane == 0) {
-      Cluster::store(&state().peaks[Cluster::warp()], highest);
-    }
+    Cluster::store_from_warp(&state().peaks[Cluster::warp()], highest);
     Cluster::sync();
     LOTCAST_UNROLL
-    for (int first = 0; first < kLargestCluster * kMostWarps; first += 32) {
+    for (int first = 0; first < kLargestCluster * kWarps; first += 32) {
       if (first + lane < Cluster::warps()) {
         highest = numerics::larger(highest, state().peaks[first + lane]);
       }

@@ -1,7 +1,7 @@
 // A GPU's teams, as parallel/team.h describes them. Every member gets the result of a reduction.
 #pragma once
 
-#include <type_traits>
+#include <array>
 
 #include "backend/cuda/kernels/intrinsics.h"
 #include "backend/cuda/launch.h"
@@ -10,11 +10,17 @@
 
 namespace lotcast::cuda {
 
+// Room for a value of up to 32 bytes from each of so many workers.
+template <int kWorkers>
+struct alignas(16) Room {
+  std::byte bytes[kWorkers][32];
+};
+using WarpRoom = Room<kWarps>;
+
 // The start of every kernel's shared memory, which holds the partial results of a reduction.
 struct Partials {
-  static constexpr size_t kBytes = 32;
-  alignas(16) std::byte warps[kMostWarps][kBytes];
-  alignas(16) std::byte ctas[kLargestCluster][kBytes];
+  WarpRoom warps;
+  Room<kLargestCluster> ctas;
 };
 
 LOTCAST_DEVICE Partials& partials() {
@@ -79,9 +85,9 @@ struct Warp {
 // clang-format off
 struct Cta {
   LOTCAST_DEVICE static int index() { return thread_index(); }
-  LOTCAST_DEVICE static int count() { return thread_count(); }
+  LOTCAST_DEVICE static int count() { return kThreads; }
   LOTCAST_DEVICE static int warp() { return thread_index() >> 5; }
-  LOTCAST_DEVICE static int warps() { return thread_count() >> 5; }
+  LOTCAST_DEVICE static int warps() { return kWarps; }
   LOTCAST_DEVICE static int cta() { return 0; }
   LOTCAST_DEVICE static int ctas() { return 1; }
   LOTCAST_DEVICE static void sync() { sync_cta(); }
@@ -109,11 +115,11 @@ struct Cta {
   }
 
   // Gives lane i of every warp the value of warp i, or T() if there is no such warp. It is a
-  // barrier, and there must be another between any two calls.
+  // barrier, and there must be another between any two calls that have the same `room`.
   template <class T>
-  LOTCAST_DEVICE static T gather(T of_warp) {
-    static_assert(sizeof(T) <= Partials::kBytes);
-    T* partial = reinterpret_cast<T*>(partials().warps);
+  LOTCAST_DEVICE static T gather(T of_warp, WarpRoom& room = partials().warps) {
+    static_assert(sizeof(T) <= sizeof(WarpRoom) / kWarps);
+    T* partial = reinterpret_cast<T*>(&room);
     if (Warp::index() == 0) {
       partial[warp()] = of_warp;
     }
@@ -130,7 +136,7 @@ struct Cluster {
   LOTCAST_DEVICE static int warp() { return Cta::warp() * ctas() + cta(); }
   LOTCAST_DEVICE static int warps() { return Cta::warps() * ctas(); }
   LOTCAST_DEVICE static int index() { return warp() * 32 + Warp::index(); }
-  LOTCAST_DEVICE static int count() { return thread_count() * ctas(); }
+  LOTCAST_DEVICE static int count() { return kThreads * ctas(); }
   LOTCAST_DEVICE static int cta() { return cluster_rank(); }
   LOTCAST_DEVICE static int ctas() { return cluster_size(); }
   LOTCAST_DEVICE static void sync() { ctas() == 1 ? sync_cta() : sync_cluster(); }
@@ -140,6 +146,16 @@ struct Cluster {
   LOTCAST_DEVICE static void release() { ctas() == 1 ? void() : arrive_in_cluster(); }
   LOTCAST_DEVICE static void claim() { ctas() == 1 ? void() : wait_for_cluster(); }
   // clang-format on
+
+  // Writes to the same place in the shared memory of CTA `other`.
+  template <class T>
+  LOTCAST_DEVICE static void store_in(int other, T* place, T value) {
+    const auto words = numerics::bit_cast<std::array<uint32_t, sizeof(T) / 4>>(value);
+    LOTCAST_UNROLL
+    for (size_t i = 0; i < words.size(); ++i) {
+      store_in_cta(reinterpret_cast<uint32_t*>(place) + i, other, words[i]);
+    }
+  }
 
   // Writes to the same place in every CTA's shared memory.
   template <class T>
@@ -151,8 +167,16 @@ struct Cluster {
     LOTCAST_UNROLL
     for (int other = 0; other < kLargestCluster; ++other) {
       if (other < ctas()) {
-        *static_cast<T*>(in_cta(place, other)) = value;
+        store_in(other, place, value);
       }
+    }
+  }
+
+  // The same for a value that all lanes of the warp have.
+  template <class T>
+  LOTCAST_DEVICE static void store_from_warp(T* place, T value) {
+    if (Warp::index() < ctas()) {
+      ctas() == 1 ? void(*place = value) : store_in(Warp::index(), place, value);
     }
   }
 
@@ -164,10 +188,10 @@ struct Cluster {
     if (ctas() == 1) {
       return mine;
     }
-    T* partial = reinterpret_cast<T*>(partials().ctas);
+    T* partial = reinterpret_cast<T*>(&partials().ctas);
     claim();
-    if (thread_index() < ctas()) {
-      static_cast<T*>(in_cta(partial, thread_index()))[cta()] = mine;
+    if (Cta::warp() == 0) {
+      store_from_warp(partial + cta(), mine);
     }
     sync();
     return Warp::reduce(Warp::index() < ctas() ? partial[Warp::index()] : T(), merge);
@@ -184,8 +208,8 @@ struct Cluster {
 
 struct Grid {
   // clang-format off
-  LOTCAST_DEVICE static int index() { return cta_index() * thread_count() + thread_index(); }
-  LOTCAST_DEVICE static int count() { return cta_count() * thread_count(); }
+  LOTCAST_DEVICE static int index() { return cta_index() * kThreads + thread_index(); }
+  LOTCAST_DEVICE static int count() { return cta_count() * kThreads; }
   // clang-format on
 };
 

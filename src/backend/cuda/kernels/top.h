@@ -6,21 +6,34 @@
 
 namespace lotcast::cuda {
 
-// Calls use(value, how many are higher) for each of some distinct values, on one thread. Four
-// threads count for each value.
+// Calls use(value, how many are higher) for each of some distinct values, on one thread. Two
+// threads count for each value. The array must be aligned, and padded with zeros to a multiple of
+// 128 bytes.
 template <class T, class Use>
 LOTCAST_DEVICE void rank_each(const T* values, int size, const Use& use) {
-  const int part = thread_index() & 3;
+  constexpr int kEach = 16 / sizeof(T);
+  struct alignas(16) Some {
+    T values[kEach];
+  };
+  const int part = thread_index() & 1;
   LOTCAST_NO_UNROLL
-  for (int i = thread_index() >> 2; i - Warp::index() / 4 < size; i += thread_count() >> 2) {
-    const T mine = values[numerics::smaller(i, size - 1)];
-    int higher = 0;
-    for (int other = part; other < size; other += 4) {
-      higher += values[other] > mine ? 1 : 0;
+  for (int i = thread_index() / 2; i - Warp::index() / 2 < size; i += kThreads / 2) {
+    const T mine = values[i];
+    int higher[2] = {};
+    LOTCAST_NO_UNROLL
+    for (int first = 0; first < size; first += 8 * kEach) {
+      LOTCAST_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        const Some some = reinterpret_cast<const Some*>(values + first + kEach * part)[2 * j];
+        LOTCAST_UNROLL
+        for (const T other : some.values) {
+          higher[j % 2] += other > mine ? 1 : 0;
+        }
+      }
     }
-    higher = Warp::reduce(higher, Plus(), 4);
+    const int rank = Warp::reduce(higher[0] + higher[1], Plus(), 2);
     if (part == 0 && i < size) {
-      use(mine, higher);
+      use(mine, rank);
     }
   }
 }
@@ -46,6 +59,8 @@ LOTCAST_OUT_OF_LINE void sort_keys(Key* keys, int size) {
 // their number but no keys. It must follow start_pass().
 LOTCAST_OUT_OF_LINE sampling::List collect(const RowView& view, Key floor, Key ceiling) {
   const float least = numerics::logit_of(floor);
+  static_assert(RowState::kShortList == kThreads);
+  state().scratch.keys[thread_index()] = 0;
   const int size = list_tokens(
       view, enqueue_reaching<Cta>(view, least),
       [&](const Octet& octet, int32_t) { return octet.reaching(least); },
@@ -70,25 +85,19 @@ LOTCAST_OUT_OF_LINE sampling::List collect(const RowView& view, Key floor, Key c
   return list;
 }
 
-// The k-th highest maximum among groups of blocks. Neighbouring blocks are in different groups,
+// The k-th highest maximum among groups of blocks. A group has no long run of blocks,
 // since a tokenizer gives its common tokens neighbouring ids. It ends with start_pass().
 LOTCAST_DEVICE Key floor_of_groups(const RowView& view, int k) {
   constexpr int kGroups = RowState::kGroups;
-  const int parts = thread_count() / kGroups;
-  const int group = thread_index() >> highest_bit(parts);
-  const int part = thread_index() & (parts - 1);
+  static_assert(2 * kGroups == kThreads);
   float max = -kInfinity;
-  LOTCAST_NO_UNROLL
-  for (int first = group + kGroups * part; first < view.blocks; first += 4 * thread_count()) {
-    LOTCAST_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const int block = first + i * thread_count();
-      max = max_or_nan(max, view.maxima[block < view.blocks ? block : first]);
-    }
-  }
-  max = Warp::reduce(max, Larger(), parts);
-  if (part == 0) {  // The group's index replaces the last bits, so that no two tie.
-    state().groups[group] = (numerics::to_ordered(max) & ~(kGroups - 1U)) | group;
+  for_each_maximum(view, [&](float value) { max = value > max ? value : max; });
+  // The group's index replaces the last bits, so that no two tie.
+  const uint32_t group = thread_index() / 2;
+  const uint32_t highest =
+      (numerics::to_ordered(Warp::reduce(max, Larger(), 2)) & ~(kGroups - 1U)) | group;
+  if (thread_index() % 2 == 0) {
+    state().groups[group] = highest;
   }
   sync_cta();
   rank_each(state().groups, kGroups, [&](uint32_t value, int rank) {
@@ -110,7 +119,7 @@ LOTCAST_OUT_OF_LINE Key floor_by_search(const RowView& view, float max, int k) {
   for (int step = 0; step < kSteps && view.blocks >= k; ++step, gap *= 2) {
     const float middle = low == numerics::kLowestFinite ? high - gap : 0.5F * low + 0.5F * high;
     int reaching = 0;
-    for_each_block<Cta>(view, [&](int, float value) { reaching += value >= middle ? 1 : 0; });
+    for_each_maximum(view, [&](float value) { reaching += value >= middle ? 1 : 0; });
     reaching = Cta::sum(reaching);
     (reaching >= k ? low : high) = middle;
     if (reaching >= k && reaching <= k + k / 2 + 8) {

@@ -31,7 +31,6 @@ using standin::self;
 
 // clang-format off
 inline int thread_index() { return self().thread; }
-inline int thread_count() { return self().launch->threads; }
 inline int cta_index() { return self().cta; }
 inline int cta_count() { return self().launch->ctas; }
 inline int cluster_index() { return cta_index() / self().launch->cluster; }
@@ -39,7 +38,7 @@ inline int cluster_count() { return cta_count() / self().launch->cluster; }
 inline int cluster_rank() { return cta_index() % self().launch->cluster; }
 inline int cluster_size() { return self().launch->cluster; }
 inline std::byte* shared_memory() { return self().shared; }
-inline void* in_cta(void* mine, int rank) { return standin::in_cta(mine, rank); }
+inline void store_in_cta(void* mine, int rank, uint32_t value) { std::memcpy(standin::in_cta(mine, rank), &value, sizeof value); }
 
 inline void sync_warp(int line = __builtin_LINE()) { standin::meet(Scope::warp, line); }
 inline void sync_cta(int line = __builtin_LINE()) { standin::meet(Scope::cta, line); }
