@@ -79,7 +79,7 @@ TEST(Standin, TopKWithTopPHasFewBarriers) {
 TEST(Standin, EveryBatchThatCouldRunAtOnceDoes) {
   cuda::Gpu& gpu = gpu_at(0);
   for (int rows = 1; rows <= gpu.properties.multiprocessors; ++rows) {
-    const cuda::Launch launch = cuda::launch_rows(gpu, rows, 128256, 0, true);
+    const cuda::Launch launch = cuda::launch_clusters(gpu, rows, cuda::kLargestCluster, 0);
     EXPECT_EQ(launch.ctas, rows * launch.cluster);
     EXPECT_LE(rows, gpu.clusters_at_once(launch.cluster)) << rows;
     EXPECT_GT(2 * launch.ctas, std::min(8 * rows, 128)) << rows;

@@ -53,6 +53,12 @@ def test_a_row_is_read_with_several_16_byte_loads_in_flight(kernel):
         assert max(run.count("LDG.E.128") for run in runs) >= 4
 
 
+@pytest.mark.parametrize("kernel", ["Count", "Route"])
+def test_ids_are_read_with_eight_loads_in_flight(kernel):
+    for code in versions(kernel):
+        assert max(len(re.findall(r"\bLDG?\.E", run)) for run in code.split("BRA")) >= 8
+
+
 def test_the_logits_are_the_first_thing_that_sample_loads():
     for code in versions("Sample"):
         assert re.search(r"\bLDG?\.E\S*", code)[0] == "LDG.E.128"

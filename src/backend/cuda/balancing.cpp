@@ -84,11 +84,11 @@ class Layer final : public backend::Layer {
   }
 
  private:
-  // Launches one CTA. `ids` is the number of router ids, for a kernel that reads them.
+  // Launches one cluster. `ids` is the number of router ids, for a kernel that reads them.
   template <class Kernel>
   void launch(Queue& queue, Kernel kernel, std::optional<int64_t> ids = {}) const {
-    const size_t bytes = BalanceScratch(tables_, ids ? kWarps : 0, nullptr).bytes;
-    const Launch launch = launch_ctas(queue.properties(), 1, bytes);
+    const size_t bytes = BalanceScratch(tables_, ids.has_value(), nullptr).bytes;
+    const Launch launch = launch_clusters(gpu_, 1, ids.value_or(0) / kLeastIdsPerCta, bytes);
     kernel.space = queue.space(launch, bytes);
     gpu_.keep_for_graph(memory_, queue.location().stream);
     queue.launch(kernel, launch);

@@ -22,18 +22,19 @@ struct BalanceScratch {
   int64_t *counts, *active, *mine, *before, *quotas, *loads;
   balance::MinPeak::Step* steps;
   balance::Hand* hands;
-  uint32_t* tallies;  // Per warp and expert.
+  uint32_t* tallies;      // Per warp and expert,
+  uint32_t* cta_tallies;  // and per CTA of the cluster and expert.
   size_t bytes;
 
-  // `warps` is 0 for a kernel that reads no ids.
-  LOTCAST_HD BalanceScratch(const Tables& placed, int warps, std::byte* memory) {
+  LOTCAST_HD BalanceScratch(const Tables& placed, bool reads_ids, std::byte* memory) {
     parallel::Arena arena(memory);
     arena.take(tables, placed.size());
     arena.take_each(placed.ranks, queue, loads, steps);
     arena.take_each(placed.experts, counts, active, mine, before);
     arena.take(quotas, placed.slots);
-    arena.take(hands, warps > 0 ? 2 * placed.slots + placed.experts : 0);
-    arena.take(tallies, int64_t{warps} * placed.experts);
+    arena.take(hands, reads_ids ? 2 * placed.slots + placed.experts : 0);
+    arena.take(tallies, reads_ids ? kWarps * placed.experts : 0);
+    arena.take(cta_tallies, reads_ids ? kLargestCluster * placed.experts : 0);
     bytes = arena.bytes();
   }
 };

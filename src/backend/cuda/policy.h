@@ -24,16 +24,18 @@ inline Launch launch_ctas(const GpuProperties& gpu, int64_t jobs, size_t scratch
   return {static_cast<int>(std::min(jobs, most)), 1, kHeaderBytes + (fits ? scratch_bytes : 0)};
 }
 
-// One multiprocessor cannot saturate memory bandwidth, so in a small batch a row gets a cluster:
-// the largest with which all rows run at once, each CTA on a multiprocessor of its own.
-inline Launch launch_rows(Gpu& gpu, int64_t rows, int64_t width, size_t scratch_bytes,
-                          bool may_cluster) {
-  constexpr int64_t kLeastPerCta = 8192;
-  Launch launch = launch_ctas(gpu.properties, rows, scratch_bytes);
-  if (may_cluster && gpu.properties.clusters && fits_shared_memory(gpu.properties, scratch_bytes)) {
-    launch.cluster =
-        static_cast<int>(std::clamp<int64_t>(width / kLeastPerCta, 1, kLargestCluster));
-    while (launch.cluster > 1 && gpu.clusters_at_once(launch.cluster) < rows) {
+// A CTA with less to read than this is not worth adding to a cluster.
+inline constexpr int64_t kLeastLogitsPerCta = 8192;
+inline constexpr int64_t kLeastIdsPerCta = 2048;
+
+// One multiprocessor cannot saturate memory bandwidth, so when jobs are few each gets a cluster:
+// the largest, up to `wanted`, with which all of them run at once and no multiprocessor has two
+// CTAs.
+inline Launch launch_clusters(Gpu& gpu, int64_t jobs, int64_t wanted, size_t scratch_bytes) {
+  Launch launch = launch_ctas(gpu.properties, jobs, scratch_bytes);
+  if (gpu.properties.clusters && fits_shared_memory(gpu.properties, scratch_bytes)) {
+    launch.cluster = static_cast<int>(std::clamp<int64_t>(wanted, 1, kLargestCluster));
+    while (launch.cluster > 1 && gpu.clusters_at_once(launch.cluster) < jobs) {
       --launch.cluster;
     }
     launch.ctas *= launch.cluster;

@@ -117,8 +117,7 @@ void RowLauncher::exchange_logits(int64_t widest) {
                 static_cast<int32_t>(end)};
   };
   const auto copy = [&](const CopySlices& kernel) {
-    queue_.launch(kernel, launch_rows(queue_.gpu(), kernel.from.count * nodes,
-                                      kernel.from.end - kernel.from.begin, 0, false));
+    queue_.launch(kernel, launch_ctas(queue_.properties(), kernel.from.count * nodes, 0));
   };
   if (Group* group = call_.request.group) {
     std::byte* mine = queue_.borrow(column_bytes * widest);

@@ -31,7 +31,8 @@ class RowLauncher {
   template <class Kernel>
   void launch(Kernel kernel, int64_t rows, bool may_cluster) {
     const size_t bytes = Scratch(kernel.needs, nullptr).bytes;
-    Launch launch = launch_rows(queue_.gpu(), rows, kernel.needs.width, bytes, may_cluster);
+    Launch launch = launch_clusters(
+        queue_.gpu(), rows, may_cluster ? kernel.needs.width / kLeastLogitsPerCta : 1, bytes);
     kernel.numbers = list_numbers(kernel.request, kernel.top_width);
     kernel.space = queue_.space(launch, bytes);
     // If the workspace has no room for all the rows at once, they take several launches.

@@ -10,8 +10,9 @@ struct Placement : BalanceScratch {
   balance::Graph graph;
   uint32_t* faults;
 
-  LOTCAST_DEVICE Placement(const BalanceWork& work, int warps)
-      : BalanceScratch(work.tables, warps, cta_scratch(work.space)), faults(work.tables.faults) {
+  LOTCAST_DEVICE Placement(const BalanceWork& work, bool reads_ids)
+      : BalanceScratch(work.tables, reads_ids, cta_scratch(work.space)),
+        faults(work.tables.faults) {
     parallel::share_out<Cta>(work.tables.ranks, [&](int rank) { loads[rank] = 0; });
     parallel::phase<Cta>(work.tables.size(), [&](int i) { tables[i] = work.tables.words[i]; });
     graph = work.tables.graph_in(tables);

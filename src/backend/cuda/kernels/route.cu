@@ -1,4 +1,5 @@
-// The kernels of count and route. Each is one CTA, whose warps each take a run of the ids.
+// The kernels of count and route. Each is one cluster, whose warps each take a run of the ids.
+// Every CTA gets all the counts, and solves for itself.
 #include "backend/cuda/kernels/placement.h"
 
 namespace lotcast::cuda {
@@ -9,22 +10,31 @@ template <class Use>
 LOTCAST_DEVICE bool for_each_id(const balance::IdArray& ids, int valid, int experts,
                                 const Use& use) {
   constexpr int kDepth = 8;
-  const int run = (valid + Cta::count() - 1) / Cta::count() * 32;
-  const int end = numerics::smaller(valid, run * (Cta::warp() + 1));
+  const int run = (valid + Cluster::count() - 1) / Cluster::count() * 32;
+  const int begin = run * (Cluster::cta() * kWarps + Cta::warp());
+  const int end = numerics::smaller(valid, begin + run);
   bool bad = false;
-  for (int first = run * Cta::warp(); first < end; first += 32 * kDepth) {
+  for (int first = begin; first < end; first += 32 * kDepth) {
+    // Each step is done for all the ids before the next, so that no branch comes between two loads.
     int64_t loaded[kDepth];
     LOTCAST_UNROLL
     for (int i = 0; i < kDepth; ++i) {
-      const int index = first + 32 * i + Warp::index();
-      loaded[i] = index < end ? ids.get(index) : -1;
+      loaded[i] = ids.offset(numerics::smaller(first + 32 * i + Warp::index(), end - 1));
     }
+    const auto load = [&](const auto* data) {
+      LOTCAST_UNROLL
+      for (int64_t& offset_then_id : loaded) {
+        offset_then_id = data[offset_then_id];
+      }
+    };
+    ids.wide ? load(static_cast<const int64_t*>(ids.data))
+             : load(static_cast<const int32_t*>(ids.data));
     LOTCAST_UNROLL
     for (int i = 0; i < kDepth; ++i) {
       const int index = first + 32 * i + Warp::index();
       const bool known = arrays::is_id(loaded[i], experts);
       bad = bad || !known;
-      use(index < end ? index : -1, known ? static_cast<int>(loaded[i]) : -1);
+      use(index < end ? index : -1, index < end && known ? static_cast<int>(loaded[i]) : -1);
     }
   }
   return bad;
@@ -34,38 +44,54 @@ LOTCAST_DEVICE bool for_each_id(const balance::IdArray& ids, int valid, int expe
 // Returns how many of the ids are in valid rows.
 LOTCAST_DEVICE int count_ids(const Placement& placed, const balance::IdArray& ids,
                              const PerRow& valid_rows) {
+  Cluster::release();
   const int64_t rows = arrays::integer_at(valid_rows, 0, ids.rows);
+  parallel::share_out<Cta>(kWarps * placed.graph.experts, [&](int i) { placed.tallies[i] = 0; });
   const int valid = placed.report(balance::kBadValidRows, rows < 0 || rows > ids.rows)
                         ? 0
                         : static_cast<int>(rows * ids.columns);
   const int experts = placed.graph.experts;
   uint32_t* tallies = placed.tallies + Cta::warp() * experts;
-  parallel::phase<Cta>(Cta::warps() * experts, [&](int i) { placed.tallies[i] = 0; });
   placed.report(balance::kBadId, for_each_id(ids, valid, experts, [&](int, int id) {
                   if (id >= 0) {
                     atomic_add(tallies + id, 1);
                   }
                 }));
-  parallel::phase<Cta>(experts, [&](int expert) {
+  Cluster::claim();
+  parallel::share_out<Cta>(experts, [&](int expert) {
     uint32_t total = 0;
-    for (int warp = 0; warp < Cta::warps(); ++warp) {
-      const uint32_t tally = placed.tallies[warp * experts + expert];
-      placed.tallies[warp * experts + expert] = total;
-      total += tally;
+    for (int warp = 0; warp < kWarps; ++warp) {
+      total += placed.tallies[warp * experts + expert];
+    }
+    Cluster::store(placed.cta_tallies + Cluster::cta() * experts + expert, total);
+  });
+  Cluster::sync();
+  parallel::share_out<Cta>(experts, [&](int expert) {
+    uint32_t total = 0;
+    uint32_t before = 0;
+    for (int cta = 0; cta < Cluster::ctas(); ++cta) {
+      before = cta == Cluster::cta() ? total : before;
+      total += placed.cta_tallies[cta * experts + expert];
     }
     placed.mine[expert] = total;
+    for (int warp = 0; warp < kWarps; ++warp) {
+      const uint32_t tally = placed.tallies[warp * experts + expert];
+      placed.tallies[warp * experts + expert] = before;
+      before += tally;
+    }
   });
+  sync_cta();
   return valid;
 }
 
 LOTCAST_DEVICE void run(const Count& work) {
-  const Placement placed(work, Cta::warps());
+  const Placement placed(work, true);
   count_ids(placed, work.ids, work.valid_rows);
-  parallel::share_out<Cta>(placed.graph.experts,
-                           [&](int expert) { work.out(expert) = placed.mine[expert]; });
+  parallel::share_out<Cluster>(placed.graph.experts,
+                               [&](int expert) { work.out(expert) = placed.mine[expert]; });
   if (work.digest != nullptr) {
     const int64_t digest = balance::route_digest<Cta>(placed.graph, work.objective);
-    parallel::share_out<Cta>(1, [&](int) { *work.digest = digest; });
+    parallel::share_out<Cluster>(1, [&](int) { *work.digest = digest; });
   }
 }
 LOTCAST_KERNEL(Count)
@@ -129,7 +155,7 @@ LOTCAST_DEVICE void hand_out(const Placement& placed, const Route& work, int val
 }
 
 LOTCAST_DEVICE void run(const Route& work) {
-  const Placement placed(work, Cta::warps());
+  const Placement placed(work, true);
   const int valid = count_ids(placed, work.ids, work.valid_rows);
   balance::Sources sources = work.sources;
   sources.counts.data = sources.counts.data != nullptr ? sources.counts.data
@@ -145,7 +171,8 @@ LOTCAST_DEVICE void run(const Route& work) {
     hand_out(placed, work, valid);
   }
   const int routed = fails ? 0 : valid;
-  parallel::share_out<Cta>(work.ids.size() - routed, [&](int i) { work.out.set(routed + i, -1); });
+  parallel::share_out<Cluster>(work.ids.size() - routed,
+                               [&](int i) { work.out.set(routed + i, -1); });
 }
 LOTCAST_KERNEL(Route)
 

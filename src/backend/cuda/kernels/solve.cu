@@ -4,7 +4,7 @@
 namespace lotcast::cuda {
 
 LOTCAST_DEVICE void run(const Solve& work) {
-  const Placement placed(work, 0);
+  const Placement placed(work, false);
   placed.report(balance::kOutgrown, placed.max_copies() > work.out.shares.width);
   placed.report_unless(balance::kBadCounts, placed.graph.experts, [&](int64_t expert) {
     const double count = work.counts.real(0, expert);
@@ -24,7 +24,7 @@ LOTCAST_DEVICE bool has_bad_loads(const Placement& placed, const arrays::Matrix&
 }
 
 LOTCAST_DEVICE void run(const WriteProgram& work) {
-  const Placement placed(work, 0);
+  const Placement placed(work, false);
   const balance::ProgramWriter& out = work.out;
   if (placed.report(balance::kOutgrown, balance::program_rows(placed.graph) != out.m ||
                                             balance::program_columns(placed.graph) != out.n) ||
@@ -39,7 +39,7 @@ LOTCAST_DEVICE void run(const WriteProgram& work) {
 LOTCAST_KERNEL(WriteProgram)
 
 LOTCAST_DEVICE void run(const WriteShares& work) {
-  const Placement placed(work, 0);
+  const Placement placed(work, false);
   const auto finite = [&](int64_t i) { return numerics::is_finite(work.x.real(0, i)); };
   if (placed.report(balance::kOutgrown, balance::program_columns(placed.graph) != work.x.columns ||
                                             placed.max_copies() > work.out.width) ||
