@@ -2,4 +2,6 @@
 add_library(lotcast_cases INTERFACE)
 target_include_directories(lotcast_cases INTERFACE "${CMAKE_CURRENT_LIST_DIR}"
                            "${lotcast_SOURCE_DIR}/src")
-target_compile_definitions(lotcast_cases INTERFACE LOTCAST_TESTS_FOLDER="${CMAKE_CURRENT_LIST_DIR}")
+# scripts/gpu-check may run its tests on another machine, from the root of another checkout.
+target_compile_definitions(lotcast_cases INTERFACE
+  LOTCAST_TESTS_FOLDER="$<IF:$<BOOL:${LOTCAST_GPU_CHECK}>,tests,${CMAKE_CURRENT_LIST_DIR}>")

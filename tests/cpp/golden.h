@@ -149,8 +149,8 @@ void check_probs(std::istream& in, Row row, Calls& calls) {
 template <class Calls>
 void check_all(Calls& calls) {
   std::stringstream file;
-  file << std::ifstream(LOTCAST_TESTS_FOLDER "/golden/vectors.txt").rdbuf()
-       << std::ifstream(LOTCAST_TESTS_FOLDER "/golden/edits.txt").rdbuf();
+  file << std::ifstream(LOTCAST_TESTS_FOLDER "/../python/lotcast/data/vectors.txt").rdbuf()
+       << std::ifstream(LOTCAST_TESTS_FOLDER "/../python/lotcast/data/edits.txt").rdbuf();
   std::map<std::string, Row> rows;
   Edits edits;
   int cases = 0;

@@ -83,7 +83,7 @@ def main():
             token = lc.sample_from_probs(squares(z), nextn=filters[0] == 1, **seeds).tokens
             lines.append(["probs", name, *seeds.values(), filters[0], token])
     text = "".join(" ".join(map(str, line)) + "\n" for line in lines)
-    Path(__file__).with_name("vectors.txt").write_text(HEADER + text)
+    (Path(__file__).parents[2] / "python/lotcast/data/vectors.txt").write_text(HEADER + text)
 
 
 if __name__ == "__main__":

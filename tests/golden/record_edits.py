@@ -92,7 +92,7 @@ def main():
                 noise = settings(rng, next(filters), next(orders), wide=True)
                 lines.append(verify_line(rng, name, z, mask, edits, noise, form))
     text = "".join(" ".join(map(str, line)) + "\n" for line in lines)
-    Path(__file__).with_name("edits.txt").write_text(HEADER + text)
+    (Path(__file__).parents[2] / "python/lotcast/data/edits.txt").write_text(HEADER + text)
 
 
 if __name__ == "__main__":
