@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import lotcast as lc
+from lotcast._golden import hashed
 
 HEADER = """\
 # Golden vectors: any back end must give these tokens and these float32 bits.
@@ -30,12 +31,6 @@ FILTERS = [
     (0.5, 3, 0.5, 0.25),
 ]
 HASHED = {"peaked": (50257, 1.5), "broad": (128256, 0.75), "flat": (262144, 0)}
-
-
-def hashed(size, slope):
-    h = (np.arange(1, size + 1, dtype=np.uint64) * 2654435761 % 2**32) | 1
-    zeros = 32 - np.frexp(h.astype(np.float64))[1]
-    return (slope * (zeros - 31) + ((h >> 4) & 255) / 256).astype(np.float32)
 
 
 def squares(z):

@@ -7,6 +7,7 @@ import torch
 from cases import EXACT, INF, spread
 
 import lotcast as lc
+from lotcast.cli import check
 
 NOISE = {"seed": 1, "position": 0}
 
@@ -223,3 +224,7 @@ def test_an_opened_gpu_is_described(gpu):
     with lc.open_device("cuda", queues=2, allow_fallback=False) as device:
         assert device.describe()["gpu"]["multiprocessors"] > 0
         both(gpu, lc.sample, rows(2, 9), top_k=[2, 3], device=device, **NOISE)
+
+
+def test_the_check_command_passes(gpu, capsys):
+    assert check.report("GPU", gpu.put), capsys.readouterr().out

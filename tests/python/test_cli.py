@@ -1,11 +1,12 @@
 import json
+import re
 from importlib import resources
 
 import numpy as np
 import pytest
 
 import lotcast as lc
-from lotcast.cli import main
+from lotcast.cli import check, main
 
 Z = np.float32([[0, 5, 1], [9, 0, 0]])
 
@@ -78,3 +79,21 @@ def test_info_reports_the_environment(monkeypatch, capsys):
     assert json.loads(capsys.readouterr().out)["opened"]["simd"] == "portable"
     assert main(["info"]) == 0
     assert "portable    portable" in capsys.readouterr().out
+
+
+def test_check_passes_and_times_the_cpu(capsys):
+    assert main(["check"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert int(re.fullmatch(r"CPU: pass, (\d+) cases", lines[0])[1]) >= 322
+    assert all(" µs " in line for line in lines[1:4])
+
+
+def test_check_fails_on_a_back_end_that_is_one_bit_off(monkeypatch, capsys):
+    def nudge(array):
+        return np.nextafter(array, 9, dtype=array.dtype) if array.size == 1500 else array
+
+    monkeypatch.setattr(check, "_backends", lambda: [("CPU", np.asarray), ("GPU 0", nudge)])
+    assert main(["check"]) == 1
+    printed = capsys.readouterr()
+    assert re.search(r"GPU 0: FAIL, \d+ of \d+ cases, from line \d+ of vectors.txt", printed.out)
+    assert printed.err == "lotcast: check: GPU 0 did not pass\n"

@@ -1,5 +1,4 @@
 import os
-import sys
 from pathlib import Path
 
 import cases
@@ -9,8 +8,7 @@ import pytest
 import strategies
 
 import lotcast as lc
-
-GOLDEN = Path(__file__).parents[1] / "golden"
+from lotcast._golden import hashed
 
 
 def mixed_batch(rows, size):
@@ -77,9 +75,6 @@ def test_flush_to_zero_does_not_matter(torch):
 
 
 def test_golden_tokens_are_the_oracles():
-    sys.path.append(str(GOLDEN))
-    from record import hashed
-
     rows, checked = {}, 0
     for line in (Path(lc.__file__).parent / "data/vectors.txt").read_text().splitlines():
         kind, name, *fields = [*line.split(), ""]

@@ -9,14 +9,14 @@ import sys
 from collections.abc import Sequence
 
 from .. import __version__
-from . import balance, generate, info, sample
+from . import balance, check, generate, info, sample
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="lotcast", description="Exact, fast choices for LLMs.")
     parser.add_argument("--version", action="version", version=f"lotcast {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (sample, generate, balance, info):
+    for module in (sample, generate, balance, info, check):
         module.add_commands(commands)
     options = parser.parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
