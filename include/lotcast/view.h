@@ -175,7 +175,8 @@ class PerRow {
   template <std::ranges::contiguous_range Range>
   PerRow(const Range& values) : PerRow(View(values)) {}
   template <class T>
-  requires std::is_arithmetic_v<T> PerRow(T value) : present_(true) {
+    requires std::is_arithmetic_v<T>
+  PerRow(T value) : present_(true) {
     if constexpr (std::is_floating_point_v<T>) {
       scalar_.real = value;
       dtype_ = DType::float64;

@@ -60,6 +60,7 @@ MutableView padded_ids(Arrays& arrays, const Dims& shape) {
 nb::object measured(const Arrays& arrays, const char* name, nb::handle list, int axis,
                     Dims& shape) {
   require_dimensions(arrays.operation(), name, axis + 1);
+  [[assume(axis < 3)]];
   shape.count = std::max(shape.count, axis + 1);
   shape.values[axis] = std::max<int64_t>(shape[axis], length(list));
   if (length(list) == 0 || PyLong_Check(item(list, 0).ptr())) {

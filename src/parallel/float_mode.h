@@ -29,12 +29,8 @@ class IeeeMode {
 #if defined(__x86_64__)
   static constexpr uint64_t kIeee = 0x1F80;
   static constexpr uint64_t kStickyFlags = 0x3F;
-  static uint64_t read() {
-    return _mm_getcsr();
-  }
-  static void write(uint64_t mode) {
-    _mm_setcsr(static_cast<unsigned>(mode));
-  }
+  static uint64_t read() { return _mm_getcsr(); }
+  static void write(uint64_t mode) { _mm_setcsr(static_cast<unsigned>(mode)); }
 #elif defined(__aarch64__)
   static constexpr uint64_t kIeee = 0;
   static constexpr uint64_t kStickyFlags = 0;
@@ -43,16 +39,12 @@ class IeeeMode {
     asm volatile("mrs %0, fpcr" : "=r"(mode));
     return mode;
   }
-  static void write(uint64_t mode) {
-    asm volatile("msr fpcr, %0" : : "r"(mode) : "memory");
-  }
+  static void write(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
 #else
 #error "lotcast supports x86-64 and AArch64"
 #endif
 
-  bool differs() const {
-    return (saved_ & ~kStickyFlags) != kIeee;
-  }
+  bool differs() const { return (saved_ & ~kStickyFlags) != kIeee; }
 
   uint64_t saved_;
 };

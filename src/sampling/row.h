@@ -68,24 +68,25 @@ struct Estimate {
 // Any row that a token can be drawn from, even one that exists only as its shards' messages.
 // The status is ok if there is no NaN and some logit is above -inf. Only then may the rest be used.
 template <class R>
-concept DrawableRow = parallel::SummingTeam<typename R::ListTeam> &&
+concept DrawableRow =
+    parallel::SummingTeam<typename R::ListTeam> &&
     requires(R row, int n, Key floor, Scale scale, numerics::Noise noise, List list) {
-  { row.status() } -> std::same_as<Status>;
-  { row.max() } -> std::same_as<float>;
-  { row.best() } -> std::same_as<Key>;  // The first token in rank order. It may cost a pass.
-  { row.logit(n) } -> std::same_as<float>;
-  { row.top(R::kListLimit) } -> std::same_as<List>;  // The first n <= kListLimit above -inf.
-  { row.ranked(n) } -> std::same_as<List>;           // The first n, for any n, -inf included.
-  { row.count(floor) } -> std::same_as<int>;
-  { row.mass(scale, floor) } -> std::same_as<Mass>;
-  { row.race(scale, noise, floor) } -> std::same_as<Key>;  // The Gumbel-max winner.
-  { row.race(scale, noise, list) } -> std::same_as<Key>;
-};
+      { row.status() } -> std::same_as<Status>;
+      { row.max() } -> std::same_as<float>;
+      { row.best() } -> std::same_as<Key>;  // The first token in rank order. It may cost a pass.
+      { row.logit(n) } -> std::same_as<float>;
+      { row.top(R::kListLimit) } -> std::same_as<List>;  // The first n <= kListLimit above -inf.
+      { row.ranked(n) } -> std::same_as<List>;           // The first n, for any n, -inf included.
+      { row.count(floor) } -> std::same_as<int>;
+      { row.mass(scale, floor) } -> std::same_as<Mass>;
+      { row.race(scale, noise, floor) } -> std::same_as<Key>;  // The Gumbel-max winner.
+      { row.race(scale, noise, list) } -> std::same_as<Key>;
+    };
 
 // A row that has its logits at hand, and so can also find exactly where a filter cuts it.
 template <class R>
-concept LocalRow = DrawableRow<R> &&
-    requires(R row, int n, float logit, Key floor, Key ceiling, Scale scale, Interval guess) {
+concept LocalRow = DrawableRow<R> && requires(R row, int n, float logit, Key floor, Key ceiling,
+                                              Scale scale, Interval guess) {
   R::kEstimateBands;  // The most steps in which to estimate a row's total. See nucleus.h.
   { row.estimate(scale, floor, logit, logit) } -> std::same_as<Estimate>;
   { row.tally(&scale, floor, ceiling) } -> std::same_as<Tally>;  // A null scale skips the mass.

@@ -90,9 +90,7 @@ Peak Row::scan() {
               -numerics::kInfinity);
   return over_blocks<Peak>(
       view_, worker_.threads, [&](BlockRange range) { return kernels_.scan(view_, range); },
-      [](Peak a, Peak b) {
-        return Peak{std::max(a.max, b.max), a.nan || b.nan};
-      });
+      [](Peak a, Peak b) { return Peak{std::max(a.max, b.max), a.nan || b.nan}; });
 }
 
 sampling::List Row::top(int k) const {
