@@ -80,6 +80,7 @@ nb::object measured(const Arrays& arrays, const char* name, nb::handle list, int
 
 void copy_ids(const Arrays& arrays, const char* name, nb::handle list, int axis,
               const MutableView& ids, int64_t* to) {
+  [[assume(axis < 3)]];
   if (axis + 1 < ids.shape.count && length(list) != ids.shape[axis]) {
     fail(arrays.operation(), name, " must have ", ids.shape[axis],
          " lists in every row, but one has ", length(list));

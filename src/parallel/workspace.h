@@ -1,6 +1,7 @@
 // Working memory that is kept from call to call.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 
 namespace lotcast::parallel {

@@ -3,21 +3,21 @@
 
 namespace lotcast::cuda {
 
-static_assert([] {
+static constexpr int count_numbers() {
   int count = 0;
   each_number(sampling::Arguments(), [&](int, const PerRow&, const auto&) { ++count; });
   return count;
-}() == kNumbers &&
-              kNumbers <= 32);
+}
+static_assert(count_numbers() <= kNumbers && kNumbers <= 32, "a lane loads each number");
 
 NumberTable list_numbers(const sampling::Request& request, int64_t top_width) {
   NumberTable table{};
   each_number(request, [&]<class Kind>(int index, const PerRow& values, const Kind& kind) {
-    Number& number = table[index];
-    number = {nullptr, 0, INT64_MIN, INT64_MAX, DType::int64, 0, values.present(), false, false};
     if (!values.present()) {
       return;
     }
+    Number& number = table[index];
+    number = {nullptr, 0, INT64_MIN, INT64_MAX, DType::int64, 0, true, false, false};
     bool per_row = true;
     bool is_plain = true;
     if constexpr (std::is_same_v<Kind, arrays::Bits>) {

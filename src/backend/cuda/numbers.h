@@ -28,7 +28,8 @@ LOTCAST_HD_CONSTEXPR void each_number(const Options& options, const Visit& visit
   });
 }
 
-inline constexpr int kNumbers = 13;
+// There is room for more options than the table has. The entries that are left over are zeros.
+inline constexpr int kNumbers = 24;
 using NumberTable = std::array<Number, kNumbers>;
 
 // The request's arrays must be on the GPU. No row may ask for more than `top_width` top tokens.
