@@ -4,7 +4,6 @@
 #include <llama-cpp.h>
 
 #include <cstdio>
-#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -26,7 +25,7 @@ int main(int argc, char** argv) {
     return fail("usage: llama_generate MODEL.gguf PROMPT [TEMPERATURE]");
   }
   const std::string prompt = argv[2];
-  const double temperature = argc > 3 ? std::atof(argv[3]) : 0.8;
+  const double temperature = argc > 3 ? std::stod(argv[3]) : 0.8;
   llama_backend_init();
   const llama_model_ptr model(llama_model_load_from_file(argv[1], llama_model_default_params()));
   const llama_context_ptr context(

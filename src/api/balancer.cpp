@@ -15,8 +15,8 @@ balance::Solver solver_for(const char* operation, View placement, int64_t ranks,
   }
   balance::require_ranks(operation, placement.shape[0], ranks);
   arrays::require_sound(operation, "placement", placement);
-  if (experts.value_or(1) > placement.shape[0]) {
-    fail(operation, "each of ", *experts, " experts must have a slot, but there are ",
+  if (const int64_t least = experts.value_or(1); least > placement.shape[0]) {
+    fail(operation, "each of ", least, " experts must have a slot, but there are ",
          placement.shape[0]);
   }
   std::vector<std::byte> copy(placement.shape[0] * size_of(placement.dtype));

@@ -29,8 +29,9 @@ balance::Sources sources_of(const RouteOptions& options, int64_t ranks) {
   if (options.group != nullptr) {
     return {{}, 0, options.group->rank()};
   }
-  return options.counts.present ? balance::Sources{arrays::Matrix(options.counts), 0, *options.rank}
-                                : balance::Sources{{}, options.rank.value_or(ranks), 0};
+  const int64_t rank = options.rank.value_or(ranks);
+  return options.counts.present ? balance::Sources{arrays::Matrix(options.counts), 0, rank}
+                                : balance::Sources{{}, rank, 0};
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ void check_config(const SamplerConfig& config) {
 // Where a call writes: the caller's arrays, or vectors that are sized for it here.
 template <class Out>
 const Out& view_for(const sampling::Call& /*call*/, const Out& out) {
-  return out;
+  return out;  // NOLINT(bugprone-return-const-ref-from-parameter): `out` outlives the call
 }
 
 DrawView view_for(const sampling::Call& call, Draw& draw) {

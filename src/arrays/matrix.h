@@ -11,7 +11,7 @@ namespace lotcast::arrays {
 // A number of a known type. The three readers below take its address, or anything else that has an
 // overload of this.
 template <class T>
-LOTCAST_HD T read_as(const void* from, T /*type*/) {
+LOTCAST_HD T read_as(const void* from) {
   return *static_cast<const T*>(from);
 }
 
@@ -19,9 +19,9 @@ LOTCAST_HD T read_as(const void* from, T /*type*/) {
 template <class Source>
 LOTCAST_HD uint64_t read_bits(Source from, DType dtype) {
   if (dtype == DType::int32) {
-    return static_cast<uint64_t>(int64_t{read_as(from, int32_t())});
+    return static_cast<uint64_t>(int64_t{read_as<int32_t>(from)});
   }
-  return dtype == DType::uint32 ? read_as(from, uint32_t()) : read_as(from, uint64_t());
+  return dtype == DType::uint32 ? read_as<uint32_t>(from) : read_as<uint64_t>(from);
 }
 
 // An unsigned value past the signed range reads as the largest signed one.
@@ -35,13 +35,13 @@ template <class Source>
 LOTCAST_HD double read_real(Source from, DType dtype) {
   switch (dtype) {
     case DType::float64:
-      return read_as(from, double());
+      return read_as<double>(from);
     case DType::float32:
-      return read_as(from, float());
+      return read_as<float>(from);
     case DType::bfloat16:
-      return numerics::widen_bfloat(read_as(from, uint16_t()));
+      return numerics::widen_bfloat(read_as<uint16_t>(from));
     case DType::float16:
-      return numerics::widen_half(read_as(from, uint16_t()));
+      return numerics::widen_half(read_as<uint16_t>(from));
     default:
       return static_cast<double>(read_integer(from, dtype));
   }

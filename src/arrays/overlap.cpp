@@ -51,7 +51,8 @@ bool can_reach(std::span<const Term> terms, int64_t low, int64_t high, int& trie
   }
   const auto [step, most] = terms[0];
   for (int64_t i = std::min(most, high / step); i >= 0 && i * step + rest >= low; --i) {
-    if (--tries < 0 || can_reach(terms.subspan(1), low - i * step, high - i * step, tries)) {
+    --tries;
+    if (tries < 0 || can_reach(terms.subspan(1), low - i * step, high - i * step, tries)) {
       return true;
     }
   }

@@ -31,7 +31,7 @@ LOTCAST_HD float next_below(float value) {
 
 // Adding +0 turns -0 into +0, so that the two zeros tie and their ids decide.
 LOTCAST_HD Key key_of(float logit, uint32_t id) {
-  return Key{to_ordered(logit + 0.0F)} << 32 | static_cast<uint32_t>(~id);
+  return Key{to_ordered(logit + 0.0F)} << 32 | ~id;
 }
 
 LOTCAST_HD float logit_of(Key key) {

@@ -18,7 +18,11 @@ class Interruptible {
 
   // Long loops report their progress here, in arithmetic operations or thereabouts. It may throw.
   static void checkpoint(int64_t work) {
-    if (current_ != nullptr && (current_->work_ += work) >= kWorkPerLook) {
+    if (current_ == nullptr) {
+      return;
+    }
+    current_->work_ += work;
+    if (current_->work_ >= kWorkPerLook) {
       current_->look();
     }
   }

@@ -8,15 +8,16 @@ namespace lotcast {
 namespace {
 
 TEST(ExactCases, EveryTargetGivesTheStatedDistribution) {
-  cases::each_exact([](auto name, auto logits, SampleOptions options, auto wanted) {
-    for (const Device& device : all_devices()) {
-      options.device = &device;
-      const std::vector<float> found = probabilities(logits, options).values;
-      for (size_t id = 0; id < found.size(); ++id) {
-        ASSERT_NEAR(found[id], wanted[id], 1e-5 * wanted[id]) << name << ", token " << id;
-      }
-    }
-  });
+  cases::each_exact(
+      [](const auto& name, const auto& logits, SampleOptions options, const auto& wanted) {
+        for (const Device& device : all_devices()) {
+          options.device = &device;
+          const std::vector<float> found = probabilities(logits, options).values;
+          for (size_t id = 0; id < found.size(); ++id) {
+            ASSERT_NEAR(found[id], wanted[id], 1e-5 * wanted[id]) << name << ", token " << id;
+          }
+        }
+      });
 }
 
 TEST(RandomRequests, EveryTargetAndStorageTypeAgreesWithTheKeptSet) {

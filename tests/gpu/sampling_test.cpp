@@ -45,7 +45,8 @@ TEST(Gpu, GivesTheFrozenBits) {
 }
 
 TEST(Gpu, ExactCasesGiveTheCpusBits) {
-  cases::each_exact([](auto name, auto logits, const SampleOptions& options, auto /*wanted*/) {
+  cases::each_exact([](const auto& name, const auto& logits, const SampleOptions& options,
+                       const auto& /*wanted*/) {
     SCOPED_TRACE(name);
     Mirror gpu(gpus()[0]);
     const Dims shape = {1, std::ssize(logits)};

@@ -26,7 +26,7 @@ struct Question {
 template <ListMerger Merger>
 class MergedRow {
  public:
-  using ListTeam = typename Merger::ListTeam;
+  using ListTeam = Merger::ListTeam;
   static constexpr int kListLimit = kSummaryLimit;
 
   LOTCAST_HD MergedRow(const Merger& merger, const Messages& messages, const Merged& merged,

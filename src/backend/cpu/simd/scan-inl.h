@@ -110,8 +110,8 @@ HWY_INLINE Words fold(Reader& reader, const typename Reader::Element* from, cons
 // The range must have at least kLanes blocks, all whole. A reported NaN may be a false alarm.
 template <class Reader, bool kMasked>
 HWY_NOINLINE Peak scan_whole_blocks(const RowView& row, BlockRange range) {
-  const auto* data = reinterpret_cast<const typename Reader::Element*>(
-      address_of(row.slice, row.first_id(range.begin)));
+  const auto* data =
+      reinterpret_cast<const Reader::Element*>(address_of(row.slice, row.first_id(range.begin)));
   float* const maxima = row.maxima;
   const uint64_t* const shown = row.shown;
   Reader reader;

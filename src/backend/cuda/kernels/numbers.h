@@ -12,7 +12,8 @@ struct Loaded {
 };
 
 template <class T>
-LOTCAST_HD T read_as(Loaded from, T value) {
+LOTCAST_HD T read_as(Loaded from) {
+  T value;
   memcpy(&value, &from.bits, sizeof value);
   return value;
 }
@@ -25,11 +26,10 @@ class RowNumbers {
   LOTCAST_DEVICE RowNumbers(const RowWork& work, int64_t row) : row(row), request_(work.request) {
     const Number mine = work.numbers[numerics::smaller(Warp::index(), kNumbers - 1)];
     // The loads come before any branch on the type, so that they all go out together.
-    const uintptr_t from =
-        reinterpret_cast<uintptr_t>(mine.data) + row * static_cast<uint64_t>(mine.step);
-    const uint16_t two = mine.bytes == 2 ? *reinterpret_cast<const uint16_t*>(from) : 0;
-    const uint32_t four = mine.bytes == 4 ? *reinterpret_cast<const uint32_t*>(from) : 0;
-    const uint64_t eight = mine.bytes == 8 ? *reinterpret_cast<const uint64_t*>(from) : 0;
+    const void* from = mine.data + (mine.bytes != 0 ? row * mine.step : 0);
+    const uint16_t two = mine.bytes == 2 ? *static_cast<const uint16_t*>(from) : 0;
+    const uint32_t four = mine.bytes == 4 ? *static_cast<const uint32_t*>(from) : 0;
+    const uint64_t eight = mine.bytes == 8 ? *static_cast<const uint64_t*>(from) : 0;
     const Loaded loaded = {mine.bytes != 0 ? two | four | eight : mine.step};
     value_ = arrays::read_bits(loaded, mine.dtype);
     if (mine.converts) {
