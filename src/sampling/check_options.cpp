@@ -1,6 +1,8 @@
 // Checks each option in the table by its kind, and then the rules that span several options.
 #include "sampling/check_options.h"
 
+#include <utility>
+
 #include "sampling/mask.h"
 
 namespace lotcast::sampling {
@@ -11,7 +13,9 @@ namespace {
 // the most AnyFields that can initialise it.
 struct AnyField {
   template <class T>
-  operator T() const;
+  operator T() const {
+    std::unreachable();
+  }
 };
 
 template <class Struct, class... Fields>

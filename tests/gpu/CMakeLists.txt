@@ -34,6 +34,8 @@ add_executable(standin_test on_standin.cpp)
 target_include_directories(standin_test PRIVATE ../standin)
 target_link_libraries(standin_test PRIVATE gpu_tests standin)
 add_test(NAME standin_test COMMAND standin_test)
+# ASan would map a second stack for every fibre, which makes the test five times as long.
+set_tests_properties(standin_test PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_stack_use_after_return=0)
 
 if(LOTCAST_PYTHON)
   lotcast_module(standin_core "${CMAKE_CURRENT_BINARY_DIR}")

@@ -73,6 +73,7 @@ class EditedRow : public Row {
     }
     if (view.edited) {
       build_edits();
+      scan.restart(layout);
     }
     if (work.request.draws() && races) {
       draw_lucks(layout, state().task.noise);
@@ -85,7 +86,7 @@ class EditedRow : public Row {
     }
   }
 
-  LOTCAST_DEVICE sampling::RowTask task() const { return state().task; }
+  LOTCAST_DEVICE const sampling::RowTask& task() const { return state().task; }
 
   LOTCAST_DEVICE bool is_edited() const { return view_->edited; }
   LOTCAST_DEVICE Row unedited() {

@@ -86,21 +86,23 @@ struct Patcher {
   // Threads that have the same id write the same value.
   LOTCAST_DEVICE void load_masked() const {
     struct Found {
-      EditWord word;
-      uint32_t bits;
+      int32_t patch;  // Its complement if a mask hides the token.
+      uint32_t bits;  // Of the logit, in its own type.
     };
     const auto find = [&](int32_t id) {
-      const char* from = view.address(id);
-      return Found{EditWord(view, id, scratch), view.is_wide()
-                                                    ? *reinterpret_cast<const uint32_t*>(from)
-                                                    : *reinterpret_cast<const uint16_t*>(from)};
+      const EditWord word(view, id, scratch);
+      const auto patch = static_cast<int32_t>(word.patch(id));
+      const void* from = view.address(id);
+      return Found{(word.shown >> (id & 31) & 1) != 0 ? patch : ~patch,
+                   view.is_wide() ? *static_cast<const uint32_t*>(from)
+                                  : *static_cast<const uint16_t*>(from)};
     };
     edits.each_patch_list([&](const arrays::Numbers& ids, int64_t, bool) {
-      for_each_held(view, ids, find, [&](int64_t, int32_t id, const Found& found) {
+      for_each_held(view, ids, find, [&](int64_t, int32_t, Found found) {
         const float logit =
             with_packed(view.slice.dtype, [&](auto type) { return type.at({{found.bits}}, 0); });
-        scratch.patch_values[found.word.patch(id)] =
-            (found.word.shown >> (id & 31) & 1) != 0 ? logit : -kInfinity;
+        scratch.patch_values[numerics::larger(found.patch, ~found.patch)] =
+            found.patch >= 0 ? logit : -kInfinity;
       });
     });
   }

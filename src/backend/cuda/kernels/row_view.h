@@ -89,11 +89,10 @@ LOTCAST_DEVICE void lay_out_scratch(const RowWork& work) {
 
 // The edits of the aligned run of 32 ids that holds a given id.
 struct EditWord {
-  uint32_t shown = 0;
+  uint32_t shown;
   uint32_t patched = 0;
   uint32_t first_patch = 0;
 
-  EditWord() = default;
   // A loop that writes to memory should pass a copy of the scratch, or each call loads its
   // pointers.
   LOTCAST_DEVICE EditWord(const RowView& view, int32_t id, const Scratch& scratch = state().scratch)

@@ -64,6 +64,15 @@ class Scan {
     Cluster::release();
   }
 
+  // Repeats the first loads, now from the cache, so that the work since then had their registers.
+  LOTCAST_DEVICE void restart(const Layout& layout) {
+    LOTCAST_UNROLL
+    for (Vector& vector : loaded_) {
+      vector = {};
+    }
+    load(layout);
+  }
+
   // Writes the view's maxima in every CTA, and returns the row's maximum, or NaN if it holds one.
   // `view` is a copy in registers of `shared_view`.
   LOTCAST_DEVICE float finish(const RowView& view, const RowView& shared_view) {
