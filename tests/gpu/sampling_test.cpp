@@ -141,6 +141,22 @@ TEST(Gpu, AFewOfEachModeGiveTheCpusBits) {
               sample_from_probs(probs.values, noise));
 }
 
+// As in a real vocabulary, the likeliest tokens are neighbours. Each count takes another way to a
+// list.
+TEST(Gpu, TopKAmongNeighboursGivesTheCpusBits) {
+  const int counts[] = {100, 200, 700, 1024, 1025, 3000};
+  for_each_seed(4 * std::ssize(counts), [&](Mirror& gpu, int seed) {
+    std::mt19937 random(seed);
+    std::vector<float> row(40000, -INFINITY);
+    const uint32_t values = seed % 4 < 2 ? 1 << 20 : 3;
+    std::generate_n(row.begin() + 64, counts[seed / 4],
+                    [&] { return static_cast<float>(random() % values) / values; });
+    const SampleOptions options = {
+        .top_k = 50, .top_p = 0.9, .seed = seed, .position = 0, .logprobs = 60};
+    expect_same(sample_on(gpu, row, options), sample(row, options));
+  });
+}
+
 // The two scores differ by less than float32 can show.
 TEST(Gpu, ARaceThatIsTooCloseToEstimateGivesTheCpusToken) {
   for_each_seed(40, [](Mirror& gpu, int seed) {

@@ -32,23 +32,23 @@ LOTCAST_DEVICE Octet exponents(Scale scale, Octet octet) {
   return octet;
 }
 
-// Calls use(i, block, its maximum) for a thread's blocks among kBlocksAtOnce from `first`. Past the
-// row's end the maxima are NaN.
+// Calls use(i, block, its maximum) for a thread's share of kBlocksAtOnce blocks, which begins with
+// `first`. Past the row's end the maxima are NaN.
 template <class Use>
 LOTCAST_DEVICE void for_my_blocks(const float* maxima, int first, const Use& use) {
   LOTCAST_UNROLL
   for (int i = 0; i < kBlocksAtOnce / kThreads; ++i) {
-    const int block = first + thread_index() + i * kThreads;
-    use(i, block, (maxima + first + thread_index())[i * kThreads]);
+    use(i, first + i * kThreads, (maxima + first)[i * kThreads]);
   }
 }
 
-// Calls use(a block's maximum) for each block on some thread, and also with some NaNs.
+// Calls use(a block's maximum) for every kThreads-th block from `mine`, and also with some NaNs.
 template <class Use>
-LOTCAST_DEVICE void for_each_maximum(const RowView& view, const Use& use) {
+LOTCAST_DEVICE void for_each_maximum(const RowView& view, const Use& use,
+                                     int mine = thread_index()) {
   LOTCAST_NO_UNROLL
   for (int first = 0; first < view.blocks; first += kBlocksAtOnce) {
-    for_my_blocks(view.maxima, first, [&](int, int, float max) { use(max); });
+    for_my_blocks(view.maxima, first + mine, [&](int, int, float max) { use(max); });
   }
 }
 
@@ -71,7 +71,7 @@ LOTCAST_DEVICE int enqueue(const RowView& view, const Wanted& wanted) {
   LOTCAST_NO_UNROLL
   for (int first = 0; first < blocks; first += kBlocksAtOnce) {
     uint32_t chosen = 0;
-    for_my_blocks(maxima, first,
+    for_my_blocks(maxima, first + thread_index(),
                   [&](int i, int block, float max) { chosen |= wanted(block, max) ? 1U << i : 0; });
     if (chosen != 0) {
       uint16_t* to = queue + atomic_add(&state().queued, popcount(chosen));

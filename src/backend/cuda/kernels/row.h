@@ -34,7 +34,7 @@ class Row {
   LOTCAST_DEVICE sampling::List top(int k) {
     sampling::List list = leaders();
     if (list.size < k) {
-      list = collect(*view_, floor_holding(k), numerics::kNoToken);
+      list = collect(*view_, floor_holding(k), numerics::kNoToken, k);
     }
     if (list.keys == nullptr) {
       list = between(first_floor(k), numerics::kNoToken);
@@ -139,7 +139,7 @@ class Row {
 
   LOTCAST_DEVICE sampling::List between(Key floor, Key ceiling) const {
     start_pass();
-    return collect(*view_, floor, ceiling);
+    return collect(*view_, floor, ceiling, 0);
   }
 
   LOTCAST_OUT_OF_LINE static Key cut_by_count(Row row, int k) {

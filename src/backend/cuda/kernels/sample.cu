@@ -6,8 +6,7 @@ namespace lotcast::cuda {
 LOTCAST_DEVICE void run(const Sample& work) {
   const int64_t index = job_of(work);
   EditedRow row(work, {index});
-  const sampling::RowTask task = row.task();  // In registers, it is quicker to branch on.
-  sampling::sample_row(row, task, work.out, sampling::Cell<Cluster>{index});
+  sampling::sample_row(row, row.task(), work.out, sampling::Cell<Cluster>{index});
 }
 LOTCAST_KERNEL(Sample)
 

@@ -55,19 +55,93 @@ LOTCAST_OUT_OF_LINE void sort_keys(Key* keys, int size) {
   }
 }
 
-// The tokens in [floor, ceiling), in rank order. If the scratch has no room for them, the list has
-// their number but no keys. It must follow start_pass().
-LOTCAST_OUT_OF_LINE sampling::List collect(const RowView& view, Key floor, Key ceiling) {
-  const float least = numerics::logit_of(floor);
-  static_assert(RowState::kShortList == kThreads);
-  state().scratch.keys[thread_index()] = 0;
-  const int size = list_tokens(
-      view, enqueue_reaching<Cta>(view, least),
-      [&](const Octet& octet, int32_t) { return octet.reaching(least); },
-      [&](Key key) {
-        return key >= floor && key < ceiling && view.slice.holds(numerics::id_of(key));
-      });
+// Splitting values into groups gives a floor that at least k of them reach, with no search: the
+// k-th highest of the groups' maxima. Neighbouring values go in different groups, since a tokenizer
+// gives its common tokens neighbouring ids.
+struct Groups {
+  static constexpr int kCount = RowState::kGroups;
+  static constexpr int kLargestK = kCount * 3 / 4;  // Past this, far more than k reach the floor.
+  static_assert(2 * kCount == kThreads);
+
+  // A thread takes every kThreads-th value from this one. It shares its group with its neighbour.
+  LOTCAST_DEVICE static int first_value() {
+    return thread_index() / 2 + thread_index() % 2 * kCount;
+  }
+
+  // `max` is the highest of the thread's values. It ends with start_pass().
+  LOTCAST_OUT_OF_LINE static Key floor(float max, int k) {
+    // The group's index replaces the last bits, so that no two tie.
+    const uint32_t group = thread_index() / 2;
+    const uint32_t highest =
+        (numerics::to_ordered(Warp::reduce(max, Larger(), 2)) & ~(kCount - 1U)) | group;
+    if (thread_index() % 2 == 0) {
+      state().groups[group] = highest;
+    }
+    sync_cta();
+    rank_each(state().groups, kCount, [&](uint32_t value, int rank) {
+      if (rank == k - 1) {
+        state().threshold = value & ~(kCount - 1U);
+      }
+    });
+    start_pass();
+    return numerics::larger(Key{state().threshold} << 32, numerics::kEveryToken);
+  }
+};
+
+// Finds a floor that at least k of the scratch's `size` keys reach. If they all fit in kSortLimit,
+// it also drops those below it, and updates `size`. Otherwise it ends with start_pass().
+LOTCAST_DEVICE Key thin_out(int& size, int k) {
+  Key* keys = state().scratch.keys;
+  Key mine[kSortLimit / kThreads];
+  Key best = 0;
+  LOTCAST_UNROLL
+  for (int i = 0; i < kSortLimit / kThreads; ++i) {
+    const int index = Groups::first_value() + i * kThreads;
+    mine[i] = index < size ? keys[index] : 0;
+    best = numerics::larger(best, mine[i]);
+  }
+  if (size <= kSortLimit) {
+    keys[Groups::first_value()] = 0;
+  }
+  const Key floor = Groups::floor(best != 0 ? numerics::logit_of(best) : -kInfinity, k);
+  if (size <= kSortLimit) {
+    LOTCAST_UNROLL
+    for (const Key key : mine) {
+      if (key >= floor) {
+        keys[atomic_increment(&state().queued)] = key;
+      }
+    }
+    sync_cta();
+    size = static_cast<int>(state().queued);
+  }
+  return floor;
+}
+
+// The tokens in [floor, ceiling), in rank order. If `enough` is not 0, the list may stop anywhere
+// after that many. If the scratch has no room for them, the list has their number but no keys. It
+// must follow start_pass().
+LOTCAST_OUT_OF_LINE sampling::List collect(const RowView& view, Key floor, Key ceiling,
+                                           int enough) {
   RowState& shared = state();
+  int size = 0;
+  for (bool again = true; again;) {
+    static_assert(RowState::kShortList == kThreads);
+    shared.scratch.keys[thread_index()] = 0;
+    const float least = numerics::logit_of(floor);
+    size = list_tokens(
+        view, enqueue_reaching<Cta>(view, least),
+        [&](const Octet& octet, int32_t) { return octet.reaching(least); },
+        [&](Key key) {
+          return key >= floor && key < ceiling && view.slice.holds(numerics::id_of(key));
+        });
+    // In real logits, a few blocks hold many of the likeliest tokens.
+    if (size <= Groups::kCount || enough == 0 || enough > Groups::kLargestK) {
+      break;
+    }
+    const Key higher = thin_out(size, enough);
+    again = size > kSortLimit && higher > floor;
+    floor = higher;
+  }
   sampling::List list = {shared.scratch.keys, size};
   if (size <= RowState::kShortList) {
     rank_each(list.keys, size, [&](Key key, int rank) { shared.short_list[rank] = key; });
@@ -83,30 +157,6 @@ LOTCAST_OUT_OF_LINE sampling::List collect(const RowView& view, Key floor, Key c
   }
   sync_cta();
   return list;
-}
-
-// The k-th highest maximum among groups of blocks. A group has no long run of blocks,
-// since a tokenizer gives its common tokens neighbouring ids. It ends with start_pass().
-LOTCAST_DEVICE Key floor_of_groups(const RowView& view, int k) {
-  constexpr int kGroups = RowState::kGroups;
-  static_assert(2 * kGroups == kThreads);
-  float max = -kInfinity;
-  for_each_maximum(view, [&](float value) { max = value > max ? value : max; });
-  // The group's index replaces the last bits, so that no two tie.
-  const uint32_t group = thread_index() / 2;
-  const uint32_t highest =
-      (numerics::to_ordered(Warp::reduce(max, Larger(), 2)) & ~(kGroups - 1U)) | group;
-  if (thread_index() % 2 == 0) {
-    state().groups[group] = highest;
-  }
-  sync_cta();
-  rank_each(state().groups, kGroups, [&](uint32_t value, int rank) {
-    if (rank == k - 1) {
-      state().threshold = value & ~(kGroups - 1U);
-    }
-  });
-  start_pass();
-  return numerics::larger(Key{state().threshold} << 32, numerics::kEveryToken);
 }
 
 // Steps down from the maximum until k block maxima reach the floor, then bisects until not many
@@ -131,8 +181,14 @@ LOTCAST_OUT_OF_LINE Key floor_by_search(const RowView& view, float max, int k) {
 }
 
 // A floor that keeps at least k tokens, or all of them. It ends with start_pass().
-LOTCAST_OUT_OF_LINE Key floor_holding(const RowView& view, float max, int k) {
-  return k <= RowState::kGroups * 3 / 4 ? floor_of_groups(view, k) : floor_by_search(view, max, k);
+LOTCAST_DEVICE Key floor_holding(const RowView& view, float max, int k) {
+  if (k > Groups::kLargestK) {
+    return floor_by_search(view, max, k);
+  }
+  float mine = -kInfinity;
+  for_each_maximum(
+      view, [&](float value) { mine = value > mine ? value : mine; }, Groups::first_value());
+  return Groups::floor(mine, k);
 }
 
 // The few tokens left around a cut, as the narrowed row of sampling/row.h.
