@@ -133,7 +133,7 @@ HWY_NOINLINE sampling::Tally tally_interval(const RowView row, const Scale& scal
       block_below = choose(reaches, block_below, larger(block_below, x));
       counts = incremented(counts, inside);
       if constexpr (kWeighs) {
-        store(hn::Compress(x, inside), packed.logits + size);
+        store(compressed(x, inside), packed.logits + size);
         size += true_lanes(inside);
       }
     }
@@ -221,8 +221,8 @@ int collect(const RowView& view, Key floor, Key ceiling, float* to_logits, int32
       const Mask inside = hn::AndNot(x >= load(limit + i), x >= load(least + i));
       const Ints ids = in_place ? hn::LoadU(kInts, to_ids + first_id + i)
                                 : hn::Iota(kInts, i) + hn::Set(kInts, first_id);
-      store(hn::Compress(x, inside), to_logits + size);
-      hn::StoreU(hn::Compress(ids, hn::RebindMask(kInts, inside)), kInts, to_ids + size);
+      store(compressed(x, inside), to_logits + size);
+      hn::StoreU(compressed(ids, inside), kInts, to_ids + size);
       size += true_lanes(inside);
     }
   }

@@ -16,6 +16,7 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <numeric>
@@ -114,6 +115,26 @@ HWY_INLINE uint64_t to_bits(Mask mask) {
   uint64_t bits = 0;
   hn::StoreMaskBits(kFloats, mask, reinterpret_cast<uint8_t*>(&bits));
   return bits;
+}
+
+// Moves the lanes where the mask is set to the front. The other lanes are unspecified.
+template <class Vector>
+HWY_INLINE Vector compressed(Vector x, Mask mask) {
+  const hn::DFromV<Vector> tag;
+#if HWY_TARGET == HWY_AVX2
+  // Highway 1.0.3 would copy a table like this one, of 1 KB, onto the stack for every vector.
+  static constexpr auto kOrders = [] {
+    std::array<uint32_t, 256> orders{};  // Each has the set lanes' indices, four bits to an index.
+    for (uint32_t bits = 1; bits < orders.size(); ++bits) {
+      orders[bits] = orders[bits & (bits - 1)] << 4 | std::countr_zero(bits);
+    }
+    return orders;
+  }();
+  const Words order = words(kOrders[to_bits(mask)]) >> shift_left<2>(hn::Iota(kWords, 0));
+  return hn::TableLookupLanes(x, hn::IndicesFromVec(tag, order & words(7)));
+#else
+  return hn::Compress(x, hn::RebindMask(tag, mask));
+#endif
 }
 
 // The mask of lanes [first, first + lanes) of a block's bits.
