@@ -30,7 +30,13 @@ struct FloatReader {
     for (int i = kLanes; i < kBlockSize; i += kLanes) {
       const Floats x = load_once(kFloats, from + i);
       total = total + x;
-      max = kMasked ? choose(from_bits(kFloats, *shown, i), larger(max, x), max) : larger(max, x);
+      if constexpr (!kMasked) {
+        max = larger(max, x);
+      } else if constexpr (HWY_TARGET == HWY_AVX3) {  // There this is one instruction.
+        max = choose(from_bits(kFloats, *shown, i), larger(max, x), max);
+      } else {
+        max = larger(max, choose(from_bits(kFloats, *shown, i), x, floats(-kInfinity)));
+      }
     }
     sum = sum + total;
     return as_words(max);
