@@ -157,6 +157,27 @@ TEST(Gpu, TopKAmongNeighboursGivesTheCpusBits) {
   });
 }
 
+// Each CTA lists these tokens in an order of its own. That must not decide which passes it joins.
+TEST(Gpu, AClusterAgreesWhateverOrderItListsTokensIn) {
+  for_each_seed(60, [](Mirror&, int seed) {
+    std::mt19937 random(seed);
+    std::vector<float> row(40000, -20);
+    SampleOptions options = {.seed = seed, .position = 0};
+    if (seed % 6 == 0) {
+      std::generate_n(row.begin(), 1500, [&] { return random() % 17 == 0 ? 1.0F : 0.0F; });
+      options.top_k = 50;
+    } else {
+      // The drawn token is often just past the reported ones.
+      std::generate_n(row.begin() + 64, 200,
+                      [&] { return std::uniform_real_distribution<float>()(random); });
+      options.min_p = 0.6;
+      options.logprobs = 60;
+    }
+    Mirror clustered(gpus()[0]);
+    expect_same(sample_on(clustered, row, options), sample(row, options));
+  });
+}
+
 // The two scores differ by less than float32 can show.
 TEST(Gpu, ARaceThatIsTooCloseToEstimateGivesTheCpusToken) {
   for_each_seed(40, [](Mirror& gpu, int seed) {

@@ -134,7 +134,7 @@ class StandinGpu final : public cuda::Gpu {
     return reinterpret_cast<Counters*>(counters_.get());
   }
 
-  // These parts hold 30 clusters of four, as an H100's do.
+  // These GPCs hold 30 clusters of four, as an H100's do.
   int clusters_at_once(int size) override {
     int clusters = 0;
     for (const int multiprocessors : {18, 18, 18, 18, 18, 16, 16, 10}) {

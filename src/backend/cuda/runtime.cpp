@@ -64,8 +64,9 @@ class Current {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-// Memory that graphs have let go of. CUDA tells us so on a thread that may not call it, so the next
-// allocation does the freeing. The list is never destroyed, since a graph may outlive all statics.
+// Memory that graphs have let go of. CUDA says so in a callback that may make no CUDA call, so the
+// next allocation does the freeing. The list is never destroyed, since a graph may outlive all
+// statics.
 class Released {
  public:
   using Memory = std::shared_ptr<std::byte>;
@@ -233,7 +234,7 @@ class RuntimeGpu final : public Gpu {
     return reinterpret_cast<Counters*>(counters_.get());
   }
 
-  // A multiprocessor can only join a cluster of its own part of the chip, and the parts differ.
+  // A cluster must lie within one GPC, a group of multiprocessors, and GPCs differ in size.
   int clusters_at_once(int size) override {
     std::call_once(measured_, [&] {
       const Current current(index);

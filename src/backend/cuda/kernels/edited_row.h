@@ -41,7 +41,9 @@ LOTCAST_DEVICE void describe_row(const RowWork& work, const sampling::Node& at,
       write_view(edits);
     }
   } else if (thread_index() == kThreads - 1) {
-    shared.scratch = Scratch(work.needs, cta_scratch(work.space));
+    if (at.path.data == nullptr) {  // Otherwise node_at has used the scratch, so it is laid out.
+      shared.scratch = Scratch(work.needs, cta_scratch(work.space));
+    }
     shared.leaders_of = nullptr;
     if (!may_edit) {
       write_view({});

@@ -67,6 +67,7 @@ template <class Team, class Wanted>
 LOTCAST_DEVICE int enqueue(const RowView& view, const Wanted& wanted) {
   uint16_t* queue = state().scratch.queue;
   const float* maxima = view.maxima;
+  // The 32 lanes are divided among the team's CTAs, and each CTA looks only at its lanes' blocks.
   const int blocks = Warp::index() * Team::ctas() >> 5 == Team::cta() ? view.blocks : 0;
   LOTCAST_NO_UNROLL
   for (int first = 0; first < blocks; first += kBlocksAtOnce) {
@@ -301,7 +302,8 @@ LOTCAST_OUT_OF_LINE sampling::Estimate estimate(const RowView& view, Scale scale
     return Sums{a.before + b.before, a.opened + b.opened, a.unopened + b.unopened};
   });
   // Each addition loses at most 2^-24 of the sum. A thread makes one for each of its tokens, and
-  // the reduction and the weights' own error together count for less than 64 more.
+  // the reduction and the weights' own error together count for less than 64 more. The bound is
+  // twice that.
   const int additions = view.blocks * kBlockSize / Cta::count() + 64;
   return {all.before, all.opened, all.unopened, additions * 0x1p-23};
 }

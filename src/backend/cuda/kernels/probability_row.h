@@ -145,7 +145,7 @@ class ProbabilityRow {
   LOTCAST_DEVICE double total() const { return sampling::total_of(sums(), source_.slice.end); }
 
   // The fixed order of additions is serial. But no term is negative and a sum has under 2^14 of
-  // them, so in any order it is within 2^-39 of the total of the true sum. Sums in parallel
+  // them, so in any order its error is below 2^-39 of the row's total. Sums in parallel
   // therefore give the same token, unless the target is nearly that close to a boundary.
   LOTCAST_DEVICE int32_t draw(double uniform) const {
     const double target = uniform * rough_total_;

@@ -1,5 +1,6 @@
 // The Gumbel-max race. Bounds on the blocks' levels leave a few tokens to enter. Their levels are
 // estimated in float32, and exact scores are computed only if the best two are too close to call.
+// A token's level is log2(its weight / its variate), and the highest level wins.
 #pragma once
 
 #include "backend/cuda/kernels/passes.h"
@@ -122,8 +123,8 @@ LOTCAST_DEVICE void draw_lucks(const Layout& layout, numerics::Noise noise) {
                     });
 }
 
-// A level that the winner reaches about 49 times in 50, and few other tokens' bounds do. It ends
-// with start_pass().
+// A level that the winner reaches about 49 times in 50, and few other tokens' bounds do. Like
+// start_pass(), it empties the queue and is a barrier.
 LOTCAST_DEVICE float guess_level(const RowView& view, const Scale& scale, float least) {
   constexpr float kUnit = 0x1p12F;  // 2^16 blocks of this weight fit an int.
   float mine = 0;
@@ -136,10 +137,12 @@ LOTCAST_DEVICE float guess_level(const RowView& view, const Scale& scale, float 
   const float maxima = numerics::to_floats(warp_sum(Cta::gather(
                            warp_sum(static_cast<int>(mine * kUnit)), state().weights))) /
                        kUnit;
-  // The winner's level is log2(the total weight / an Exp(1) variate). The more alike the blocks'
-  // maxima are, the more the other tokens add to that total.
-  return quick_log2(maxima * (numerics::to_floats(view.blocks) + kBlockSize * maxima)) -
-         quick_log2(numerics::to_floats(view.blocks)) - 2;
+  // The more alike the blocks' maxima are, the more the other tokens add to the row's weight. This
+  // guess is about right when one token has all of it, and when all tokens are equal.
+  const float total = maxima * (1 + kBlockSize * maxima *
+                                        quick_exp2(-quick_log2(numerics::to_floats(view.blocks))));
+  // The winner's level is log2(total / an Exp(1) variate), and that variate is seldom above 4.
+  return quick_log2(total / 4);
 }
 
 // Queues the blocks that may hold a token from `floor` up whose level reaches `level`.
@@ -174,7 +177,7 @@ LOTCAST_OUT_OF_LINE Key race_row(const RowView& view, Scale scale, numerics::Noi
     const int size = list_tokens(
         view, enqueue_lucky(view, scale, floor, level),
         [&, lucks = state().scratch.lucks](const Octet& octet, int32_t id) {
-          // The padding of a level to beat covers the rounding of this difference.
+          // This difference is rounded, but by far less than kLevelPadding.
           return exponents(scale, octet).reaching(level - lucks[view.block_of(id)]);
         },
         [&](Key key) { return key >= floor; });

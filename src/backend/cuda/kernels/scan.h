@@ -64,7 +64,8 @@ class Scan {
     Cluster::release();
   }
 
-  // Repeats the first loads, now from the cache, so that the work since then had their registers.
+  // Repeats the first loads, now from the cache. The compiler then need not keep their values, and
+  // so has 32 more registers for the code between the constructor and this.
   LOTCAST_DEVICE void restart(const Layout& layout) {
     LOTCAST_UNROLL
     for (Vector& vector : loaded_) {
@@ -77,7 +78,7 @@ class Scan {
   // `view` is a copy in registers of `shared_view`.
   LOTCAST_DEVICE float finish(const RowView& view, const RowView& shared_view) {
     const int lane = Warp::index();
-    // No test of a maximum passes NaN.
+    // The maxima are padded with NaN, which fails every comparison, so no pass opens such a block.
     parallel::share_out<Cta>(padded(view.blocks) - view.blocks,
                              [&](int i) { view.maxima[view.blocks + i] = numerics::kNotANumber; });
     Cluster::claim();
@@ -98,7 +99,8 @@ class Scan {
           maxima[i] = max_unedited<Type>(view, id, loaded_[i]);
         }
       });
-      // A block is 16 lanes of float32, or else 8.
+      // A load covers four blocks of 8 lanes, or for float32 two of 16. transposed_max leaves load
+      // i's result in lane i of every eight, which says whose maximum this lane will have.
       const bool wide = view.is_wide();
       const int block = first_block() + (wide ? lane % 8 * 2 + lane / 16 : lane % 8 * 4 + lane / 8);
       const bool stores = block >= next_ && !(wide && (lane & 8) != 0);

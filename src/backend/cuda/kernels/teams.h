@@ -130,6 +130,9 @@ struct Cta {
 
 // The CTAs of one row. Each keeps all of the row's state and makes each decision for itself;
 // only passes over many logits are shared out. Without clusters it is one CTA.
+//
+// All CTAs must join the same passes. So no decision that leads to one may depend on the order in
+// which a CTA's threads happened to run.
 // clang-format off
 struct Cluster {
   // Consecutive warps are in different CTAs, so that a short loop still uses them all.

@@ -68,7 +68,7 @@ struct Groups {
     return thread_index() / 2 + thread_index() % 2 * kCount;
   }
 
-  // `max` is the highest of the thread's values. It ends with start_pass().
+  // `max` is the highest of the thread's values. It calls start_pass() last, so a pass may follow.
   LOTCAST_OUT_OF_LINE static Key floor(float max, int k) {
     // The group's index replaces the last bits, so that no two tie.
     const uint32_t group = thread_index() / 2;
@@ -88,9 +88,9 @@ struct Groups {
   }
 };
 
-// Finds a floor that at least k of the scratch's `size` keys reach. If they all fit in kSortLimit,
-// it also drops those below it, and updates `size`. Otherwise it ends with start_pass().
-LOTCAST_DEVICE Key thin_out(int& size, int k) {
+// Drops most of the scratch's `size` keys that are not among the first k, and returns how many are
+// left. That number depends on the order in which the keys were listed.
+LOTCAST_DEVICE int thin_out(int size, int k) {
   Key* keys = state().scratch.keys;
   Key mine[kSortLimit / kThreads];
   Key best = 0;
@@ -100,49 +100,40 @@ LOTCAST_DEVICE Key thin_out(int& size, int k) {
     mine[i] = index < size ? keys[index] : 0;
     best = numerics::larger(best, mine[i]);
   }
-  if (size <= kSortLimit) {
-    keys[Groups::first_value()] = 0;
-  }
+  keys[Groups::first_value()] = 0;
   const Key floor = Groups::floor(best != 0 ? numerics::logit_of(best) : -kInfinity, k);
-  if (size <= kSortLimit) {
-    LOTCAST_UNROLL
-    for (const Key key : mine) {
-      if (key >= floor) {
-        keys[atomic_increment(&state().queued)] = key;
-      }
+  LOTCAST_UNROLL
+  for (const Key key : mine) {
+    if (key >= floor) {
+      keys[atomic_increment(&state().queued)] = key;
     }
-    sync_cta();
-    size = static_cast<int>(state().queued);
   }
-  return floor;
+  sync_cta();
+  return static_cast<int>(state().queued);
 }
 
-// The tokens in [floor, ceiling), in rank order. If `enough` is not 0, the list may stop anywhere
-// after that many. If the scratch has no room for them, the list has their number but no keys. It
-// must follow start_pass().
+// The tokens in [floor, ceiling), in rank order. If `enough` is not 0, the list may stop after that
+// many. If the scratch has no room for them, the list has their number but no keys. It must follow
+// start_pass().
 LOTCAST_OUT_OF_LINE sampling::List collect(const RowView& view, Key floor, Key ceiling,
                                            int enough) {
   RowState& shared = state();
-  int size = 0;
-  for (bool again = true; again;) {
-    static_assert(RowState::kShortList == kThreads);
-    shared.scratch.keys[thread_index()] = 0;
-    const float least = numerics::logit_of(floor);
-    size = list_tokens(
-        view, enqueue_reaching<Cta>(view, least),
-        [&](const Octet& octet, int32_t) { return octet.reaching(least); },
-        [&](Key key) {
-          return key >= floor && key < ceiling && view.slice.holds(numerics::id_of(key));
-        });
-    // In real logits, a few blocks hold many of the likeliest tokens.
-    if (size <= Groups::kCount || enough == 0 || enough > Groups::kLargestK) {
-      break;
-    }
-    const Key higher = thin_out(size, enough);
-    again = size > kSortLimit && higher > floor;
-    floor = higher;
-  }
-  sampling::List list = {shared.scratch.keys, size};
+  static_assert(RowState::kShortList == kThreads);
+  shared.scratch.keys[thread_index()] = 0;  // The padding that rank_each needs.
+  const float least = numerics::logit_of(floor);
+  const int found = list_tokens(
+      view, enqueue_reaching<Cta>(view, least),
+      [&](const Octet& octet, int32_t) { return octet.reaching(least); },
+      [&](Key key) {
+        return key >= floor && key < ceiling && view.slice.holds(numerics::id_of(key));
+      });
+  // In real logits a few blocks hold many of the likeliest tokens, so a floor from the blocks'
+  // maxima often leaves several times too many to sort quickly.
+  const bool thins =
+      found > Groups::kCount && found <= kSortLimit && enough > 0 && enough <= Groups::kLargestK;
+  const int size = thins ? thin_out(found, enough) : found;
+  // What thinning leaves differs between the CTAs of a cluster, and what they return must not.
+  sampling::List list = {shared.scratch.keys, thins ? enough : size};
   if (size <= RowState::kShortList) {
     rank_each(list.keys, size, [&](Key key, int rank) { shared.short_list[rank] = key; });
     list.keys = shared.short_list;
@@ -160,7 +151,7 @@ LOTCAST_OUT_OF_LINE sampling::List collect(const RowView& view, Key floor, Key c
 }
 
 // Steps down from the maximum until k block maxima reach the floor, then bisects until not many
-// more than k do. It ends with start_pass().
+// more than k do. It calls start_pass() last.
 LOTCAST_OUT_OF_LINE Key floor_by_search(const RowView& view, float max, int k) {
   constexpr int kSteps = 12;
   float low = numerics::kLowestFinite;
@@ -180,7 +171,7 @@ LOTCAST_OUT_OF_LINE Key floor_by_search(const RowView& view, float max, int k) {
   return numerics::floor_at(low);
 }
 
-// A floor that keeps at least k tokens, or all of them. It ends with start_pass().
+// A floor that keeps at least k tokens, or all of them. It calls start_pass() last.
 LOTCAST_DEVICE Key floor_holding(const RowView& view, float max, int k) {
   if (k > Groups::kLargestK) {
     return floor_by_search(view, max, k);
