@@ -8,6 +8,7 @@ import importlib.util
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,15 @@ def after_other_work(call: Call, given: Tensor) -> float:
     return replayed(lambda z: (step(z), call(z)), inputs) - replayed(step, inputs)
 
 
+def of_peer(time: Callable[[], list[float]]) -> list[float]:
+    """A peer that fails loses only its own cells."""
+    try:
+        return time()
+    except Exception as error:
+        print(f"A peer failed: {error!r:.300}", file=sys.stderr)
+        return []
+
+
 def race(p: Tensor) -> Tensor:
     return (p / torch.empty_like(p).exponential_()).argmax(-1, keepdim=True)
 
@@ -92,17 +102,26 @@ TORCH: dict[str, Call] = {
 }
 
 
-def flashinfer_times(name: str, logits: Tensor) -> list[float]:
-    """Its draw from the logits, and the same from float32 probabilities that are already made."""
+def flashinfer_draws() -> dict[str, Call]:
+    """They take probabilities. With a seed, they leave torch's generator alone during a capture."""
     from flashinfer import cake_sampling, sampling
 
-    draw: Call = {
-        "temperature": sampling.sampling_from_probs,
-        "min_p": lambda p: sampling.min_p_sampling_from_probs(p, 0.05),
-        "top_k": lambda p: cake_sampling.top_k_top_p_sampling_from_probs(p, 50, 0.95),
-        "top_p": lambda p: sampling.top_p_sampling_from_probs(p, 0.9),
-        "logprobs": lambda p: cake_sampling.top_k_top_p_sampling_from_probs(p, 50, 1.0),
-    }[name]
+    seed = {"seed": 1, "offset": 0}
+    top_k = partial(cake_sampling.top_k_top_p_sampling_from_probs, top_k=50)
+    return {
+        "temperature": partial(sampling.sampling_from_probs, **seed),
+        "min_p": partial(sampling.min_p_sampling_from_probs, min_p=0.05, **seed),
+        "top_k": partial(top_k, top_p=0.95),
+        "top_p": partial(sampling.top_p_sampling_from_probs, top_p=0.9, **seed),
+        "logprobs": partial(top_k, top_p=1.0),
+    }
+
+
+def flashinfer_times(name: str, logits: Tensor) -> list[float]:
+    """Its draw from the logits, and the same from float32 probabilities that are already made."""
+    from flashinfer import sampling
+
+    draw = flashinfer_draws()[name]
 
     def softmax(z: Tensor) -> Tensor:
         return sampling.softmax(z.float(), MODES[name].get("temperature", 1))
@@ -136,7 +155,7 @@ def sampling_rows() -> Iterator[Row]:
             time = back_to_back(ours, z)
             peers = [back_to_back(TORCH[name], z)] if name in TORCH else []
             if HAS_FLASHINFER and name in TORCH and name != "greedy":
-                peers += flashinfer_times(name, z)
+                peers += of_peer(partial(flashinfer_times, name, z))
             lead = min(peers[:2]) / time if peers else "-"
             yield [name, batch, time, after_other_work(ours, z), *[*peers, *"---"][:3], lead]
 
@@ -148,10 +167,12 @@ def other_rows() -> Iterator[Row]:
         "sample_from_probs": lambda p: lc.sample_from_probs(p, **noise),
         "a plain read": lambda p: p.amax(-1),
     }
-    if HAS_FLASHINFER:
-        calls["FlashInfer"] = importlib.import_module("flashinfer.sampling").sampling_from_probs
+    size = "3,072 × 129,280 float32"
     for name, call in calls.items():
-        yield [f"{name}, 3,072 × 129,280 float32", back_to_back(call, probs)]
+        yield [f"{name}, {size}", back_to_back(call, probs)]
+    if HAS_FLASHINFER:
+        for time in of_peer(lambda: [back_to_back(flashinfer_draws()["temperature"], probs)]):
+            yield [f"FlashInfer, {size}", time]
 
     times: dict[str, list[float]] = {"solve": [], "route": []}
     for _ in range(10):

@@ -1,5 +1,6 @@
 """Timing and tables, shared by the benchmark scripts."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -26,5 +27,5 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
         return str(cell)
 
     print(f"\n{title}\n")
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(map(text, row)), "|", flush=True)
