@@ -84,7 +84,7 @@ def test_info_reports_the_environment(monkeypatch, capsys):
 def test_check_passes_and_times_the_cpu(capsys):
     assert main(["check"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert int(re.fullmatch(r"CPU: pass, (\d+) cases", lines[0])[1]) >= 322
+    assert int(re.fullmatch(r"CPU \(\w+, threads=\d+\): pass, (\d+) cases", lines[0])[1]) >= 322
     assert all(" µs " in line for line in lines[1:4])
 
 
@@ -97,3 +97,10 @@ def test_check_fails_on_a_back_end_that_is_one_bit_off(monkeypatch, capsys):
     printed = capsys.readouterr()
     assert re.search(r"GPU 0: FAIL, \d+ of \d+ cases, from line \d+ of vectors.txt", printed.out)
     assert printed.err == "lotcast: check: GPU 0 did not pass\n"
+
+
+def test_check_fails_on_each_gpu_that_torch_sees_and_lotcast_cannot_use(torch, monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 64)
+    monkeypatch.setattr(check, "report", lambda _, put: not isinstance(put, str))
+    assert main(["check"]) == 1
+    assert "GPU 62 and GPU 63 did not pass" in capsys.readouterr().err

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import functools
 import importlib
 import importlib.util
 import itertools
 import timeit
+import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import Balancer, _golden, open_device, plan_placement, sample
+from .. import Balancer, DeviceConfig, _golden, open_device, plan_placement, sample
 from .._golden import Put
 from .arguments import add_command
 
@@ -34,10 +36,10 @@ def run(_: argparse.Namespace) -> None:
         raise RuntimeError(f"check: {' and '.join(failed)} did not pass")
 
 
-def report(name: str, put: Put | None) -> bool:
-    """Prints one back end's verdict, and returns whether it passed."""
-    if put is None:
-        print(f"{name}: NOT CHECKED. From Python it needs torch 2.10 or later, built for CUDA.")
+def report(name: str, put: Put | str) -> bool:
+    """Prints one back end's verdict, and returns whether it passed. A string says why it cannot."""
+    if isinstance(put, str):
+        print(f"{name}: FAIL, {put}")
         return False
     results = dict(itertools.chain(_golden.run(put), _other_cases(put)))
     wrong = [case for case, holds in results.items() if not holds]
@@ -51,24 +53,31 @@ def report(name: str, put: Put | None) -> bool:
     return True
 
 
-def _backends() -> Iterator[tuple[str, Put | None]]:
-    yield "CPU", np.asarray
-    for index in itertools.count():
-        try:
-            with open_device("cuda", index=index, allow_fallback=False) as device:
-                name = f"GPU {index} ({device.describe()['gpu']['name']})"
-        except RuntimeError as error:
-            if index == 0:
-                print(f"No GPU was checked: {error}")
-            return
-        yield name, _put_on_gpu(index)
+def _backends() -> Iterator[tuple[str, Put | str]]:
+    with dataclasses.replace(DeviceConfig.from_env(), backend="cpu", index=0).open() as device:
+        opened = device.describe()["opened"]
+    yield f"CPU ({opened['simd']}, threads={opened['threads']})", np.asarray
 
-
-def _put_on_gpu(index: int) -> Put | None:
     torch: Any = importlib.util.find_spec("torch") and importlib.import_module("torch")
-    if torch and torch.cuda.is_available() and hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
-        return functools.partial(torch.as_tensor, device=f"cuda:{index}")
-    return None
+    torch_sees = torch.cuda.device_count() if torch else 0
+    for index in itertools.count():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The reason for a fallback is in the description too.
+            with open_device("cuda", index=index) as device:
+                found = device.describe()
+        if found["gpu"] is None:
+            why_not = found["reasons"][0].removesuffix("; using the CPU")
+            if index < torch_sees:
+                yield f"GPU {index}", why_not
+                continue
+            if index == 0:
+                print(f"No GPU was checked: {why_not}")
+            return
+        name = f"GPU {index} ({found['gpu']['name']})"
+        if index < torch_sees and hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+            yield name, functools.partial(torch.as_tensor, device=f"cuda:{index}")
+        else:
+            yield name, "from Python a GPU needs torch 2.10 or later, built for CUDA"
 
 
 def _batch() -> Any:
