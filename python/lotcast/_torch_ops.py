@@ -76,13 +76,7 @@ def _empty_like(out: Any) -> Any:
     return Draw(*[None if field is None else _empty_like(field) for field in out])
 
 
-@torch.library.custom_op(
-    "lotcast::call",
-    mutates_args=(),
-    schema="(str function, Tensor logits, str template, Tensor[] tensors, SymInt[] integers) "
-    "-> Tensor[]",
-)
-def _call(
+def _run(
     function: str, logits: Tensor, template: str, tensors: list[Tensor], integers: list[int]
 ) -> list[Tensor]:
     options = _filled(template, tensors, integers, real=True)
@@ -98,7 +92,6 @@ def _shape_of(ids: Any) -> tuple[int, ...]:
     return (len(ids), *max(map(_shape_of, ids), default=()))
 
 
-@_call.register_fake
 def _shapes(
     function: str, logits: Tensor, template: str, tensors: list[Tensor], integers: list[int]
 ) -> list[Tensor]:
@@ -130,6 +123,34 @@ def _shapes(
     return [*fields, ints(batch[0]), ints(*batch)] if function == "verify" else fields
 
 
+def _operator(name: str, **keywords: Any) -> Any:
+    schema = "(str function, Tensor logits, str template, Tensor[] tensors, SymInt[] integers)"
+    operator = torch.library.custom_op(
+        f"lotcast::{name}", _run, mutates_args=(), schema=f"{schema} -> Tensor[]", **keywords
+    )
+    operator.register_fake(_shapes)
+    return operator
+
+
+_call = _operator("call")
+# The same, with a tag that makes torch.compile leave it out of CUDA graphs. A torch that lacks the
+# tag is too old for calls on a GPU.
+_uncaptured = (
+    _operator("call_uncaptured", tags=[torch.Tag.cudagraph_unsafe])
+    if hasattr(torch.Tag, "cudagraph_unsafe")
+    else _call
+)
+
+
+def _can_replay(name: str, value: Any) -> bool:
+    """Whether a CUDA graph may hold this option. torch records a graph for each integer's value."""
+    if isinstance(value, tuple):
+        return all(part is None or (isinstance(part, Tensor) and part.is_cuda) for part in value)
+    if isinstance(value, Tensor):
+        return value.is_cuda
+    return isinstance(value, (str, int, torch.SymInt)) and name != "position"
+
+
 def call(function: str, sampler: Any, logits: Tensor, given: Mapping[str, Any]) -> Any:
     options = {name: value for name, value in given.items() if value is not None}
     if sampler is not None or [name for name in _HANDLES if name in options]:
@@ -142,7 +163,10 @@ def call(function: str, sampler: Any, logits: Tensor, given: Mapping[str, Any]) 
     tensors: list[Tensor] = []
     integers: list[int] = []
     template = _template(options, tensors, integers)
-    results = _call(function, logits.detach(), template, tensors, integers)
+    replays = not logits.is_cuda or all(_can_replay(*option) for option in options.items())
+    results = (_call if replays else _uncaptured)(
+        function, logits.detach(), template, tensors, integers
+    )
     if "out" in options:
         for index, field in enumerate(_present(options["out"])):
             field.copy_(results[index])

@@ -5,7 +5,6 @@ import pytest
 import torch
 import transformers
 from test_tensors import assert_same, rows
-from torch._dynamo.utils import counters
 
 import lotcast as lc
 from lotcast.transformers import enable
@@ -13,13 +12,12 @@ from lotcast.transformers import enable
 
 def compiled_with_graphs(step):
     torch.compiler.reset()
-    counters.clear()
     return torch.compile(step, fullgraph=True, mode="reduce-overhead")
 
 
 def test_a_compiled_step_is_one_cuda_graph(monkeypatch):
     def step(logits, position):
-        options = {"temperature": 0.8, "top_k": 50, "top_p": 0.9, "logprobs": 2}
+        options = {"top_k": 50, "top_p": logits.new_full((), 0.9), "logprobs": 2}
         return lc.sample(logits * 2, seed=1, position=position, **options)
 
     z, compiled, calls, call = rows(4, 5000), compiled_with_graphs(step), [], lc._core.call

@@ -3,6 +3,7 @@ import re
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import lotcast as lc
@@ -113,3 +114,23 @@ def test_a_trace_records_the_call_and_not_its_first_result(trace):
         trace(lambda logits: lc.Sampler(500).sample(logits).tokens, Z[0])
     with pytest.raises(RuntimeError, match="cannot record balancing calls"):
         trace(lambda ids: lc.Balancer([0, 1], 2).route(ids), torch.tensor([0, 1]))
+
+
+@pytest.mark.parametrize(
+    ("options", "captured"),
+    [
+        (lambda n: {"seed": 1, "position": n, "top_k": 5, "top_p": n.float()}, True),
+        (lambda n: {"bias": (n, n.float()), "filter_order": "vllm"}, True),
+        (lambda n: {"seed": 1, "position": 3}, False),
+        (lambda n: {"temperature": 0.5}, False),
+        (lambda n: {"top_k": [1, 2]}, False),
+        (lambda n: {"top_k": torch.ones(2, dtype=torch.int64)}, False),
+        (lambda n: {"bias": {3: 1.0}}, False),
+    ],
+)
+def test_a_gpu_call_that_reads_the_host_is_kept_out_of_cuda_graphs(options, captured):
+    with FakeTensorMode():
+        z, n = torch.empty(2, 9, device="cuda"), torch.empty(2, dtype=torch.int64, device="cuda")
+        graph = make_fx(lambda z, n: lc.sample(z, **options(n)).tokens)(z, n).graph
+    (operator,) = [node.target for node in graph.nodes if "lotcast" in str(node.target)]
+    assert (torch.Tag.cudagraph_unsafe not in operator.tags) == captured
