@@ -8,6 +8,8 @@ option(LOTCAST_BENCH "Build the C++ benchmarks" OFF)
 option(LOTCAST_GPU_CHECK "Build only the tests that need a GPU" OFF)
 option(LOTCAST_PYTHON "Build the Python module" OFF)
 option(LOTCAST_FUZZ "Build the fuzzer, which needs clang" OFF)
+# Most of a file's compile time goes to the standard headers, so files are compiled in batches.
+option(LOTCAST_UNITY "Compile several source files at a time" ON)
 set(LOTCAST_SANITIZE "" CACHE STRING "The sanitizers to build with, as for -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -52,7 +54,8 @@ target_link_libraries(lotcast PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_compile_options(lotcast PRIVATE -mstringop-strategy=libcall)
 endif()
-set_target_properties(lotcast PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+set_target_properties(lotcast PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+                      UNITY_BUILD ${LOTCAST_UNITY} UNITY_BUILD_BATCH_SIZE 12)
 
 # Each is a folder of src/backend/, whose backend.cmake adds its sources. "auto" tries them in order.
 set(gpu_backends cuda)

@@ -20,7 +20,8 @@ nanobind_build_library(nanobind-static AS_SYSINCLUDE)
 target_include_directories(lotcast_bindings PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_compile_options(lotcast_bindings PRIVATE ${LOTCAST_WARNINGS})
 target_link_libraries(lotcast_bindings PRIVATE lotcast nanobind-static Python::NumPy)
-set_target_properties(lotcast_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden)
+set_target_properties(lotcast_bindings PROPERTIES CXX_VISIBILITY_PRESET hidden
+                      UNITY_BUILD ${LOTCAST_UNITY})
 
 # The tests make a second module, which runs the GPU's kernels on a stand-in.
 function(lotcast_module name folder)

@@ -14,7 +14,7 @@ using balance::Loads;
 using balance::Packing;
 using balance::Sizes;
 
-constexpr const char* kOperation = "plan_placement";
+constexpr const char* kPlan = "plan_placement";
 
 struct Layer {
   Loads loads;
@@ -35,25 +35,25 @@ Packing plan(const Layer& layer, const Sizes& sizes, PlacementPolicy policy) {
 }
 
 Sizes check_sizes(const View& loads, const PlacementOptions& options) {
-  arrays::require_sound(kOperation, "loads", loads);
+  arrays::require_sound(kPlan, "loads", loads);
   const int64_t experts = loads.shape.count > 0 ? loads.shape.back() : 0;
   if (experts < 1) {
-    fail(kOperation, "loads must have shape [layers, experts], [steps, layers, experts] or ",
+    fail(kPlan, "loads must have shape [layers, experts], [steps, layers, experts] or ",
          "[experts], but has ", loads.shape);
   }
-  balance::require_ranks(kOperation, options.slots, options.ranks);
+  balance::require_ranks(kPlan, options.slots, options.ranks);
   if (options.slots < experts || options.ranks > 4096) {
-    fail(kOperation, "there must be a slot for each of ", experts, " experts, on at most ",
+    fail(kPlan, "there must be a slot for each of ", experts, " experts, on at most ",
          "4096 ranks, but there are ", options.slots, " slots on ", options.ranks);
   }
   if (const int64_t layers = arrays::matrix_at(loads, 0).rows; layers > 4096) {
-    fail(kOperation, "loads may have 4096 layers, but has ", layers);
+    fail(kPlan, "loads may have 4096 layers, but has ", layers);
   }
   // As in EPLB, groups are kept within nodes only if the nodes divide the groups.
   const bool by_node = options.nodes >= 1 && options.groups % options.nodes == 0;
   if (options.nodes < 1 || options.groups < 1 ||
       (by_node && (options.ranks % options.nodes != 0 || experts % options.groups != 0))) {
-    fail(kOperation, "nodes must divide the ", options.ranks, " ranks and groups the ", experts,
+    fail(kPlan, "nodes must divide the ", options.ranks, " ranks and groups the ", experts,
          " experts, but they are ", options.nodes, " and ", options.groups);
   }
   const Sizes sizes = {static_cast<int>(experts), static_cast<int>(options.slots),
@@ -61,7 +61,7 @@ Sizes check_sizes(const View& loads, const PlacementOptions& options) {
                        by_node ? static_cast<int>(options.nodes) : 1,
                        by_node ? static_cast<int>(options.groups) : 1};
   if (sizes.slots / sizes.ranks > sizes.experts / sizes.nodes) {
-    fail(kOperation, "a rank may have a slot for each of its node's ", sizes.experts / sizes.nodes,
+    fail(kPlan, "a rank may have a slot for each of its node's ", sizes.experts / sizes.nodes,
          " experts, but has ", sizes.slots / sizes.ranks);
   }
   return sizes;
@@ -73,10 +73,10 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
   const parallel::IeeeMode mode;
   const Sizes sizes = check_sizes(loads, options);
   const int64_t steps = loads.shape.count == 3 ? loads.shape[0] : 1;
-  arrays::require_at(kOperation, "loads", loads.location.gpu, kHost);
+  arrays::require_at(kPlan, "loads", loads.location.gpu, kHost);
   const int64_t layers = arrays::matrix_at(loads, 0).rows;
   if (options.previous.present) {
-    balance::require_shape(kOperation, "previous", options.previous,
+    balance::require_shape(kPlan, "previous", options.previous,
                            loads.shape.count == 1 ? Dims{sizes.slots} : Dims{layers, sizes.slots},
                            kHost);
   }
@@ -89,12 +89,12 @@ std::vector<int32_t> plan_placement(const View& loads, const PlacementOptions& o
       parallel::Interruptible::checkpoint(sizes.experts);
       const arrays::Matrix table = arrays::matrix_at(loads, step);
       for (int expert = 0; expert < sizes.experts; ++expert) {
-        sums[expert] += balance::read_load(kOperation, "loads", table, layer, expert) * scale;
+        sums[expert] += balance::read_load(kPlan, "loads", table, layer, expert) * scale;
       }
     }
     if (options.previous.present) {
       given[layer].previous = balance::read_placement(
-          kOperation, "previous", arrays::Matrix(options.previous), layer, sizes.experts);
+          kPlan, "previous", arrays::Matrix(options.previous), layer, sizes.experts);
     }
   }
   std::vector<int32_t> placement(layers * sizes.slots);

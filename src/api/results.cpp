@@ -22,7 +22,7 @@ int64_t checked_top_n(const Dims& logits, const PerRow& logprobs, bool drafts) {
 }
 
 // Indexed by Status. Status::ok needs no message, so entry 0 serves for unknown codes.
-constexpr const char* kCauses[] = {
+constexpr const char* kRowFaults[] = {
     "has a status that no call sets",
     "has a NaN logit",
     "has nothing to draw: every token is masked, at -inf or at probability 0",
@@ -69,7 +69,7 @@ void check_status(std::span<const Status> status, const char* operation) {
     return;
   }
   const auto code = static_cast<size_t>(*first);
-  const char* cause = kCauses[code < std::size(kCauses) ? code : 0];
+  const char* cause = kRowFaults[code < std::size(kRowFaults) ? code : 0];
   const auto count = std::count_if(first, status.end(), bad);
   fail<std::domain_error>(operation, "row ", first - status.begin(), " ", cause,
                           count > 1 ? text(" (", count, " bad rows in all)") : "");

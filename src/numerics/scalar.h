@@ -5,10 +5,11 @@
 #include "numerics/penalty.h"
 #include "numerics/scale.h"
 
-// Clang unrolls these loops unasked, and warns where it is asked to and cannot.
+// Clang unrolls these loops unasked, and warns where it is asked to and cannot. With ASan, unrolled
+// code takes many minutes to compile.
 #if defined(__CUDA_ARCH__)
 #define LOTCAST_UNROLL _Pragma("unroll")
-#elif defined(__CUDACC__) || defined(__clang__)
+#elif defined(__CUDACC__) || defined(__clang__) || defined(__SANITIZE_ADDRESS__)
 #define LOTCAST_UNROLL
 #else
 #define LOTCAST_UNROLL _Pragma("GCC unroll 16")

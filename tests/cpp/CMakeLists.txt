@@ -4,6 +4,7 @@ function(lotcast_test name)
   add_executable(${name} ${ARGN})
   target_compile_options(${name} PRIVATE ${LOTCAST_EXACT_MATH} ${LOTCAST_WARNINGS})
   target_link_libraries(${name} PRIVATE lotcast lotcast_cases GTest::gtest_main)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${LOTCAST_UNITY})
 endfunction()
 
 lotcast_test(lotcast_test

@@ -5,6 +5,7 @@ add_library(gpu_tests OBJECT balance_test.cpp graph_test.cpp sampling_test.cpp s
 target_include_directories(gpu_tests PUBLIC ../cpp)
 target_compile_options(gpu_tests PUBLIC ${LOTCAST_EXACT_MATH} ${LOTCAST_WARNINGS})
 target_link_libraries(gpu_tests PUBLIC lotcast lotcast_cases GTest::gtest_main)
+set_target_properties(gpu_tests PROPERTIES UNITY_BUILD ${LOTCAST_UNITY})
 
 if(LOTCAST_HAS_CUDA)
   add_executable(cuda_test on_cuda.cpp)

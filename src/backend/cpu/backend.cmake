@@ -3,6 +3,8 @@ include(cmake/highway.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.cpp")
 target_sources(lotcast PRIVATE ${sources})
 target_link_libraries(lotcast PRIVATE hwy::hwy)
+# Highway includes this file again for each target.
+set_source_files_properties(src/backend/cpu/simd/kernels.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # GCC otherwise sinks each chain of sums to its end, spilling every operand on the way, and leaves
 # independent chains one after another, where they overflow the processor's scheduler.

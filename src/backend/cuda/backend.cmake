@@ -7,6 +7,9 @@ set(LOTCAST_KERNELS dispatch from_probs merged route sample shards solve solve_l
 file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.cpp")
 list(FILTER sources EXCLUDE REGEX "/(runtime|disabled).cpp$")
 target_sources(lotcast PRIVATE ${sources})
+# The stand-in replaces these two when it is linked, so each must be an object of its own.
+set_source_files_properties(src/backend/cuda/runtime.cpp src/backend/cuda/disabled.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(LOTCAST_CUDA STREQUAL AUTO)
   find_package(CUDAToolkit 13.0 QUIET)
@@ -57,7 +60,8 @@ foreach(kernel IN LISTS LOTCAST_KERNELS)
   set(source "${PROJECT_SOURCE_DIR}/src/backend/cuda/kernels/${kernel}.cu")
   set(object "${PROJECT_BINARY_DIR}/kernels/${kernel}.o")
   add_custom_command(OUTPUT "${object}" DEPENDS "${source}" DEPFILE "${object}.d" VERBATIM
-                     COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" ${flags} -MD -MF "${object}.d"
+                     COMMAND $ENV{CMAKE_CUDA_COMPILER_LAUNCHER} "${CUDAToolkit_NVCC_EXECUTABLE}"
+                             ${flags} -MD -MF "${object}.d"
                              -c "${source}" -o "${object}")
   target_sources(lotcast PRIVATE "${object}")
 endforeach()
