@@ -8,6 +8,10 @@ import lotcast as lc
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
+# Mirrors of the model hub advise a timeout of years, which overflows in the hub's HTTP client.
+if timeout := os.environ.get("HF_HUB_ETAG_TIMEOUT"):
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(timeout), 24 * 60 * 60))
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

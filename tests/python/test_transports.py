@@ -32,7 +32,10 @@ def test_the_cpp_api_over_mpi(ranks):
 
 def test_the_tensor_parallel_example_writes_one_text_on_any_number_of_ranks(distilgpt2):
     example = ROOT / "examples/tensor_parallel.py"
-    texts = [launch.run("gloo", ranks, example, "The city").stdout for ranks in (1, 2)]
+    results = [launch.run("gloo", ranks, example, "The city") for ranks in (1, 2)]
+    for result in results:
+        assert result.returncode == 0, result.stderr[-5000:]
+    texts = [result.stdout for result in results]
     assert texts[0] == texts[1]
     assert texts[0].startswith("The city")
     assert len(texts[0].split()) > 10
