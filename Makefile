@@ -4,11 +4,13 @@ PYTHON ?= python3
 BUILD_PACKAGES = ninja-build libhwy-dev python3-dev python3-venv
 TEST_PACKAGES = libgtest-dev librandom123-dev
 DEV_PACKAGES = libbenchmark-dev libopenmpi-dev openmpi-bin libboost-context-dev
+CLANG_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
 # The Python tests that can be collected without torch.
 QUICK_TESTS = balance_cli balancer cases cli device distribution docs layout linear_program \
               options placement properties reproducibility sharded stored verify
 
-.PHONY: demo test test-all install-check platform-check bench gpu-check gpu-kit stubs lint dev
+.PHONY: demo test test-all test-dev test-sanitized install-check platform-check bench gpu-check \
+        gpu-kit stubs lint dev
 
 demo:
 	@scripts/need-packages $(BUILD_PACKAGES)
@@ -23,15 +25,22 @@ test: .venv/test-ready
 	ctest --preset test
 	.venv/bin/python -m pytest -m "not heavy" $(QUICK_TESTS:%=tests/python/test_%.py)
 
-test-all: dev
+# Each half keeps only one core busy for much of its time, so they run side by side.
+test-all:
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(DEV_PACKAGES) $(CLANG_PACKAGES)
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync=line test-dev test-sanitized
+
+test-dev: dev
 	ctest --preset dev
-	@scripts/need-packages clang-22 libclang-rt-22-dev libomp-22-dev
+	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest tests/gpu
+
+test-sanitized:
+	@scripts/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES) $(DEV_PACKAGES) $(CLANG_PACKAGES)
 	for preset in sanitize threads fuzz; do \
 	  cmake --preset $$preset >/dev/null && cmake --build --preset $$preset && \
 	  ctest --preset $$preset || exit; \
 	done
-	.venv/bin/python -m pytest
-	.venv/bin/python -m pytest tests/gpu
 
 install-check: dev
 	scripts/check-install
@@ -62,7 +71,7 @@ stubs: .venv/test-ready
 	.venv/bin/python scripts/write_stubs.py
 
 lint: dev
-	@scripts/need-packages clang-format-22 clang-tidy-22 libclang-rt-22-dev libomp-22-dev
+	@scripts/need-packages clang-format-22 clang-tidy-22 $(CLANG_PACKAGES)
 	scripts/lint
 
 # Builds everything, with the Python package importable from .venv.

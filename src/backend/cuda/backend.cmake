@@ -67,7 +67,9 @@ foreach(kernel IN LISTS LOTCAST_KERNELS)
 endforeach()
 target_sources(lotcast PRIVATE src/backend/cuda/runtime.cpp)
 list(JOIN architectures "," listed)
-set_source_files_properties(src/backend/cuda/runtime.cpp PROPERTIES
+# No other file sees CUDA's headers, so the rest compile the same with and without them.
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS PREPEND -isystem OUTPUT_VARIABLE headers)
+set_source_files_properties(src/backend/cuda/runtime.cpp PROPERTIES COMPILE_OPTIONS "${headers}"
                             COMPILE_DEFINITIONS "LOTCAST_PTX=${ptx};LOTCAST_ARCHITECTURES=${listed}")
 # The static runtime looks for the driver only when a GPU is opened.
-target_link_libraries(lotcast PRIVATE CUDA::cudart_static)
+target_link_libraries(lotcast PRIVATE $<LINK_ONLY:CUDA::cudart_static>)
