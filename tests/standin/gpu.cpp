@@ -4,6 +4,7 @@
 #include "backend/cuda/gpu.h"
 
 #include <array>
+#include <bit>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -73,7 +74,8 @@ class StandinGpu final : public cuda::Gpu {
                 launch.shared_bytes <= static_cast<size_t>(properties.shared_bytes),
             "this GPU cannot make the launch");
     const auto bind = [&]<class Arguments>(const Arguments* given) -> std::function<void()> {
-      const auto body = reinterpret_cast<Body>(const_cast<void*>(cuda::entry<Arguments>()));
+      // NOLINTNEXTLINE(bugprone-bitwise-pointer-cast): as for CUDA, a kernel is a const void*.
+      const auto body = std::bit_cast<Body>(cuda::entry<Arguments>());
       return [=, copy = *given] { run_grid(launch, body, &copy); };
     };
     const std::lock_guard lock(machine.turn);
