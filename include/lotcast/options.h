@@ -61,9 +61,11 @@ struct SampleOptions {
   /// The tokens that may be drawn; by default all. It has a bool for each token, or 32-bit words of
   /// 32 tokens each: `[B, n]`, or `[n]` for every row. For verify also `[B, nodes, n]`.
   View allowed{};
-  Bias bias{};     ///< Added to the logits, before the penalties. By default none.
-  View history{};  ///< The token ids so far, `[B, n]` or `[n]`. Id -1 pads. A penalty needs it.
-  /// How many leading columns of `history` the frequency and presence penalties skip. Default 0.
+  Bias bias{};  ///< Added to the logits, before the penalties. By default none.
+  /// The token ids so far, `[B, n]` or `[n]`, which the penalties count. Any negative id pads.
+  View history{};
+  /// The prompt's length: how many leading columns of `history` the frequency and presence
+  /// penalties skip, by default 0. With `prompt` it is how many columns of that are read instead.
   PerRow prompt_length{};
   /// Divides the positive logits of tokens in `history`, and multiplies the negative. Default 1.
   PerRow repetition_penalty{};
@@ -84,6 +86,15 @@ struct SampleOptions {
   /// If present, only these ids may be drawn. It has the shapes of `allowed`, and a token must pass
   /// both. Id -1 pads.
   View allowed_ids{};
+  PerRow history_length{};  ///< How many columns of `history` are read. By default all.
+  /// Which row to use of `history`, `prompt`, `output_counts` and `prompt_mask`, which may then
+  /// have any number of rows. By default each row uses its own.
+  PerRow history_row{};
+  View prompt{};  ///< The prompt's ids, in the form of `history`, which then holds only the output.
+  /// How often each token was generated, beside those in `history`: int32 `[B, V]` or `[V]`.
+  View output_counts{};
+  /// The prompt's tokens as 32-bit words of 32 tokens each, `[B, ceil(V / 32)]` or one such row.
+  View prompt_mask{};
 };
 
 /// The options of sample_from_probs. Their meanings and defaults are those in SampleOptions.

@@ -40,6 +40,8 @@ struct Reader {
   // clang-format off
   void read(PerRow& to, arrays::Bits) const { to = read_seed(arrays, name, value); }
   void read(View& to, Ids) const { to = read_ids(arrays, name, value); }
+  void read(View& to, const History&) const { to = read_ids(arrays, name, value); }
+  void read(View& to, Table) const { to = arrays.read_rows(name, value); }
   void read(View& to, Parents) const { to = read_ids(arrays, name, value); }
   void read(View& to, Mask) const { to = read_mask(arrays, value); }
   void read(View& to, Probs) const { to = arrays.read_floats(name, value); }
@@ -57,6 +59,7 @@ struct Reader {
 const char* type_of(const PerRow&, const Reals&) { return "Reals"; }
 const char* type_of(const PerRow&, const auto&) { return "Integers"; }
 const char* type_of(const View&, Probs) { return "Array"; }
+const char* type_of(const View&, Table) { return "Array"; }
 const char* type_of(const View&, const auto&) { return "Lists"; }
 const char* type_of(const Bias&, Amounts) { return "Bias"; }
 const char* type_of(bool, Setting) { return "bool"; }
@@ -71,11 +74,12 @@ std::string type_of(const auto& /*field*/, const Choice& kind) {
   return "Literal[" + quoted(kind.choices()) + "]";
 }
 
-// The default that Python's signature shows. Noise options show None, since absent differs from 0.
+// The default that Python's signature shows. It is None where absent may differ from 0.
 template <class Field, class Kind>
 nb::object default_of(const Option& option, const Field& field, const Kind& kind) {
   if constexpr (requires { kind.off; }) {
-    return (option.flags & kNoise) == 0 ? nb::cast(kind.off) : nb::none();
+    const bool is_length = (option.flags & (kPenalty | kAlters)) == kPenalty;
+    return (option.flags & kNoise) == 0 && !is_length ? nb::cast(kind.off) : nb::none();
   } else if constexpr (std::is_enum_v<Field>) {
     return nb::str(kind.names[plain_value(field)]);
   } else if constexpr (std::is_integral_v<Field>) {

@@ -74,16 +74,19 @@ inline void require_lists(const char* operation, const char* name, const View& v
   }
 }
 
-template <class Id>
+template <bool kAnyPad = false, class Id>
 bool all_within(const Id* ids, int64_t size, int64_t stride, int64_t limit) {
-  // One unsigned comparison covers [-1, limit), in a loop that vectorises.
+  // Sign bits stand in for comparisons with the ends of [-1, limit), in a loop that vectorises.
   using Unsigned = std::make_unsigned_t<Id>;
-  const Unsigned pad = std::is_signed_v<Id> ? 1 : 0;
-  const auto last = static_cast<Unsigned>(limit - 1 + pad);
+  const auto last = static_cast<Unsigned>(limit - 1);
   Unsigned outside = 0;
   for (int64_t i = 0; i < size; ++i) {
-    const auto id = static_cast<Unsigned>(static_cast<Unsigned>(ids[i * stride]) + pad);
-    outside |= id | (last - id);
+    const auto id = static_cast<Unsigned>(ids[i * stride]);
+    if constexpr (!std::is_signed_v<Id>) {
+      outside |= id | (last - id);
+    } else {
+      outside |= kAnyPad ? ~id & (last - id) : (id + 1) | (last - id);
+    }
   }
   return outside >> (8 * sizeof(Id) - 1) == 0;
 }
@@ -103,21 +106,25 @@ auto with_integers(const void* data, DType dtype, const Use& use) {
   }
 }
 
-// Every id must be below `limit`, or -1. Those on a GPU are left to the kernel.
-inline void require_ids(const char* operation, const char* name, const Matrix& ids, int64_t limit) {
+// Every id must be below `limit`, and at least -1 unless kAnyPad. Those on a GPU are left to the
+// kernel. An error counts rows from `first_row`.
+template <bool kAnyPad = false>
+void require_ids(const char* operation, const char* name, const Matrix& ids, int64_t limit,
+                 int64_t first_row = 0) {
   if (ids.columns == 0 || ids.rows == 0) {
     return;
   }
   require_integers(operation, name, ids.dtype);
   for (int64_t row = 0; row < ids.rows && ids.gpu == kHost; ++row) {
     const bool fine = with_integers(ids.address(row), ids.dtype, [&](const auto* first) {
-      return ids.column_stride == 1 ? all_within(first, ids.columns, 1, limit)
-                                    : all_within(first, ids.columns, ids.column_stride, limit);
+      return ids.column_stride == 1
+                 ? all_within<kAnyPad>(first, ids.columns, 1, limit)
+                 : all_within<kAnyPad>(first, ids.columns, ids.column_stride, limit);
     });
     for (int64_t column = 0; !fine && column < ids.columns; ++column) {
-      if (const int64_t id = ids.integer(row, column); !is_id(id, limit)) {
-        fail(operation, name, " must hold ids in [0, ", limit, ") or -1 to pad, but row ", row,
-             " has ", id, " at column ", column);
+      if (const int64_t id = ids.integer(row, column); kAnyPad ? id >= limit : !is_id(id, limit)) {
+        fail(operation, name, " must hold ids in [0, ", limit, ") or -1 to pad, but row ",
+             first_row + row, " has ", id, " at column ", column);
       }
     }
   }

@@ -75,6 +75,12 @@ struct Matrix {
   LOTCAST_HD const void* address(int64_t row, int64_t column = 0) const {
     return data + (row * row_stride + column * column_stride) * size_of(dtype);
   }
+  LOTCAST_HD Matrix one_row(int64_t row) const {
+    Matrix one = *this;
+    one.data = static_cast<const char*>(address(row));
+    one.rows = 1;
+    return one;
+  }
   LOTCAST_HD int64_t integer(int64_t row, int64_t column) const {
     return read_integer(address(row, column), dtype);
   }
@@ -107,8 +113,17 @@ struct Numbers {
   int64_t size = 0;
   int64_t stride = 1;
 
+  // The entries from index `first` on.
+  LOTCAST_HD Numbers from(int64_t first) const {
+    first = numerics::larger<int64_t>(numerics::smaller(first, size), 0);
+    return {static_cast<const char*>(data) + first * stride * (wide ? 8 : 4), wide, size - first,
+            stride};
+  }
+
+  // A negative id stays negative, however many bits it has.
   LOTCAST_HD int32_t id(int64_t i) const {
-    return wide ? static_cast<int32_t>(static_cast<const int64_t*>(data)[i * stride])
+    return wide ? static_cast<int32_t>(
+                      numerics::larger<int64_t>(static_cast<const int64_t*>(data)[i * stride], -1))
                 : static_cast<const int32_t*>(data)[i * stride];
   }
   LOTCAST_HD float real(int64_t i) const {

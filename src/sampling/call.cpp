@@ -103,13 +103,17 @@ Call with_columns(Call call, int64_t columns) {
 }
 
 ScratchNeeds Call::scratch_needs(int64_t width, int64_t most_top) const {
-  const int64_t history = request.penalised ? arrays::Matrix(request.history).columns + 1 : 0;
+  const bool tabled =
+      request.penalised && (request.output_counts.present || request.prompt_mask.present);
+  const int64_t listed = width_of(request.history, 0) + width_of(request.prompt, 0) + 1;
   return {.width = width,
-          .patches = arrays::Matrix(request.bias.ids).columns + history,
+          .patches = tabled ? kMaxVocabSize
+                            : width_of(request.bias.ids, 0) + (request.penalised ? listed : 0),
           .ranked = std::min(most_top, width),
           .top_k = longest_top_k(request),
           .drafts = request.nodes - 1,
           .masks = request.allowed.present || request.allowed_ids.present,
+          .tabled = tabled,
           .cuts = (request.operation & (kProbabilities | kKept)) != 0 || request.gathers_rows ||
                   request.reports_kept_set(most_top),
           .residual = request.draft_probs.present};

@@ -56,6 +56,51 @@ struct Checker : arrays::PerRowChecker {
     }
   }
 
+  void require_past(const char* name, const View& table) const {
+    if (!request.history_row.present()) {
+      arrays::require_lists(operation, name, table, rows, 0, gpu);
+      return;
+    }
+    arrays::require_readable(operation, name, table, gpu);
+    if (table.shape.count != 2 || (table.shape[0] == 0 && rows > 0)) {
+      fail(operation, name, " must have rows for history_row to pick from, but has shape ",
+           table.shape);
+    }
+  }
+
+  void operator()(const Option& option, const View& lists, const History& kind) const {
+    if (!lists.present) {
+      return;
+    }
+    require_past(option.name, lists);
+    if (lists.shape.product() > 0) {
+      arrays::require_integers(operation, option.name, lists.dtype);
+    }
+    const bool shared = lists.shape.count == 1 && kind.length.size() == PerRow::kScalar;
+    for (int64_t row = 0; row < (shared ? 1 : rows) && request.host_reads(lists, kind); ++row) {
+      arrays::require_ids<true>(operation, option.name,
+                                request.past(lists, kind.length, arrays::RowValues{row}),
+                                request.vocab, row);
+    }
+  }
+
+  void operator()(const Option& option, const View& table, Table kind) const {
+    if (!table.present) {
+      return;
+    }
+    require_past(option.name, table);
+    if (table.dtype != DType::int32 && (table.dtype != DType::uint32 || kind.tokens == 1)) {
+      fail<TypeError>(operation, option.name, " must be int32, but is ", table.dtype);
+    }
+    arrays::require_adjacent_columns(operation, option.name, table);
+    // A mask with an entry for each token would be long enough, and be misread.
+    const int64_t entries = (call.columns + kind.tokens - 1) / kind.tokens;
+    if (entries != 0 && (!kind.covers(table, request.vocab) || table.shape.back() > 2 * entries)) {
+      fail(operation, option.name, " must have ", entries, " entries in a row, one for ",
+           kind.tokens == 1 ? "each token" : "every 32 tokens", ", but has ", table.shape.back());
+    }
+  }
+
   void operator()(const Option& /*option*/, const View& mask, Mask /*kind*/) const {
     if (mask.present) {
       check_mask(call);
@@ -150,6 +195,9 @@ void check_options(const Call& call) {
   // The rules that span several options.
   arrays::require_position(call.name(), request);
   check_allowed_ids(call);
+  if (request.history_length.present() && !request.history.present) {
+    fail(call.name(), "history_length needs a history");
+  }
   for (int64_t row = 0, end = arrays::on_host(request.top_k); row < end; ++row) {
     if (const int64_t k = arrays::integer_at(request.top_k, row, 0); !request.admits_top_k(k)) {
       fail(call.name(), "top_k must be at most the Sampler's max_top_k of ", request.max_top_k,

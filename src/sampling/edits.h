@@ -19,9 +19,12 @@ struct Edits {
   Numbers allowed_ids;
   Numbers bias_ids;
   Numbers bias_values;
-  Numbers history;  // This and `drafts` are empty if no penalty is on.
+  Numbers history;  // This and the four lists below are empty if no penalty needs them.
   int64_t prompt_length = 0;
-  Numbers drafts;  // They continue the history.
+  Numbers prompt;        // It comes before the history.
+  Numbers drafts;        // They continue the history.
+  Numbers counts;        // The tables, by id: how often each token was generated,
+  Numbers prompt_words;  // and a bit for each token of the prompt.
   numerics::Penalties penalties;
 
   LOTCAST_HD int64_t mask_words() const { return mask_is_bool ? (mask_size + 31) / 32 : mask_size; }
@@ -50,10 +53,27 @@ struct Edits {
   template <class Visit>
   LOTCAST_HD void each_patch_list(const Visit& visit) const {
     visit(bias_ids, bias_ids.size, false);
+    visit(prompt, prompt.size, true);
     visit(history, prompt_length, true);
     visit(drafts, 0, true);
   }
-  LOTCAST_HD bool patches() const { return bias_ids.size + history.size + drafts.size > 0; }
+
+  LOTCAST_HD bool tabled() const { return counts.size + prompt_words.size > 0; }
+  // The prompt's bits for the 32 ids from a multiple of 32.
+  LOTCAST_HD uint32_t prompt_word(int32_t id) const {
+    return id >> 5 < prompt_words.size ? static_cast<const uint32_t*>(prompt_words.data)[id >> 5]
+                                       : 0;
+  }
+  // What the tables say of a token, as `penalised` takes it. The cap leaves room for the lists'.
+  LOTCAST_HD uint32_t seen_in_tables(int32_t id) const {
+    const int32_t count = id < counts.size ? static_cast<const int32_t*>(counts.data)[id] : 0;
+    return 2 * numerics::smaller(numerics::larger(count, 0), 1 << 29) +
+           (prompt_word(id) >> (id & 31) & 1);
+  }
+
+  LOTCAST_HD bool patches() const {
+    return bias_ids.size + prompt.size + history.size + drafts.size > 0 || tabled();
+  }
   LOTCAST_HD bool any() const { return masked || listed || patches(); }
 };
 

@@ -38,6 +38,7 @@ inline constexpr uint32_t kAlters = 1 << 8;       // When on, it changes the dis
 inline constexpr uint32_t kPenalty = 1 << 9;      // It is a penalty, or matters only to one.
 inline constexpr uint32_t kNoise = 1 << 10;       // It is seed, position, stream or entropy.
 inline constexpr uint32_t kPositional = 1 << 11;  // It is an argument of its call, not a keyword.
+inline constexpr uint32_t kLocates = 1 << 12;     // It says where to read another option's array.
 
 using arrays::Integers;
 using arrays::Option;
@@ -47,6 +48,16 @@ using arrays::Reals;
 // are a number for each row, and these are the rest.
 struct Ids {      // Token ids, `[B, n]`, or `[n]` for every row. -1 pads.
   bool per_node;  // Whether `[B, nodes, n]` is also accepted.
+};
+struct History {  // Token ids, in a row that `history_row` picks. Any negative id pads.
+  const PerRow& length;
+};
+struct Table {  // A 32-bit entry for every so many tokens, in a row that `history_row` picks.
+  int tokens;
+
+  LOTCAST_HD bool covers(const View& table, int64_t vocab) const {
+    return !table.present || table.shape.back() * tokens >= vocab;
+  }
 };
 struct Mask {};     // A bool for each token, or 32 tokens to a word.
 struct Amounts {};  // Ids, with a number for each.
@@ -72,6 +83,20 @@ struct Arguments : SampleOptions {
 // The range of `logprobs`. It is outside the table because DrawShape checks it too, with no call.
 LOTCAST_HD constexpr Integers top_counts() {
   return {-1, -1, kMaxVocabSize, "in [0, 2^22], or -1 for none"};
+}
+
+LOTCAST_HD constexpr int64_t width_of(const View& lists, int64_t if_absent) {
+  return lists.shape.count > 0 ? lists.shape.back() : if_absent;
+}
+
+// How many rows `history_row` can pick from: 0 if no option is a table.
+LOTCAST_HD constexpr int64_t shortest_table(const SampleOptions& o) {
+  const auto rows = [](const View& view) {
+    return view.shape.count == 2 ? view.shape[0] : INT64_MAX;
+  };
+  const int64_t least =
+      std::min({rows(o.history), rows(o.prompt), rows(o.output_counts), rows(o.prompt_mask)});
+  return least == INT64_MAX ? 0 : least;
 }
 
 // Calls row(option, field, kind) for each option.
@@ -109,16 +134,33 @@ LOTCAST_HD_CONSTEXPR void each_option(Options& o, Row&& row) {
       o.bias, Amounts{});
 
   // A penalty must be off unless there is a history. Drafts continue the history, so they suffice.
-  const bool has_history = o.history.present || o.drafts.present;
+  const bool has_history = o.history.present || o.prompt.present || o.output_counts.present ||
+                           o.prompt_mask.present || o.drafts.present;
   const Reals subtracted = has_history ? Reals{0, -FLT_MAX, FLT_MAX, "finite"}
                                        : Reals{0, 0, 0, "0 without a history, which may be empty"};
-  row({"history", kOnLogits | kPenalty, "The token ids so far, which the penalties count."},
-      o.history, Ids{.per_node = false});
-  row({"prompt_length", kOnLogits | kPenalty, "How much of the history is the prompt, which the "
-       "frequency and presence penalties do not count."},
+  constexpr uint32_t kPast = kOnLogits | kPenalty;
+  // The numbers come before the arrays, since an array is checked only where they point.
+  row({"history_length", kPast | kLocates, "How many columns of the history to read. Anything may "
+       "stand past them."},
+      o.history_length, Integers{0, 0, width_of(o.history, 0), "in [0, the width of history]"});
+  row({"history_row", kPast | kLocates, "Which row to use of history, prompt, output_counts and "
+       "prompt_mask, when those are tables with a row for each of an engine's slots."},
+      o.history_row,
+      Integers{0, 0, shortest_table(o) - 1, "a row of each table that it picks from"});
+  row({"prompt_length", kPast, "How much of the history is the prompt, which the frequency and "
+       "presence penalties do not count. With prompt, how many columns of that to read."},
       o.prompt_length,
-      Integers{0, 0, o.history.shape.count > 0 ? o.history.shape.back() : INT64_MAX,
-               "in [0, the width of history]"});
+      o.prompt.present ? Integers{0, 0, width_of(o.prompt, 0), "in [0, the width of prompt]"}
+      : Integers{0, 0, width_of(o.history, INT64_MAX), "in [0, the width of history]"});
+  row({"history", kPast, "The token ids so far, which the penalties count. A negative id pads."},
+      o.history, History{o.history_length});
+  row({"prompt", kPast, "The prompt's ids, if the history holds only the output."},
+      o.prompt, History{o.prompt_length});
+  row({"output_counts", kPast, "How often each token was generated: int32 [B, V]. It spares a long "
+       "history from being counted again."},
+      o.output_counts, Table{.tokens = 1});
+  row({"prompt_mask", kPast, "The prompt's tokens as an int32 bitmask, to go with output_counts."},
+      o.prompt_mask, Table{.tokens = 32});
   row({"repetition_penalty", kFilter | kPenalty, "Divides the positive logits of the tokens in the "
        "history, and multiplies the negative ones."},
       o.repetition_penalty,

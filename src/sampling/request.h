@@ -22,6 +22,11 @@ LOTCAST_HD Numbers list_at(const View& lists, const Node& at) {
                          lists.shape.count == 3 ? at.node : at.row);
 }
 
+// The nearest number in [0, most].
+LOTCAST_HD int64_t clamped(int64_t number, int64_t most) {
+  return numerics::larger<int64_t>(numerics::smaller(number, most), 0);
+}
+
 // Everything that a row's result depends on, other than its logits and their edits.
 struct RowTask {
   Filters filters;
@@ -82,6 +87,17 @@ struct Request : Arguments {
                      (!one_each && 32 * size >= valid - valid / 4 && size <= words + words / 4 + 8);
   }
 
+  // Whether each Table has an entry for every token of rows of `total` columns.
+  LOTCAST_HD bool tables_fit(int64_t total) const {
+    bool fit = true;
+    each_option(*this, [&](const Option&, const auto& field, const auto& kind) {
+      if constexpr (std::is_same_v<decltype(kind), const Table&>) {
+        fit = fit && kind.covers(field, numerics::smaller<int64_t>(vocab, total));
+      }
+    });
+    return fit;
+  }
+
   // A node's index among all those of the batch.
   LOTCAST_HD int64_t index(const Node& at) const { return at.row * nodes + at.node; }
 
@@ -116,6 +132,26 @@ struct Request : Arguments {
             values.real(presence_penalty, 0)};
   }
 
+  // A row's part of a History or a Table, as a matrix of one row. A kernel may read this before it
+  // has refused a bad row or length, so both are clamped.
+  template <class Values>
+  LOTCAST_HD arrays::Matrix past(const View& table, const Values& values) const {
+    const arrays::Matrix all(table);
+    return all.one_row(clamped(values.integer(history_row, values.row), all.rows - 1));
+  }
+  template <class Values>
+  LOTCAST_HD arrays::Matrix past(const View& lists, const PerRow& length,
+                                 const Values& values) const {
+    arrays::Matrix list = past(lists, values);
+    list.columns = clamped(values.integer(length, list.columns), list.columns);
+    return list;
+  }
+
+  // Whether the host can tell which ids of a History count, and read them.
+  bool host_reads(const View& lists, const History& kind) const {
+    return std::max({lists.location.gpu, kind.length.gpu(), history_row.gpu()}) == kHost;
+  }
+
   LOTCAST_HD Edits edits(const Node& at) const { return edits(at, arrays::RowValues{at.row}); }
   template <class Values>
   LOTCAST_HD Edits edits(const Node& at, const Values& values) const {
@@ -136,9 +172,18 @@ struct Request : Arguments {
       edits.penalties = penalties(values);
     }
     if (numerics::any(edits.penalties)) {
-      edits.history = list_at(history, at);
-      edits.prompt_length = values.integer(prompt_length, 0);
+      edits.history = arrays::numbers(past(history, history_length, values), 0);
       edits.drafts = at.path;
+      edits.counts = arrays::numbers(past(output_counts, values), 0);
+      edits.prompt_length = prompt.present ? 0 : values.integer(prompt_length, 0);
+    }
+    // The prompt matters to the repetition penalty alone.
+    if (edits.penalties.repetition != 1.0F) {
+      edits.prompt = arrays::numbers(past(prompt, prompt_length, values), 0);
+      edits.prompt_words = arrays::numbers(past(prompt_mask, values), 0);
+    } else {
+      edits.history = edits.history.from(edits.prompt_length);
+      edits.prompt_length = 0;
     }
     return edits;
   }

@@ -13,6 +13,7 @@ struct ScratchNeeds {
   int64_t drafts = 0;     // The number of drafts in a row.
   int64_t shards = 0;     // The number of shards in a sharded row.
   bool masks = false;     // The call has `allowed` or `allowed_ids`.
+  bool tabled = false;    // Its penalties read `output_counts` or `prompt_mask`.
   bool cuts = false;      // Some row's exact kept set is needed.
   bool residual = false;  // Rejection sampling needs a whole row of probabilities.
   bool joins = false;     // A row's shards are copied into one array.

@@ -6,9 +6,11 @@ namespace lotcast::cuda {
 static uint64_t unchecked_lists(const sampling::Request& request) {
   uint64_t rows = 0;
   int row = 0;
-  each_option(request, [&]<class Kind>(const arrays::Option&, const auto& field, const Kind&) {
+  each_option(request, [&]<class Kind>(const arrays::Option&, const auto& field, const Kind& kind) {
     bool unchecked = false;
-    if constexpr (std::is_same_v<Kind, sampling::Amounts>) {
+    if constexpr (std::is_same_v<Kind, sampling::History>) {
+      unchecked = field.present && !request.host_reads(field, kind);
+    } else if constexpr (std::is_same_v<Kind, sampling::Amounts>) {
       unchecked = field.ids.location.on_gpu() || field.values.location.on_gpu();
     } else if constexpr (std::is_same_v<Kind, sampling::Ids> ||
                          std::is_same_v<Kind, sampling::Parents>) {

@@ -39,6 +39,7 @@ struct Scratch {
   uint32_t* first_patch;  // and how many patches come before them.
   float* patch_values;
   uint32_t* seen;      // Per patch: its count in the history, as `penalised` takes it.
+  int32_t* patch_ids;  // Per patch, if tables say which tokens are patched.
   double* chunk_sums;  // Per chunk of a row of probabilities.
   int32_t* path;       // The draft tokens that lead to the current node.
   size_t bytes;
@@ -60,6 +61,7 @@ struct Scratch {
     arena.take(shown, edits ? 2 * blocks : 0);
     arena.take_each(patches ? 2 * blocks + kWordsAtOnce : 0, patched, first_patch);
     arena.take_each(most_patches, patch_values, seen);
+    arena.take(patch_ids, needs.tabled ? most_patches : 0);
     arena.take(chunk_sums, needs.residual ? sampling::chunks_of(static_cast<int>(needs.width)) : 0);
     arena.take(path, needs.drafts);
     bytes = arena.bytes();

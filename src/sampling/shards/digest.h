@@ -9,6 +9,7 @@ namespace lotcast::sampling {
 // Adds one option to the digest, with an overload for each kind.
 template <class Team>
 struct RowHasher {
+  const Request& request;
   const Node& at;
   arrays::Digest& digest;
 
@@ -23,6 +24,14 @@ struct RowHasher {
     const Numbers ids = is_due(lists) ? list_at(lists, at) : Numbers();
     digest.add_each<Team>(ids.size, [&](int64_t i) { return ids.id(i); });
   }
+  LOTCAST_HD void add(const View& lists, const History& kind) const {
+    const Numbers ids =
+        arrays::numbers(request.past(lists, kind.length, arrays::RowValues{at.row}), 0);
+    digest.add_each<Team>(at.node == 0 ? ids.size : 0,
+                          [&](int64_t i) { return numerics::larger(ids.id(i), -1); });
+  }
+  // Each rank reads only its own tokens' entries.
+  LOTCAST_HD void add(const View& table, Table /*kind*/) const { digest.add(table.present); }
   LOTCAST_HD void add(const View& parents, Parents /*kind*/) const { add(parents, Ids()); }
   LOTCAST_HD void add(const View& mask, Mask /*kind*/) const {
     Edits edits;
@@ -58,10 +67,12 @@ LOTCAST_HD uint64_t row_digest(const Request& request, const Node& at) {
   digest.add(request.seed.present() ? noise.seed : 0, noise.position, noise.stream);
   digest.add(request.allowed.present, request.allowed_ids.present);  // Empty is not absent.
   // The noise is hashed above, and the history matters only in a row that has a penalty.
-  const uint32_t skipped = numerics::any(request.penalties({at.row})) ? kNoise : kNoise | kPenalty;
+  // Ranks may keep equal histories in different places.
+  const uint32_t skipped =
+      kNoise | kLocates | (numerics::any(request.penalties({at.row})) ? 0 : kPenalty);
   each_option(request, [&](const Option& option, const auto& field, const auto& kind) {
     if ((option.flags & skipped) == 0) {
-      RowHasher<Team>{at, digest}.add(field, kind);
+      RowHasher<Team>{request, at, digest}.add(field, kind);
     }
   });
   return digest.value();

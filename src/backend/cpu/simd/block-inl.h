@@ -69,14 +69,19 @@ HWY_INLINE void copy_tokens(const Slice& slice, int32_t first_id, uint64_t insid
 #endif
 }
 
-// read_block for a block that is not wholly inside the slice.
-HWY_NOINLINE const float* read_edge(const Slice& slice, int32_t first_id, float padding,
-                                    BlockBuffer& buffer) {
+// A bit for each id of a block that the slice holds.
+HWY_INLINE uint64_t held_bits(const Slice& slice, int32_t first_id) {
   const auto below = [&](int32_t id) {
     return id - first_id >= kBlockSize ? ~uint64_t{0}
                                        : (uint64_t{1} << std::max(id - first_id, 0)) - 1;
   };
-  const uint64_t inside = below(slice.end) & ~below(slice.begin);
+  return below(slice.end) & ~below(slice.begin);
+}
+
+// read_block for a block that is not wholly inside the slice.
+HWY_NOINLINE const float* read_edge(const Slice& slice, int32_t first_id, float padding,
+                                    BlockBuffer& buffer) {
+  const uint64_t inside = held_bits(slice, first_id);
   if (inside == 0) {
     std::fill_n(buffer.values, kBlockSize, padding);
     return buffer.values;

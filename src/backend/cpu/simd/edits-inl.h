@@ -8,7 +8,7 @@
 #define LOTCAST_SIMD_EDITS_INL_H
 #endif
 
-#include "backend/cpu/simd/vectors-inl.h"
+#include "backend/cpu/simd/block-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lotcast::cpu::HWY_NAMESPACE {
@@ -63,6 +63,26 @@ void mark_allowed(const RowView row, const Edits edits) {
   }
 }
 
+// Marks the tokens that the tables have seen. Counts are read as a row of floats would be.
+void mark_tabled(const RowView row, const Edits edits) {
+  const auto end = static_cast<int32_t>(std::min<int64_t>(row.slice.end, edits.counts.size));
+  const Slice counts = {edits.counts.data, DType::float32, 0, end};
+  BlockBuffer buffer;
+  for (int block = 0; block < row.blocks; ++block) {
+    const int32_t id = row.first_id(block);
+    uint64_t bits = edits.prompt_word(id) | uint64_t{edits.prompt_word(id + 32)} << 32;
+    if (id < end) {
+      const float* from = read_block(counts, id, 0.0F, buffer);
+      LOTCAST_UNROLL
+      for (int i = 0; i < kBlockSize; i += kLanes) {
+        const auto counted = hn::BitCast(kInts, load(from + i)) > hn::Zero(kInts);
+        bits |= to_bits(hn::RebindMask(kFloats, counted)) << i;
+      }
+    }
+    row.patches.bits[block] = bits & held_bits(row.slice, id);
+  }
+}
+
 void mark_edits(const RowView& view, const Edits& edits) {
   const RowView row = view;
   const auto bytes = static_cast<size_t>(row.blocks) * sizeof(uint64_t);
@@ -71,7 +91,11 @@ void mark_edits(const RowView& view, const Edits& edits) {
     return;
   }
   std::memcpy(row.patches.allowed, row.shown, bytes);
-  std::memset(row.patches.bits, 0, bytes);
+  if (edits.tabled()) {
+    mark_tabled(row, edits);
+  } else {
+    std::memset(row.patches.bits, 0, bytes);
+  }
   edits.each_patch_list([&](const Numbers& ids, int64_t, bool) { mark_ids(row, ids); });
   uint32_t patches = 0;
   for (int block = 0; block < row.blocks; ++block) {
@@ -96,6 +120,18 @@ void note_ids(const RowView row, const Numbers ids, int64_t generated_from, uint
   }
 }
 
+// Stores every patch's id, and starts `seen` at what the tables say.
+void note_tabled(const RowView row, const Edits edits) {
+  int32_t* id = row.patches.ids;
+  for (int block = 0; block < row.blocks; ++block) {
+    for (uint64_t bits = row.patches.bits[block]; bits != 0;) {
+      *id++ = row.first_id(block) + pop_lowest(bits);
+    }
+  }
+  std::transform(row.patches.ids, id, row.patches.seen,
+                 [&](int32_t one) { return edits.seen_in_tables(one); });
+}
+
 // The CPU's sampling::Patcher.
 struct Patcher {
   const RowView row;
@@ -106,6 +142,9 @@ struct Patcher {
   // The pass that finds each patch's id also counts it for the penalties.
   void load_masked() const {
     std::fill_n(patches.seen, size + kLanes, 0);
+    if (edits.tabled()) {
+      note_tabled(row, edits);
+    }
     edits.each_patch_list([&](const Numbers& ids, int64_t counted_from, bool in_history) {
       note_ids(row, ids, counted_from, in_history ? 1 : 0);
     });

@@ -23,6 +23,12 @@ struct ListChecker {
           [&](int64_t, int64_t id) { failed = failed || !arrays::is_id(id, vocab); });
     }
   }
+  LOTCAST_DEVICE void operator()(const View& lists, const sampling::History& kind) {
+    const arrays::Matrix list = request.past(lists, kind.length, arrays::RowValues{row});
+    load_each<Cta, 4>(
+        list.columns, [&](int64_t i) { return list.integer(0, i); },
+        [&](int64_t, int64_t id) { failed = failed || id >= vocab; });
+  }
   LOTCAST_DEVICE void operator()(const Bias& bias, sampling::Amounts) {
     (*this)(bias.ids, sampling::Ids());
     each(arrays::Matrix(bias.ids).columns,
@@ -34,11 +40,12 @@ struct ListChecker {
     });
   }
 
-  // These need no check here. RowNumbers checks the numbers, every bit pattern is a valid mask,
-  // probabilities are checked as they are read, and the host has checked the rest.
+  // These need no check here. RowNumbers checks the numbers, every bit pattern is a valid mask
+  // or table, probabilities are checked as they are read, and the host has checked the rest.
   // clang-format off
   template <class Kind> LOTCAST_DEVICE void operator()(const PerRow&, const Kind&) {}
   LOTCAST_DEVICE void operator()(const View&, sampling::Mask) {}
+  LOTCAST_DEVICE void operator()(const View&, sampling::Table) {}
   LOTCAST_DEVICE void operator()(const View&, sampling::Probs) {}
   template <class T> LOTCAST_DEVICE void operator()(const T&, sampling::Setting) {}
   template <class T> LOTCAST_DEVICE void operator()(const T&, sampling::Local) {}

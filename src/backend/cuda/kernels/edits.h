@@ -72,6 +72,29 @@ LOTCAST_DEVICE void number_patches(const Scratch& scratch, int words) {
   sync_cta();
 }
 
+// Marks the tokens that the tables have seen. A barrier must follow.
+LOTCAST_DEVICE void mark_tabled(const RowView& view, const Scratch& scratch) {
+  const sampling::Edits& edits = state().edits;
+  const int32_t begin = view.slice.begin;
+  load_each<Cta, 8>(
+      view.slice.end - begin, [&](int32_t i) { return edits.seen_in_tables(begin + i); },
+      [&](int32_t i, uint32_t seen) {
+        if (seen != 0) {
+          atomic_or(&scratch.patched[view.word_of(begin + i)], 1U << ((begin + i) & 31));
+        }
+      });
+}
+
+// Lists the patched ids, in the order of their patches.
+LOTCAST_DEVICE void list_patches(const RowView& view, const Scratch& scratch) {
+  parallel::phase<Cta>(2 * view.blocks, [&](int word) {
+    int32_t* to = scratch.patch_ids + scratch.first_patch[word];
+    for (uint32_t bits = scratch.patched[word]; bits != 0; bits &= bits - 1) {
+      *to++ = view.origin + 32 * word + popcount(~bits & (bits - 1));
+    }
+  });
+}
+
 // The steps that compute the patches' values. sampling::apply_edits fixes their order.
 struct Patcher {
   const RowView& view;
@@ -82,6 +105,16 @@ struct Patcher {
     return EditWord(view, id, scratch).patch(id);
   }
   LOTCAST_DEVICE uint32_t size() const { return scratch.first_patch[2 * view.blocks]; }
+
+  // Calls use(ids) for lists that between them hold every patched id.
+  template <class Use>
+  LOTCAST_DEVICE void each_patched_list(const Use& use) const {
+    if (edits.tabled()) {
+      use({scratch.patch_ids, false, size()});
+    } else {
+      edits.each_patch_list([&](const arrays::Numbers& ids, int64_t, bool) { use(ids); });
+    }
+  }
 
   // Threads that have the same id write the same value.
   LOTCAST_DEVICE void load_masked() const {
@@ -97,7 +130,7 @@ struct Patcher {
                    view.is_wide() ? *static_cast<const uint32_t*>(from)
                                   : *static_cast<const uint16_t*>(from)};
     };
-    edits.each_patch_list([&](const arrays::Numbers& ids, int64_t, bool) {
+    each_patched_list([&](const arrays::Numbers& ids) {
       for_each_held(view, ids, find, [&](int64_t, int32_t, Found found) {
         const float logit =
             with_packed(view.slice.dtype, [&](auto type) { return type.at({{found.bits}}, 0); });
@@ -140,6 +173,12 @@ struct Patcher {
   }
 
   LOTCAST_DEVICE void penalise() const {
+    if (edits.tabled()) {
+      load_each<Cta, 4>(
+          size(), [&](uint32_t patch) { return edits.seen_in_tables(scratch.patch_ids[patch]); },
+          [&](uint32_t patch, uint32_t seen) { scratch.seen[patch] = seen; });
+      sync_cta();
+    }
     edits.each_patch_list([&](const arrays::Numbers& ids, int64_t counted_from, bool in_history) {
       if (in_history) {
         for_each_held(
@@ -202,8 +241,15 @@ LOTCAST_OUT_OF_LINE void build_edits() {
       atomic_or(&scratch.patched[view.word_of(id)], 1U << (id & 31));
     });
   });
+  const bool tabled = state().edits.tabled();
+  if (tabled) {
+    mark_tabled(view, scratch);
+  }
   sync_cta();
   number_patches(scratch, words);
+  if (tabled) {
+    list_patches(view, scratch);
+  }
   const Patcher patcher = {view, scratch};
   sampling::apply_edits(patcher);
 }

@@ -12,7 +12,7 @@ LOTCAST_DEVICE Status judge_request(const Merge& work, int64_t row) {
   const int64_t total = messages.total_columns();
   const int64_t nodes = work.request.nodes;
   bool differs = total < work.least_columns || total > work.most_columns;
-  bool refused = !work.request.mask_fits(total);
+  bool refused = !work.request.mask_fits(total) || !work.request.tables_fit(total);
   parallel::share_out<Cta>(messages.shards, [&](int shard) {
     differs = differs || messages.header(shard).digest != messages.header(0).digest ||
               messages.header(shard).columns > work.widest || messages.passes(shard, total) ||
