@@ -95,6 +95,8 @@ struct SampleOptions {
   View output_counts{};
   /// The prompt's tokens as 32-bit words of 32 tokens each, `[B, ceil(V / 32)]` or one such row.
   View prompt_mask{};
+  /// A bool or an integer for each row. A row with 0 has fresh noise, as if there were no `seed`.
+  PerRow seeded{};
 };
 
 /// The options of sample_from_probs. Their meanings and defaults are those in SampleOptions.
@@ -107,6 +109,7 @@ struct ProbsOptions {
   int32_t bad_token = -1;
   PerRow entropy{};
   const Device* device = nullptr;
+  PerRow seeded{};
 };
 
 /// The draft tokens that verify checks. Node 0 is the context, and node i + 1 is draft i.

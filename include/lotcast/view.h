@@ -15,7 +15,7 @@ struct TypeError : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
-/// Only a mask may be boolean, which takes one byte.
+/// Only a mask or a flag may be boolean, which takes one byte.
 enum class DType : uint8_t {
   float32,
   bfloat16,

@@ -13,7 +13,7 @@ from torch.distributed.tensor import DTensor, Replicate, Shard
 from . import _core, _groups, _torch
 from ._draw import Draw, on_host
 from ._mesh import Mesh, make_layout
-from ._options import OPTIONS
+from ._options import OPTIONS, needs_entropy
 
 # The options of which one list may serve every row.
 _LISTS = [o.name for o in OPTIONS.values() if o.type == "Lists" and not o.positional]
@@ -60,7 +60,7 @@ def call(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
         raise ValueError(f"{function}: logits may be split only by batch and by vocabulary")
 
     # Replicas that draw without a seed join the group, with no columns, so that they agree.
-    fresh = function != "score" and options.get("seed") is None
+    fresh = function != "score" and needs_entropy(options)
     axes = [axis for axis, dim in enumerate(dims) if dim == last or (dim is None and fresh)]
     local = logits.to_local()[..., : None if first_copy or not fresh else 0]
     if axes := [axis for axis in axes if devices.size(axis) > 1]:

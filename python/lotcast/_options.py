@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from . import _core
@@ -12,6 +12,7 @@ from ._draw import Array
 
 Reals: TypeAlias = "float | Sequence[float] | Array"
 Integers: TypeAlias = "int | Sequence[int] | Array"
+Seeds: TypeAlias = "int | Sequence[int | None] | Array"
 Lists: TypeAlias = "Sequence[int] | Sequence[Sequence[int]] | Array"
 Bias: TypeAlias = "dict[int, float] | Sequence[dict[int, float] | None] | tuple[Array, Array]"
 _Call = TypeVar("_Call", bound=Callable[..., Any])
@@ -31,6 +32,14 @@ OPTIONS = {row[0]: Option(*row) for row in _core.describe_options()}
 
 def keywords_of(call: str) -> list[Option]:
     return [option for option in OPTIONS.values() if call in option.calls and not option.positional]
+
+
+def needs_entropy(options: Mapping[str, Any]) -> bool:
+    """Whether some row of a draw with these options may have no seed."""
+    seed = options.get("seed")
+    rows = seed if isinstance(seed, (list, tuple)) else [seed]  # torch 2.6 cannot trace a union.
+    seeds = [row[0] if isinstance(row, (list, tuple)) and row else row for row in rows]
+    return options.get("seeded") is not None or any([one is None for one in seeds])
 
 
 def documented(method: _Call) -> _Call:

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from . import _core
 from ._draw import Draw
-from ._options import OPTIONS
+from ._options import OPTIONS, needs_entropy
 
 _DRAWS = OPTIONS["seed"].calls
 _HANDLES = [name for name, option in OPTIONS.items() if option.type in ("Device", "object")]
@@ -157,7 +157,7 @@ def call(function: str, sampler: Any, logits: Tensor, given: Mapping[str, Any]) 
         raise TypeError(f"{function}: torch traces only the free function, on the default device")
     if isinstance(options.get("logprobs"), int) and options["logprobs"] == -1:
         del options["logprobs"]
-    if function in _DRAWS and "seed" not in options and "entropy" not in options:
+    if function in _DRAWS and needs_entropy(options) and "entropy" not in options:
         # Drawn in the graph, which keeps the operator itself a pure function.
         options["entropy"] = torch.randint(-(2**63), 2**63 - 1, (), device=logits.device)
     tensors: list[Tensor] = []

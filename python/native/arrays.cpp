@@ -140,7 +140,7 @@ View Arrays::borrow_numpy(const char* name, nb::handle object, Need need, bool b
   if (need == Need::mask && !dtype) {
     refuse_mask(operation_, to_text(object.attr("dtype")));
   }
-  if (dtype ? dtype == DType::boolean && need != Need::mask
+  if (dtype ? dtype == DType::boolean && need != Need::mask && need != Need::flags
             : type->kind != 'i' && type->kind != 'u') {
     fail<TypeError>(
         operation_, name, " must hold numbers, but has dtype ", to_text(object.attr("dtype")),
@@ -261,7 +261,7 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
   }
   const Location location = location_of(operation_, name, tensor, torch ? api : nullptr);
   const View view = view_of(operation_, name, tensor).at(location);
-  if (need != Need::mask) {
+  if (need != Need::mask && need != Need::flags) {
     arrays::require_numbers(operation_, name, view.dtype);
   }
   if (object.is(first_)) {
@@ -277,7 +277,7 @@ View Arrays::borrow(const char* name, nb::handle object, Need need) {
     require_copyable(name, view, need);
     const bool rounds = need == Need::floats && view.dtype == DType::float64;
     return borrow(name, keep(import_attribute(copy, "lotcast._torch", "packed")(object, rounds)),
-                  need == Need::mask ? need : Need::any);
+                  need == Need::mask || need == Need::flags ? need : Need::any);
   }
   return borrow_numpy(name, wrap(view), need, view.dtype == DType::bfloat16);
 }

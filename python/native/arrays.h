@@ -27,11 +27,13 @@ class Arrays {
 
   // From NumPy, any DLPack producer, or nested lists. None is absent.
   View read(const char* name, nb::handle given) { return borrow(name, given, Need::any); }
-  // The same, with adjacent columns.
+  // The same, but it may be bool.
+  View read_flags(const char* name, nb::handle given) { return borrow(name, given, Need::flags); }
+  // Like read, with adjacent columns.
   View read_rows(const char* name, nb::handle given) { return borrow(name, given, Need::rows); }
   // The same, with float64 and lists rounded to float32.
   View read_floats(const char* name, nb::handle given) { return borrow(name, given, Need::floats); }
-  // `allowed`, with adjacent columns. It alone may be bool, and its integers are never widened.
+  // `allowed`, with adjacent columns. It may be bool, and its integers are never widened.
   View read_mask(nb::handle given) { return borrow("allowed", given, Need::mask); }
   // An `out` array: never a copy.
   MutableView write(const char* name, nb::handle object);
@@ -44,7 +46,7 @@ class Arrays {
   nb::handle keep(nb::object object);
 
  private:
-  enum class Need { any, rows, mask, floats, writable };
+  enum class Need { any, flags, rows, mask, floats, writable };
 
   void require_copyable(const char* name, const View& view, Need need) const;
   nb::handle settled(const char* name, nb::handle tensor, Need need);

@@ -13,6 +13,7 @@ struct Reader {
   Arrays& arrays;
   const char* name;
   nb::handle value;
+  PerRow& seeded;  // Set if some rows' seeds are None.
 
   template <class Number>
   void read(PerRow& to, const arrays::Range<Number>& /*kind*/) const {
@@ -38,7 +39,8 @@ struct Reader {
     read(to.emplace(), kind);
   }
   // clang-format off
-  void read(PerRow& to, arrays::Bits) const { to = read_seed(arrays, name, value); }
+  void read(PerRow& to, arrays::Bits kind) const { to = read_seed(arrays, name, value, kind.per_row ? &seeded : nullptr); }
+  void read(PerRow& to, const arrays::Flags&) const { to = arrays.read_flags(name, value); }
   void read(View& to, Ids) const { to = read_ids(arrays, name, value); }
   void read(View& to, const History&) const { to = read_ids(arrays, name, value); }
   void read(View& to, Table) const { to = arrays.read_rows(name, value); }
@@ -57,6 +59,7 @@ struct Reader {
 // An option's type annotation in Python. python/lotcast/_options.py defines the aliases.
 // clang-format off
 const char* type_of(const PerRow&, const Reals&) { return "Reals"; }
+const char* type_of(const PerRow&, arrays::Bits kind) { return kind.per_row ? "Seeds" : "Integers"; }
 const char* type_of(const PerRow&, const auto&) { return "Integers"; }
 const char* type_of(const View&, Probs) { return "Array"; }
 const char* type_of(const View&, Table) { return "Array"; }
@@ -111,6 +114,7 @@ std::vector<std::pair<nb::handle, uint32_t>> list_keywords(Keywords defaults = {
 
 void Keywords::read(Arrays& arrays, Operation operation, const nb::dict& keywords) {
   static const auto& known = *new std::vector(list_keywords());
+  PerRow seeded;
   for (const auto [name, value] : keywords) {
     // Keywords in source code are interned, so their addresses almost always match.
     auto found = std::ranges::find(known, name.ptr(), [](auto one) { return one.first.ptr(); });
@@ -124,9 +128,15 @@ void Keywords::read(Arrays& arrays, Operation operation, const nb::dict& keyword
     int64_t rows_before = found - known.begin();
     each_keyword(*this, [&, value = value](const Option& option, auto& field, const auto& kind) {
       if (rows_before-- == 0 && !value.is_none()) {
-        Reader{arrays, option.name, value}.read(field, kind);
+        Reader{arrays, option.name, value, seeded}.read(field, kind);
       }
     });
+  }
+  if (seeded.present()) {
+    if (arguments.seeded.present()) {
+      fail(arrays.operation(), "seed must be a number in every row if seeded is given too");
+    }
+    arguments.seeded = seeded;
   }
 }
 

@@ -108,7 +108,7 @@ nb::object run(api::SamplerState& sampler, const sampling::Call& call, Arrays& a
 // advance the generator, just as torch.argmax would not.
 bool takes_torch_entropy(const Arrays& arrays, const SampleOptions& options) {
   const PerRow& temperature = options.temperature;
-  return arrays.torch() && !options.seed.present() && !options.entropy.present() &&
+  return arrays.torch() && arrays::needs_entropy(options) && !options.entropy.present() &&
          (temperature.size() != PerRow::kScalar || temperature.gpu() != kHost ||
           arrays::real_at(temperature, 0, 1) != 0);
 }

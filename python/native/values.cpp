@@ -239,7 +239,7 @@ PerRow torch_entropy(Arrays& arrays) {
                                                              "entropy")(arrays.first())));
 }
 
-PerRow read_seed(Arrays& arrays, const char* name, nb::handle value) {
+PerRow read_seed(Arrays& arrays, const char* name, nb::handle value, PerRow* seeded) {
   if (PyLong_Check(value.ptr())) {
     return read_bits(arrays, name, value);
   }
@@ -248,11 +248,20 @@ PerRow read_seed(Arrays& arrays, const char* name, nb::handle value) {
   }
   // NumPy would round a mix of negative and huge seeds to floats.
   const MutableView seeds = arrays.temporary(DType::uint64, {length(value)});
+  MutableView flags;
   for (Py_ssize_t row = 0; row < seeds.shape[0]; ++row) {
-    const nb::object seed = item(value, row);
-    const bool column = is_list(seed) && length(seed) == 1;
-    static_cast<uint64_t*>(seeds.data)[row] =
-        read_bits(arrays, name, column ? item(seed, 0) : seed);
+    const nb::object given = item(value, row);
+    const nb::object seed = is_list(given) && length(given) == 1 ? item(given, 0) : given;
+    const bool absent = seed.is_none() && seeded != nullptr;
+    if (absent && !flags.present) {
+      flags = arrays.temporary(DType::boolean, seeds.shape);
+      std::fill_n(static_cast<bool*>(flags.data), seeds.shape[0], true);
+      *seeded = View(flags);
+    }
+    if (absent) {
+      static_cast<bool*>(flags.data)[row] = false;
+    }
+    static_cast<uint64_t*>(seeds.data)[row] = absent ? 0 : read_bits(arrays, name, seed);
   }
   return View(seeds);
 }

@@ -24,7 +24,8 @@ std::string quoted(std::span<const char* const> choices);
 bool read_flag(const Arrays& arrays, const char* name, nb::handle value);
 // Entropy for an unseeded call on torch input, from torch's generator for the input's device.
 PerRow torch_entropy(Arrays& arrays);
-PerRow read_seed(Arrays& arrays, const char* name, nb::handle value);
+// With `seeded`, a list may have None in some rows, and `seeded` is then set to say which do not.
+PerRow read_seed(Arrays& arrays, const char* name, nb::handle value, PerRow* seeded = nullptr);
 View read_mask(Arrays& arrays, nb::handle value);
 Bias read_bias(Arrays& arrays, nb::handle value);
 

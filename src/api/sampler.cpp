@@ -53,14 +53,16 @@ Out&& invoke(api::SamplerState& sampler, sampling::Operation operation, const Lo
 
 // The structured binding stops compiling if ProbsOptions gains a field, so none can be forgotten.
 sampling::Arguments arguments_of(const ProbsOptions& given) {
-  const auto& [seed, position, stream, nextn, valid_vocab_size, bad_token, entropy, device] = given;
+  const auto& [seed, position, stream, nextn, valid_vocab_size, bad_token, entropy, device,
+               seeded] = given;
   return {{.seed = seed,
            .position = position,
            .stream = stream,
            .valid_vocab_size = valid_vocab_size,
            .bad_token = bad_token,
            .entropy = entropy,
-           .device = device},
+           .device = device,
+           .seeded = seeded},
           {},
           {},
           {},

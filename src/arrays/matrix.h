@@ -21,6 +21,9 @@ LOTCAST_HD uint64_t read_bits(Source from, DType dtype) {
   if (dtype == DType::int32) {
     return static_cast<uint64_t>(int64_t{read_as<int32_t>(from)});
   }
+  if (dtype == DType::boolean) {
+    return read_as<uint8_t>(from) != 0 ? 1 : 0;
+  }
   return dtype == DType::uint32 ? read_as<uint32_t>(from) : read_as<uint64_t>(from);
 }
 

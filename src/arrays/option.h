@@ -23,6 +23,11 @@ struct Range {
 using Reals = Range<float>;
 using Integers = Range<int64_t>;
 
+// Yes or no: a bool, or an integer that is 0 or 1.
+struct Flags : Integers {
+  LOTCAST_HD constexpr explicit Flags(bool off) : Integers{off ? 1 : 0, 0, 1, "0 or 1"} {}
+};
+
 // The kind of a seed or of entropy: any 64 bits, signed or not.
 struct Bits {
   bool per_row;  // Whether each row may have its own value.

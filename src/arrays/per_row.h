@@ -83,11 +83,20 @@ struct PerRowChecker {
                                                            Integers{0, INT64_MIN, INT64_MAX, ""});
   }
 
+  void operator()(const Option& option, const PerRow& values, const Flags& kind) const {
+    if (values.present()) {
+      check(option.name, values, kind, true);
+    }
+  }
+
  private:
   template <class Number>
-  void check(const char* name, const PerRow& values, const Range<Number>& kind) const {
+  void check(const char* name, const PerRow& values, const Range<Number>& kind,
+             bool takes_bool = false) const {
     require_readable(operation, name, values.gpu(), gpu);
-    require_numbers(operation, name, values.dtype());
+    const DType dtype =
+        takes_bool && values.dtype() == DType::boolean ? DType::int32 : values.dtype();
+    require_numbers(operation, name, dtype);
     const bool scalar = values.size() == PerRow::kScalar;
     if (values.size() != rows && !scalar) {
       fail(operation, name, " must be a scalar or have shape [", rows, "] or [", rows,
@@ -98,7 +107,7 @@ struct PerRowChecker {
       fail(operation, name, " has a null pointer");
     }
     if (values.size() != 0 && std::is_integral_v<Number>) {
-      require_integers(operation, name, values.dtype());
+      require_integers(operation, name, dtype);
     }
     for (int64_t row = 0, end = on_host(values); row < end; ++row) {
       if (const Number value = value_at(values, row, kind); !kind.admits(value)) {

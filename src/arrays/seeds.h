@@ -1,4 +1,5 @@
-// The four options that choose a row's noise. `Options` is any struct that has all four.
+// The four options that choose a row's noise. `Options` is any struct that has all four. It may
+// also have `seeded`, which turns the seed off in some rows.
 #pragma once
 
 #include <unistd.h>
@@ -36,11 +37,29 @@ void require_position(const char* operation, const Options& options) {
   }
 }
 
-// Fills in `entropy` if there is neither that nor a seed. It asks the system each time, so that a
-// forked child cannot repeat its parent.
+// Whether some row may have no seed.
+template <class Options>
+bool needs_entropy(const Options& options) {
+  if constexpr (requires { options.seeded; }) {
+    return !options.seed.present() || options.seeded.present();
+  }
+  return !options.seed.present();
+}
+
+template <class Options, class Values = RowValues>
+LOTCAST_HD bool has_seed(const Options& options, const Values& values) {
+  if constexpr (requires { options.seeded; }) {
+    return options.seed.present() && values.integer(options.seeded, 1) != 0;
+  } else {
+    return options.seed.present();
+  }
+}
+
+// Fills in `entropy` if it is needed and missing. It asks the system each time, so that a forked
+// child cannot repeat its parent.
 template <class Options>
 void supply_entropy(Options& options) {
-  if (uint64_t bits = 0; !options.seed.present() && !options.entropy.present()) {
+  if (uint64_t bits = 0; needs_entropy(options) && !options.entropy.present()) {
     if (getentropy(&bits, sizeof bits) != 0) {
       throw std::system_error(errno, std::generic_category(), "lotcast: getentropy");
     }
@@ -51,10 +70,11 @@ void supply_entropy(Options& options) {
 // The noise of a row, `depth` draft tokens past its position.
 template <class Options, class Values = RowValues>
 LOTCAST_HD numerics::Noise noise_of(const Options& o, const Values& values, int64_t depth = 0) {
-  const int64_t default_stream = o.seed.size() == PerRow::kScalar ? values.row : 0;
+  const bool seeded = has_seed(o, values);
+  const int64_t default_stream = !seeded || o.seed.size() == PerRow::kScalar ? values.row : 0;
   // With no seed, rows must differ even if their streams are equal. No sequence is 2^40 long.
-  const int64_t apart = !o.seed.present() && o.stream.present() ? values.row << 40 : 0;
-  return {o.seed.present() ? values.bits(o.seed) : values.shared_bits(o.entropy),
+  const int64_t apart = !seeded && o.stream.present() ? values.row << 40 : 0;
+  return {seeded ? values.bits(o.seed) : values.shared_bits(o.entropy),
           static_cast<uint64_t>(values.integer(o.position, 0)) + depth + apart,
           static_cast<uint32_t>(values.integer(o.stream, default_stream))};
 }

@@ -90,7 +90,7 @@ Call check_call(Operation operation, const Logits& logits, const Arguments& argu
   request.penalised = first_that_is_on(request, kAlters | kPenalty) != nullptr;
   request.logprobs = request.draws() ? request.logprobs : PerRow();
   call.top_n = largest_top_n(request.logprobs);
-  if (!request.seed.present() && needs_noise(request)) {
+  if (arrays::needs_entropy(request) && needs_noise(request)) {
     arrays::supply_entropy(request);
   }
   return call;

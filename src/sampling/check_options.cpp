@@ -194,6 +194,9 @@ void check_options(const Call& call) {
 
   // The rules that span several options.
   arrays::require_position(call.name(), request);
+  if (request.seeded.present() && !request.seed.present()) {
+    fail(call.name(), "seeded says which rows use their seed, but there is no seed");
+  }
   check_allowed_ids(call);
   if (request.history_length.present() && !request.history.present) {
     fail(call.name(), "history_length needs a history");

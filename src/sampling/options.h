@@ -36,7 +36,7 @@ inline constexpr uint32_t kEveryCall = kOnLogits | kDraws;
 // An option's other flags.
 inline constexpr uint32_t kAlters = 1 << 8;       // When on, it changes the distribution by itself.
 inline constexpr uint32_t kPenalty = 1 << 9;      // It is a penalty, or matters only to one.
-inline constexpr uint32_t kNoise = 1 << 10;       // It is seed, position, stream or entropy.
+inline constexpr uint32_t kNoise = 1 << 10;       // It chooses the noise, as a seed does.
 inline constexpr uint32_t kPositional = 1 << 11;  // It is an argument of its call, not a keyword.
 inline constexpr uint32_t kLocates = 1 << 12;     // It says where to read another option's array.
 
@@ -117,6 +117,9 @@ LOTCAST_HD_CONSTEXPR void each_option(Options& o, Row&& row) {
       o.filter_order, Choice{{}, {"transformers", "vllm", "sglang", "llama.cpp"}});
 
   arrays::each_seed_option(o, kDraws | kNoise, row);
+  row({"seeded", kDraws | kNoise, "Which rows use their seed. The others get fresh noise, as does a "
+       "row whose seed is None."},
+      o.seeded, arrays::Flags(true));
   row({"nextn", kSampleFromProbs, "Use the uniform of a next-n draft head, not the main head's."},
       o.nextn, Setting{});
 

@@ -53,7 +53,7 @@ void Queue::stage(const char* name, PerRow& values) {
     View view = arrays::view_of(values);
     stage(name, view);
     values = view;
-  } else if (!arrays::is_integer(values.dtype())) {
+  } else if (values.dtype() <= DType::float64) {
     values = arrays::read_real(values.address(0), values.dtype());
   } else if (const uint64_t bits = arrays::read_bits(values.address(0), values.dtype());
              values.dtype() == DType::uint64) {

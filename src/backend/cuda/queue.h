@@ -58,11 +58,14 @@ class Queue {
   void stage(const char* name, View& view);
   void stage(const char* name, arrays::Matrix& matrix);
   void stage(const char* name, PerRow& values);
-  // Stages the four options of arrays/seeds.h, or clears them if they are not `used`.
+  // Stages the options of arrays/seeds.h, or clears them if they are not `used`.
   template <class Options>
   void stage_seeds(Options& o, bool used) {
     if (!used) {
       o.seed = o.position = o.stream = o.entropy = {};
+      if constexpr (requires { o.seeded; }) {
+        o.seeded = {};
+      }
       return;
     }
     if (arrays::on_host(o.position) > 0 && is_capturing()) {
@@ -72,7 +75,10 @@ class Queue {
     stage("seed", o.seed);
     stage("position", o.position);
     stage("stream", o.stream);
-    o.seed.present() ? void(o.entropy = {}) : stage_entropy(o.entropy);
+    if constexpr (requires { o.seeded; }) {
+      stage("seeded", o.seeded);
+    }
+    arrays::needs_entropy(o) ? stage_entropy(o.entropy) : void(o.entropy = {});
   }
 
  private:

@@ -32,8 +32,8 @@ void RowLauncher::prepare(int64_t top_width, Memory& memory) {
   work_.logits = call_.batch.only.upto(request.vocab);
   work_.unchecked = unchecked_lists(request);
   // Seeds that are on the GPU are checked there, even in a greedy call.
-  const bool unseen =
-      std::max({request.seed.gpu(), request.position.gpu(), request.stream.gpu()}) != kHost;
+  const bool unseen = std::max({request.seed.gpu(), request.position.gpu(), request.stream.gpu(),
+                                request.seeded.gpu()}) != kHost;
   queue_.stage_seeds(request, needs_noise(request) || (request.draws() && unseen));
   sampling::each_array(request, [&](const arrays::Option& option, auto& array, const auto&) {
     if ((option.flags & sampling::kNoise) == 0) {

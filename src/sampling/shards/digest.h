@@ -64,7 +64,8 @@ template <class Team>
 LOTCAST_HD uint64_t row_digest(const Request& request, const Node& at) {
   arrays::Digest digest;
   const numerics::Noise noise = arrays::noise_of(request, {at.row});
-  digest.add(request.seed.present() ? noise.seed : 0, noise.position, noise.stream);
+  const bool seeded = arrays::has_seed(request, {at.row});
+  digest.add(seeded, seeded ? noise.seed : 0, noise.position, noise.stream);
   digest.add(request.allowed.present, request.allowed_ids.present);  // Empty is not absent.
   // The noise is hashed above, and the history matters only in a row that has a penalty.
   // Ranks may keep equal histories in different places.

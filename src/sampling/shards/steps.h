@@ -86,8 +86,8 @@ LOTCAST_HD Merged merge_shards(const Merger& merger, const Messages& messages,
     assert(merged.sieve.open_p == pending.open_p && (merged.sieve.open_k != 0) == pending.open_k);
   }
   if (request.draws()) {
-    merged.front = find_candidates(merger, messages, list_of, merged, task, request.seed.present(),
-                                   room.front);
+    merged.front = find_candidates(merger, messages, list_of, merged, task,
+                                   arrays::has_seed(request, {at.row}), room.front);
     merged.whole = merged.front.size == 0;
   }
   row.for_each_question([&](const Question& question) {

@@ -27,10 +27,11 @@ class RowNumbers {
     const Number mine = work.numbers[numerics::smaller(Warp::index(), kNumbers - 1)];
     // The loads come before any branch on the type, so that they all go out together.
     const void* from = mine.data + (mine.bytes != 0 ? row * mine.step : 0);
+    const uint8_t one = mine.bytes == 1 ? *static_cast<const uint8_t*>(from) : 0;
     const uint16_t two = mine.bytes == 2 ? *static_cast<const uint16_t*>(from) : 0;
     const uint32_t four = mine.bytes == 4 ? *static_cast<const uint32_t*>(from) : 0;
     const uint64_t eight = mine.bytes == 8 ? *static_cast<const uint64_t*>(from) : 0;
-    const Loaded loaded = {mine.bytes != 0 ? two | four | eight : mine.step};
+    const Loaded loaded = {mine.bytes != 0 ? one | two | four | eight : mine.step};
     value_ = arrays::read_bits(loaded, mine.dtype);
     if (mine.converts) {
       value_ = mine.is_real
