@@ -15,7 +15,7 @@ from typing import Literal
 from . import _core
 from ._device import Device
 from ._draw import Array, Draw
-from ._options import Bias, Integers, Lists, Reals, Seeds
+from ._options import Bias, Integers, Lists, Reals, Seeds, Table
 
 class Calls:
     _native: _core.Sampler | None

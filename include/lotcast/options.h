@@ -36,7 +36,8 @@ enum class LogprobsMode : uint8_t {
   processed,  ///< The distribution drawn from.
 };
 
-/// Amounts added to logits: `[B, n]`, or `[n]` for every row. Id -1 pads.
+/// Amounts added to logits: `[B, n]`, or `[n]` for every row. For verify also `[B, nodes, n]`. Id
+/// -1 pads.
 struct Bias {
   View ids{};     ///< Token ids. The amounts of a repeated id add up.
   View values{};  ///< float32 or float64, shaped like `ids`. -inf bans a token.
@@ -116,7 +117,12 @@ struct ProbsOptions {
 struct Drafts {
   View tokens{};   ///< `[B, n]`. Id -1 pads.
   View parents{};  ///< Each draft's parent node, `[B, n]` or `[n]`. A chain if absent.
-  View probs{};    ///< `[B, n, V]`: what a chain was drawn from. Asks for rejection sampling.
+  /// `[B, n, V]`: what a chain was drawn from. It asks for rejection sampling. Its rows may be
+  /// shorter than the logits', and the tokens past them then have probability 0.
+  View probs{};
+  /// `[B + 1]`, if the logits are flat, `[N, V]`: row b's nodes are those from entry b up to entry
+  /// b + 1. A mask or bias may then also be `[N, ...]`, and `probs` may be `[N - B, V]`.
+  View node_offsets{};
 };
 
 }  // namespace lotcast

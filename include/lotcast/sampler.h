@@ -47,7 +47,7 @@ class Sampler {
   Draw sample_from_probs(const View& probs, const ProbsOptions& options = {});
   void sample_from_probs(const View& probs, const ProbsOptions& options, const DrawView& out);
 
-  /// Checks draft tokens against target logits `[B, n + 1, V]`.
+  /// Checks draft tokens against target logits `[B, n + 1, V]`, or flat ones: see Drafts.
   Draw verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options = {});
   void verify(const Logits& logits, const Drafts& drafts, const SampleOptions& options,
               const DrawView& out);

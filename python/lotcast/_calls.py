@@ -85,7 +85,8 @@ class Calls:
         """Check speculative `drafts` [B, n] against the target model's `logits` [B, n + 1, V].
 
         The Draw has the accepted drafts and then one more token. They are those that `sample` would
-        draw, seed for seed, unless `draft_probs` asks for rejection sampling.
+        draw, seed for seed, unless `draft_probs` asks for rejection sampling. With `node_offsets`
+        the logits are flat, [N, V], and rows may have different numbers of nodes.
 
         >>> logits = np.log([[[0.1, 0.9], [0.8, 0.2], [0.5, 0.5]]])
         >>> draw = lotcast.verify(logits, [[1, 1]], temperature=0)

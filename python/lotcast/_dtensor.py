@@ -16,8 +16,9 @@ from ._mesh import Mesh, make_layout
 from ._options import OPTIONS, needs_entropy
 
 # The options of which one list may serve every row.
-_LISTS = [o.name for o in OPTIONS.values() if o.type == "Lists" and not o.positional]
+_LISTS = [o.name for o in OPTIONS.values() if o.type in ("Lists", "Table") and not o.positional]
 _BIASES = [o.name for o in OPTIONS.values() if o.type == "Bias"]
+_PICKED = ["history", "prompt", "output_counts", "prompt_mask"]  # By history_row.
 
 
 def _is_sequence(value: Any) -> bool:
@@ -30,10 +31,16 @@ def _serves_every_row(name: str, value: Any) -> bool:
     return name in _LISTS and (len(value) == 0 or not _is_sequence(value[0]))
 
 
+def _holds_dicts(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) > 0 and all(map(_holds_dicts, value))
+    return value is None or isinstance(value, dict)
+
+
 def _local_rows(name: str, value: Any, rows: slice, batch: int) -> Any:
     """This rank's share of an option that is given for the whole batch."""
     if name in _BIASES and isinstance(value, list | tuple):
-        if not all(row is None or isinstance(row, dict) for row in value):
+        if not _holds_dicts(value):
             kind = list if isinstance(value, list) else tuple
             return kind(_local_rows("history", array, rows, batch) for array in value)
     elif _serves_every_row(name, value):
@@ -58,6 +65,8 @@ def call(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
     dims = [p.dim % logits.ndim if isinstance(p, Shard) else None for p in logits.placements]
     if any(dim not in (None, 0, last) for dim in dims):
         raise ValueError(f"{function}: logits may be split only by batch and by vocabulary")
+    if options.get("node_offsets") is not None and 0 in dims:
+        raise ValueError(f"{function}: flat logits may be split only by vocabulary")
 
     # Replicas that draw without a seed join the group, with no columns, so that they agree.
     fresh = function != "score" and needs_entropy(options)
@@ -79,14 +88,18 @@ def call(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
         if np.ndim(options.get("logprobs", 0)) > 0:
             widest = max(int(torch.as_tensor(options["logprobs"]).max()), 0)
         rows = slice(offset[0], offset[0] + shape[0])
-        options = {k: _local_rows(k, v, rows, logits.shape[0]) for k, v in options.items()}
+        tables = _PICKED if options.get("history_row") is not None else []
+        options |= {
+            k: _local_rows(k, v, rows, logits.shape[0])
+            for k, v in options.items()
+            if k not in tables
+        }
     result = _core.call(function, sampler, local, options | ({"group": group} if axes else {}))
 
     def spread(field: Any) -> DTensor:
         placements = [Shard(0) if dim == 0 and last > 0 else Replicate() for dim in dims]
-        whole = torch.empty(
-            (*logits.shape[: min(last, 1)], *field.shape[min(last, 1) :]), device="meta"
-        )
+        rows = logits.shape[:1] if Shard(0) in placements else field.shape[:1]
+        whole = torch.empty((*rows, *field.shape[1:]), device="meta")
         return DTensor.from_local(
             field, devices, placements, shape=whole.shape, stride=whole.stride()
         )

@@ -14,7 +14,9 @@ Reals: TypeAlias = "float | Sequence[float] | Array"
 Integers: TypeAlias = "int | Sequence[int] | Array"
 Seeds: TypeAlias = "int | Sequence[int | None] | Array"
 Lists: TypeAlias = "Sequence[int] | Sequence[Sequence[int]] | Array"
-Bias: TypeAlias = "dict[int, float] | Sequence[dict[int, float] | None] | tuple[Array, Array]"
+Table: TypeAlias = Array
+_Dicts: TypeAlias = "Sequence[dict[int, float] | None]"
+Bias: TypeAlias = "dict[int, float] | _Dicts | Sequence[_Dicts] | tuple[Array, Array]"
 _Call = TypeVar("_Call", bound=Callable[..., Any])
 
 

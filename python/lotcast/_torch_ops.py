@@ -97,6 +97,9 @@ def _shapes(
 ) -> list[Tensor]:
     options = _filled(template, tensors, integers, real=False)
     *batch, width = logits.shape
+    if "node_offsets" in options:
+        rows, drafts = _shape_of(options["drafts"])
+        batch = [rows, drafts + 1]
 
     def ints(*shape: Any) -> Tensor:
         return logits.new_empty(shape, dtype=torch.int32)

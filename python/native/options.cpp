@@ -45,6 +45,7 @@ struct Reader {
   void read(View& to, const History&) const { to = read_ids(arrays, name, value); }
   void read(View& to, Table) const { to = arrays.read_rows(name, value); }
   void read(View& to, Parents) const { to = read_ids(arrays, name, value); }
+  void read(View& to, Offsets) const { to = read_ids(arrays, name, value); }
   void read(View& to, Mask) const { to = read_mask(arrays, value); }
   void read(View& to, Probs) const { to = arrays.read_floats(name, value); }
   void read(Bias& to, Amounts) const { to = read_bias(arrays, value); }
@@ -62,7 +63,8 @@ const char* type_of(const PerRow&, const Reals&) { return "Reals"; }
 const char* type_of(const PerRow&, arrays::Bits kind) { return kind.per_row ? "Seeds" : "Integers"; }
 const char* type_of(const PerRow&, const auto&) { return "Integers"; }
 const char* type_of(const View&, Probs) { return "Array"; }
-const char* type_of(const View&, Table) { return "Array"; }
+const char* type_of(const View&, Offsets) { return "Integers"; }
+const char* type_of(const View&, Table) { return "Table"; }
 const char* type_of(const View&, const auto&) { return "Lists"; }
 const char* type_of(const Bias&, Amounts) { return "Bias"; }
 const char* type_of(bool, Setting) { return "bool"; }

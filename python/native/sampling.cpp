@@ -26,14 +26,21 @@ void check_rows(const char* operation, const View& status) {
   check_status(packed, operation);
 }
 
-// The shape of an argument, even of one that the call refuses. It is empty if it cannot be read.
-Dims shape_of(nb::handle array) noexcept {
+// The shape of the logits by node, even in a call that is refused. It is empty if it cannot be
+// read.
+Dims shape_of(nb::handle logits, const nb::dict& keywords) noexcept {
   try {
     Dims shape;
-    for (const nb::handle extent : nb::module_::import_("numpy").attr("shape")(array)) {
+    for (const nb::handle extent : nb::module_::import_("numpy").attr("shape")(logits)) {
       shape.push_back(nb::cast<int64_t>(extent));
     }
-    return shape;
+    Arrays arrays("verify");
+    sampling::Arguments arguments;
+    arguments.node_offsets.present = !keywords.attr("get")("node_offsets").is_none();
+    if (arguments.node_offsets.present) {
+      arguments.drafts = read_ids(arrays, "drafts", keywords["drafts"]);
+    }
+    return shape_by_node(shape, arguments);
   } catch (...) {
     return {};
   }
@@ -140,8 +147,9 @@ nb::object call(nb::handle name, Sampler* given, nb::handle input, const nb::dic
   const nb::handle group =
       (operation & sampling::kOnShards) != 0 ? PyDict_GetItem(keywords.ptr(), group_name) : nullptr;
   return api::call_or_refuse(collective.join(group), check_and_run, [&](Group& others) {
-    unlocked(
-        [&, shape = shape_of(input), where = where_is(input)] { refuse(others, shape, where); });
+    unlocked([&, shape = shape_of(input, keywords), where = where_is(input)] {
+      refuse(others, shape, where);
+    });
   });
 }
 

@@ -127,21 +127,46 @@ void copy_bias(const Arrays& arrays, nb::handle dict, int64_t width, int64_t* id
   }
 }
 
+// Appends the dicts in a bias that is a dict or None, or lists of those, and widens `shape` to hold
+// them. Returns false if it is anything else.
+bool list_dicts(nb::handle value, int axis, Dims& shape, std::vector<nb::object>& dicts) {
+  const bool leaf = value.is_none() || PyDict_Check(value.ptr());
+  if (leaf) {
+    shape.count = dicts.empty() ? axis + 1 : shape.count;
+    dicts.push_back(nb::borrow(value));
+    shape.values[axis] = std::max(shape[axis], value.is_none() ? 0 : PyDict_Size(value.ptr()));
+    return shape.count == axis + 1;
+  }
+  if (!is_list(value) || axis == 2 || (axis > 0 && length(value) == 0) ||
+      (!dicts.empty() && length(value) != shape[axis])) {
+    return false;
+  }
+  shape.values[axis] = length(value);
+  for (Py_ssize_t i = 0; i < shape[axis]; ++i) {
+    if (!list_dicts(item(value, i), axis + 1, shape, dicts)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 // Reads a bias's amounts, and converts integers and 16-bit floats to float64.
 View read_amounts(Arrays& arrays, nb::handle value) {
   const View given = arrays.read("bias values", value);
-  if (!given.present || given.shape.count > 2 || given.dtype == DType::float32 ||
-      given.dtype == DType::float64) {
+  if (!given.present || given.dtype == DType::float32 || given.dtype == DType::float64) {
     return given;
   }
   if (given.location.on_gpu()) {
     return arrays.read("bias values", arrays.keep(value.attr("double")()));
   }
   arrays::require_sound(arrays.operation(), "bias", given);
-  const arrays::Matrix from(given);
   const MutableView reals = arrays.temporary(DType::float64, given.shape);
-  for (int64_t i = 0; i < given.shape.product(); ++i) {
-    static_cast<double*>(reals.data)[i] = from.real(i / from.columns, i % from.columns);
+  auto* to = static_cast<double*>(reals.data);
+  for (int64_t index = 0; index < arrays::matrices_in(given); ++index) {
+    const arrays::Matrix from = arrays::matrix_at(given, index);
+    for (int64_t i = 0; i < from.rows * from.columns; ++i) {
+      *to++ = from.real(i / from.columns, i % from.columns);
+    }
   }
   return reals;
 }
@@ -292,16 +317,9 @@ View read_mask(Arrays& arrays, nb::handle value) {
 }
 
 Bias read_bias(Arrays& arrays, nb::handle value) {
-  const bool single = PyDict_Check(value.ptr());
-  const nb::object dicts = single ? nb::make_tuple(value) : nb::borrow(value);
-  bool all_dicts = is_list(dicts);
-  int64_t width = 0;
-  for (Py_ssize_t row = 0; all_dicts && row < length(dicts); ++row) {
-    const nb::object dict = item(dicts, row);
-    all_dicts = dict.is_none() || PyDict_Check(dict.ptr());
-    width = all_dicts && !dict.is_none() ? std::max(width, PyDict_Size(dict.ptr())) : width;
-  }
-  if (!all_dicts) {
+  Dims shape = {0, 0};
+  std::vector<nb::object> dicts;
+  if (!list_dicts(value, 0, shape, dicts)) {
     if (!is_list(value) || length(value) != 2 || may_be_pairs(value)) {
       fail<TypeError>(arrays.operation(), "bias must be a dict, a list of dicts, or a tuple ",
                       "([ids], [values]) of lists or arrays. For (id, value) pairs, pass ",
@@ -309,13 +327,13 @@ Bias read_bias(Arrays& arrays, nb::handle value) {
     }
     return {read_ids(arrays, "bias ids", item(value, 0)), read_amounts(arrays, item(value, 1))};
   }
-  const Dims shape = single ? Dims{width} : Dims{length(dicts), width};
+  const int64_t width = shape.back();
   const MutableView ids = padded_ids(arrays, shape);
   const MutableView values = arrays.temporary(DType::float64, shape);
   std::fill_n(static_cast<double*>(values.data), shape.product(), 0.0);
-  for (Py_ssize_t row = 0; row < (single ? 1 : shape[0]); ++row) {
-    if (const nb::object dict = item(dicts, row); PyDict_Check(dict.ptr())) {
-      copy_bias(arrays, dict, width, static_cast<int64_t*>(ids.data) + row * width,
+  for (size_t row = 0; row < dicts.size(); ++row) {
+    if (!dicts[row].is_none()) {
+      copy_bias(arrays, dicts[row], width, static_cast<int64_t*>(ids.data) + row * width,
                 static_cast<double*>(values.data) + row * width);
     }
   }

@@ -46,8 +46,9 @@ Out&& invoke(api::SamplerState& sampler, sampling::Operation operation, const Lo
     const sampling::Call call = check_call(operation, logits, arguments, sampler.config, room);
     api::run(sampler, call, view_for(call, out));
   };
-  api::call_or_refuse(arguments.group, check_and_run,
-                      [&](Group& group) { refuse(group, logits.shape, logits.location); });
+  api::call_or_refuse(arguments.group, check_and_run, [&](Group& group) {
+    refuse(group, shape_by_node(logits.shape, arguments), logits.location);
+  });
   return std::forward<Out>(out);
 }
 
@@ -67,11 +68,12 @@ sampling::Arguments arguments_of(const ProbsOptions& given) {
           {},
           {},
           {},
+          {},
           nextn};
 }
 
 sampling::Arguments arguments_of(const SampleOptions& options, const Drafts& drafts) {
-  return {options, {}, drafts.tokens, drafts.parents, drafts.probs};
+  return {options, {}, drafts.tokens, drafts.parents, drafts.probs, drafts.node_offsets};
 }
 
 }  // namespace

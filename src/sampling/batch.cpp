@@ -9,8 +9,9 @@ namespace lotcast::sampling {
 void check_shape(const char* operation, const char* name, const Dims& shape, bool has_nodes) {
   const bool negative = shape[0] < 0 || shape[1] < 0 || shape[2] < 0;
   if (negative || (has_nodes ? shape.count != 3 || shape[1] < 1 : shape.count % 3 == 0)) {
-    fail(operation, name, " must have shape ", has_nodes ? "[B, n + 1, V]" : "[B, V] or [V]",
-         ", but has ", shape);
+    fail(operation, name, " must have shape ",
+         has_nodes ? "[B, n + 1, V], or [N, V] with node_offsets" : "[B, V] or [V]", ", but has ",
+         shape);
   }
   if (shape.back() > kMaxVocabSize) {
     fail(operation, name, " may have at most ", kMaxVocabSize, " tokens a row, but has ",
@@ -68,7 +69,7 @@ Batch check_batch(const char* operation, const char* name, const Logits& logits,
   if (const int64_t last = kMaxVocabSize - logits.shape.back(); first_id < 0 || first_id > last) {
     fail(operation, "vocab_offset must be in [0, ", last, "], but is ", first_id);
   }
-  Batch batch = {&logits, rows_of(logits, 0, first_id), {}};
+  Batch batch = {&logits, logits.shape, rows_of(logits, 0, first_id), {}};
   if (logits.pieces.empty()) {
     check_memory(operation, name, logits);
     return batch;
@@ -93,6 +94,20 @@ Batch check_batch(const char* operation, const char* name, const Logits& logits,
          ", split only by batch and by vocabulary");
   }
   return batch;
+}
+
+Batch unflattened(Batch flat, const Dims& shape, std::vector<Rows>& room) {
+  if (std::ssize(flat.spread) > flat.shards) {
+    fail("verify", "flat logits may be split only by vocabulary");
+  }
+  check_shape("verify", "logits", shape, true);
+  for (Rows& piece : flat.spread.empty() ? std::span(&flat.only, 1) : std::span(room)) {
+    piece.node_stride = std::exchange(piece.row_stride, 0);
+    piece.count = shape[0];
+    piece.flat = true;
+  }
+  flat.dims = shape;
+  return flat;
 }
 
 }  // namespace lotcast::sampling

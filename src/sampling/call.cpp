@@ -46,7 +46,28 @@ View as_lists(const Dims& rows, View tokens) {
   return tokens;
 }
 
+// Checks the shapes of flat logits and of what says how they divide into rows.
+Batch check_flat_batch(const Logits& logits, const Arguments& arguments, std::vector<Rows>& room) {
+  const Dims& drafts = arguments.drafts.shape;
+  if (logits.shape.count != 2 || drafts.count != 2 || logits.shape[0] < drafts[0] ||
+      (drafts[0] == 0 && logits.shape[0] != 0)) {
+    fail("verify", "with node_offsets, logits must have shape [N, V] and drafts [B, n], with at ",
+         "least one node for each row, but they have ", logits.shape, " and ", drafts);
+  }
+  arrays::require_sound("verify", "drafts", arguments.drafts);
+  return unflattened(
+      check_batch("verify", "logits", logits, false, arguments.vocab_offset.value_or(0), room),
+      shape_by_node(logits.shape, arguments), room);
+}
+
 }  // namespace
+
+Dims shape_by_node(const Dims& logits, const Arguments& arguments) {
+  const Dims& drafts = arguments.drafts.shape;
+  return arguments.node_offsets.present && logits.count == 2
+             ? Dims{drafts[0], std::min(drafts[1], kMaxBatchSize) + 1, logits.back()}
+             : logits;
+}
 
 Call check_call(Operation operation, const Logits& logits, const Arguments& arguments,
                 const SamplerConfig& config, std::vector<Rows>& room) {
@@ -56,11 +77,14 @@ Call check_call(Operation operation, const Logits& logits, const Arguments& argu
   if (arguments.vocab_offset.has_value() != grouped || (grouped && !logits.pieces.empty())) {
     fail(name, "group and vocab_offset go together, with this rank's own columns");
   }
-  const Batch batch = check_batch(name, input_of(operation), logits, operation == kVerify,
-                                  arguments.vocab_offset.value_or(0), room);
+  const bool flat = arguments.node_offsets.present;
+  const Batch batch = flat ? check_flat_batch(logits, arguments, room)
+                           : check_batch(name, input_of(operation), logits, operation == kVerify,
+                                         arguments.vocab_offset.value_or(0), room);
   Call call = {batch,
                {arguments, operation, batch.nodes(), config.max_top_k.value_or(kMaxVocabSize),
-                arguments.logprobs_mode.value_or(LogprobsMode::raw), arguments.draft_probs.present},
+                arguments.logprobs_mode.value_or(LogprobsMode::raw), arguments.draft_probs.present,
+                flat ? logits.shape[0] : 0},
                &config};
   Request& request = call.request;
   if (call.is_sharded() && (operation & kOnShards) == 0) {

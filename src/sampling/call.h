@@ -39,7 +39,7 @@ struct Call {
 
   // One shard of a node's logits, without any padding.
   Slice slice(const Node& at, int shard = 0) const {
-    Slice slice = batch.piece(at.row, shard).slice(at.row, at.node);
+    Slice slice = batch.piece(at.row, shard).slice(at);
     slice.end = std::clamp(request.vocab, slice.begin, slice.end);
     return slice;
   }
@@ -47,6 +47,17 @@ struct Call {
   // The scratch needed for slices of `width` ids, if a row may ask for `most_top` top tokens.
   ScratchNeeds scratch_needs(int64_t width, int64_t most_top) const;
 };
+
+// Checks the shape of an option that may have a list for each node.
+inline void require_node_lists(const Call& call, const char* name, const View& lists) {
+  const Request& request = call.request;
+  arrays::require_lists(call.name(), name, lists,
+                        request.is_flat(lists) ? request.flat_rows : call.batch.rows(),
+                        request.nodes, call.location().gpu);
+}
+
+// The logits' shape as `[B, nodes, V]` if they are flat, and otherwise as it is.
+Dims shape_by_node(const Dims& logits, const Arguments& arguments);
 
 // Throws on any bad argument that the host can read. Values on a GPU are left to the kernels.
 // `room` receives the list of pieces if the logits come in several.

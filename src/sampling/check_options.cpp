@@ -49,8 +49,8 @@ struct Checker : arrays::PerRowChecker {
     if (!lists.present) {
       return;
     }
-    arrays::require_lists(operation, option.name, lists, rows, kind.per_node ? request.nodes : 0,
-                          gpu);
+    kind.per_node ? require_node_lists(call, option.name, lists)
+                  : arrays::require_lists(operation, option.name, lists, rows, 0, gpu);
     for (int64_t i = 0; i < arrays::matrices_in(lists); ++i) {
       arrays::require_ids(operation, option.name, arrays::matrix_at(lists, i), request.vocab);
     }
@@ -112,7 +112,7 @@ struct Checker : arrays::PerRowChecker {
       fail(operation, option.name, " must have ids and values of one shape, but has ",
            bias.ids.shape, " and ", bias.values.shape);
     }
-    (*this)(option, bias.ids, Ids{.per_node = false});
+    (*this)(option, bias.ids, Ids{.per_node = true});
     if (!bias.ids.present || bias.ids.shape.product() == 0) {
       return;
     }
@@ -121,13 +121,43 @@ struct Checker : arrays::PerRowChecker {
       fail<TypeError>(operation, option.name, " values must be float32 or float64, but are ",
                       bias.values.dtype);
     }
-    const arrays::Matrix ids(bias.ids);
-    for (int64_t row = 0; row < ids.rows && ids.gpu == kHost && !bias.values.location.on_gpu();
-         ++row) {
-      for (int64_t i = 0; i < ids.columns; ++i) {
-        if (!admits_amount(bias, row, i)) {
-          fail(operation, option.name, " must not be NaN, but row ", row, " has that for id ",
-               ids.integer(row, i));
+    const bool readable = !bias.ids.location.on_gpu() && !bias.values.location.on_gpu();
+    for (int64_t index = 0; readable && index < arrays::matrices_in(bias.ids); ++index) {
+      const arrays::Matrix lists = arrays::matrix_at(bias.ids, index);
+      for (int64_t row = 0; row < lists.rows; ++row) {
+        const Numbers ids = arrays::numbers(lists, row);
+        const Numbers amounts = arrays::numbers(arrays::matrix_at(bias.values, index), row);
+        for (int64_t i = 0; i < ids.size; ++i) {
+          if (!admits_amount(ids, amounts, i)) {
+            fail(operation, option.name, " must not be NaN, but row ",
+                 bias.ids.shape.count == 3 ? index : row, " has that for id ", ids.id(i));
+          }
+        }
+      }
+    }
+  }
+
+  void operator()(const Option& option, const View& offsets, Offsets /*kind*/) const {
+    if (!offsets.present) {
+      return;
+    }
+    arrays::require_readable(operation, option.name, offsets, gpu);
+    arrays::require_integers(operation, option.name, offsets.dtype);
+    if (offsets.shape != Dims{rows + 1}) {
+      fail(operation, option.name, " must have shape ", Dims{rows + 1},
+           ", one more than the rows of drafts, but has ", offsets.shape);
+    }
+    const FlatNodes flat = request.flat();
+    for (int64_t row = 0; row < rows && !offsets.location.on_gpu(); ++row) {
+      if (!flat.admits(row)) {
+        fail(operation, option.name, " must rise from 0 to the logits' ", flat.total,
+             " rows, by 1 to ", flat.most, " at a time, but row ", row, " goes from ",
+             flat.offset(row), " to ", flat.offset(row + 1));
+      }
+      for (int32_t draft = 0; draft + 1 < flat.most && !request.drafts.location.on_gpu(); ++draft) {
+        if (!request.has_node(row, draft)) {
+          fail(operation, "drafts must be -1 where node_offsets gives them no node, but row ", row,
+               " has ", request.tree().token(row, draft), " at column ", draft);
         }
       }
     }
@@ -163,11 +193,17 @@ struct Checker : arrays::PerRowChecker {
       fail(operation, "draft_probs is for chains, so parents must be absent");
     }
     arrays::require_at(operation, option.name, probs.location.gpu, gpu);
-    const Dims shape = {rows, request.nodes - 1, call.columns != 0 ? call.columns : probs.shape[2]};
-    if (probs.shape != shape) {
-      fail(operation, option.name, " must have shape ", shape, ", but has ", probs.shape);
+    const Dims padded = {rows, request.nodes - 1};
+    const Dims flat = {request.flat_rows - rows};
+    const Dims given = arrays::leading(probs.shape);
+    const int64_t most = call.columns != 0 ? call.columns : kMaxVocabSize;
+    if ((given != padded && (given != flat || !request.node_offsets.present)) ||
+        probs.shape.back() < 1 || probs.shape.back() > most) {
+      fail(operation, option.name, " must have shape ", arrays::appended(padded, most),
+           request.node_offsets.present ? text(" or ", arrays::appended(flat, most)) : "",
+           ", or fewer columns, but has ", probs.shape);
     }
-    if (shape[1] > 0) {
+    if (given.product() > 0) {
       check_memory(operation, option.name, probs);
     }
   }

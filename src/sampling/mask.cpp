@@ -63,8 +63,7 @@ void check_mask(const Call& call) {
   }
   View as_numbers = mask;  // require_lists refuses bool, which only a mask may be.
   as_numbers.dtype = DType::int32;
-  arrays::require_lists(operation, "allowed", as_numbers, call.batch.rows(), request.nodes,
-                        call.location().gpu);
+  require_node_lists(call, "allowed", as_numbers);
   arrays::require_adjacent_columns(operation, "allowed", mask);
   const int64_t total = call.columns;
   if (total == 0) {

@@ -62,6 +62,7 @@ struct Table {  // A 32-bit entry for every so many tokens, in a row that `histo
 struct Mask {};     // A bool for each token, or 32 tokens to a word.
 struct Amounts {};  // Ids, with a number for each.
 struct Parents {};  // A node of the draft tree for each draft.
+struct Offsets {};  // Where each row's nodes begin in flat logits.
 struct Probs {};    // A row of probabilities for each draft.
 struct Setting {};  // One value for the whole call, which all ranks must share.
 // A Setting that is an enum.
@@ -76,7 +77,7 @@ struct Local {};  // One value for the whole call, which may differ between rank
 
 // What any of the calls can be given, beside its logits and its outputs.
 struct Arguments : SampleOptions {
-  View tokens{}, drafts{}, parents{}, draft_probs{};
+  View tokens{}, drafts{}, parents{}, draft_probs{}, node_offsets{};
   bool nextn = false;
 };
 
@@ -178,6 +179,8 @@ LOTCAST_HD_CONSTEXPR void each_option(Options& o, Row&& row) {
   row({"drafts", kVerify | kPositional}, o.drafts, Ids{.per_node = false});
   row({"parents", kVerify, "Each draft's parent node, for a tree. By default they are a chain."},
       o.parents, Parents{});
+  row({"node_offsets", kVerify, "For flat logits [N, V]: where each row's nodes begin, and then N."},
+      o.node_offsets, Offsets{});
   row({"draft_probs", kVerify, "What a chain was drawn from, [B, n, V], for rejection sampling."},
       o.draft_probs, Probs{});
 

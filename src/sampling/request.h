@@ -6,26 +6,9 @@
 #include "sampling/options.h"
 #include "sampling/slice.h"
 #include "sampling/speculation/draft_tree.h"
+#include "sampling/speculation/flat_nodes.h"
 
 namespace lotcast::sampling {
-
-// A row of the batch, or one node of it with the drafts that lead there.
-struct Node {
-  int64_t row;
-  int64_t node = 0;
-  Numbers path{};
-};
-
-// The list that applies to a node, from an array of shape `[n]`, `[B, n]` or `[B, nodes, n]`.
-LOTCAST_HD Numbers list_at(const View& lists, const Node& at) {
-  return arrays::numbers(arrays::matrix_at(lists, at.row),
-                         lists.shape.count == 3 ? at.node : at.row);
-}
-
-// The nearest number in [0, most].
-LOTCAST_HD int64_t clamped(int64_t number, int64_t most) {
-  return numerics::larger<int64_t>(numerics::smaller(number, most), 0);
-}
 
 // Everything that a row's result depends on, other than its logits and their edits.
 struct RowTask {
@@ -37,19 +20,9 @@ struct RowTask {
   LOTCAST_HD bool needs_kept_set() const { return top_n >= 0 && mode == LogprobsMode::processed; }
 };
 
-LOTCAST_HD void set_mask(Edits& edits, const View& mask, const Node& at) {
-  if (mask.present) {
-    edits.masked = true;
-    edits.mask_is_bool = mask.dtype == DType::boolean;
-    edits.mask = list_at(mask, at).data;
-    edits.mask_size = mask.shape.back();
-  }
-}
-
-// Whether entry i of a row's bias is valid. An amount may be NaN only where its id is -1.
-LOTCAST_HD bool admits_amount(const Bias& bias, int64_t row, int64_t i) {
-  return arrays::Matrix(bias.values).real(row, i) >= -numerics::kInfinity ||
-         arrays::Matrix(bias.ids).integer(row, i) == -1;
+// Whether entry i of a bias is valid. An amount may be NaN only where its id is -1.
+LOTCAST_HD bool admits_amount(const Numbers& ids, const Numbers& amounts, int64_t i) {
+  return amounts.real(i) >= -numerics::kInfinity || ids.id(i) == -1;
 }
 
 // The caller's arguments, with what check_call has worked out from them.
@@ -59,6 +32,7 @@ struct Request : Arguments {
   int64_t max_top_k;
   LogprobsMode mode;
   bool gathers_rows;       // Sharded rows must be gathered whole, as rejection sampling needs.
+  int64_t flat_rows = 0;   // How many rows the logits have, if they are flat.
   bool penalised = false;  // Some row may have a penalty.
   int32_t vocab = 0;       // How many tokens exist. A rank may only know an upper bound at first.
 
@@ -102,13 +76,51 @@ struct Request : Arguments {
   LOTCAST_HD int64_t index(const Node& at) const { return at.row * nodes + at.node; }
 
   LOTCAST_HD DraftTree tree() const { return {drafts, parents}; }
+  LOTCAST_HD FlatNodes flat() const { return {node_offsets, flat_rows, nodes}; }
+  LOTCAST_HD Node node_at(int64_t row, int64_t node, Numbers path = {}) const {
+    return {row, node, path, flat().first(row)};
+  }
+  // Whether a draft is padding, or has a node in the logits.
+  LOTCAST_HD bool has_node(int64_t row, int32_t draft) const {
+    return draft + 1 < flat().count(row) || tree().token(row, draft) == -1;
+  }
+
+  // Lists are `[n]`, `[B, n]`, `[B, nodes, n]`, or beside flat logits `[N, n]`. If N is B, every
+  // row has one node, and both readings agree.
+  LOTCAST_HD bool is_flat(const View& lists) const {
+    return node_offsets.present && lists.shape.count == 2 && lists.shape[0] == flat_rows;
+  }
+  LOTCAST_HD bool is_per_node(const View& lists) const {
+    return lists.shape.count == 3 || is_flat(lists);
+  }
+  // The list that applies to a node, as a matrix of one row.
+  LOTCAST_HD arrays::Matrix entries(const View& lists, const Node& at) const {
+    return arrays::matrix_at(lists, at.row)
+        .one_row(is_flat(lists)           ? at.first + at.node
+                 : lists.shape.count == 3 ? at.node
+                                          : at.row);
+  }
+  LOTCAST_HD Numbers list_at(const View& lists, const Node& at) const {
+    return arrays::numbers(entries(lists, at), 0);
+  }
+  LOTCAST_HD void set_mask(Edits& edits, const View& mask, const Node& at) const {
+    if (mask.present) {
+      edits.masked = true;
+      edits.mask_is_bool = mask.dtype == DType::boolean;
+      edits.mask = list_at(mask, at).data;
+      edits.mask_size = mask.shape.back();
+    }
+  }
+
   // The tokens that score was given for a row.
   LOTCAST_HD Numbers scored(int64_t row) const {
     return arrays::numbers(arrays::Matrix(tokens), row);
   }
-  // The draft model's probabilities at a node.
+  // The draft model's probabilities at a node. Flat ones have no row for each row's last node.
   LOTCAST_HD Slice drafted(int64_t row, int64_t node) const {
-    return {arrays::matrix_at(draft_probs, row).address(node), draft_probs.dtype, 0, vocab};
+    const int64_t first = draft_probs.shape.count == 2 ? flat().first(row) - row : 0;
+    return {arrays::matrix_at(draft_probs, row).address(first + node), draft_probs.dtype, 0,
+            static_cast<int32_t>(numerics::smaller<int64_t>(vocab, draft_probs.shape.back()))};
   }
 
   // The next ones take the row's numbers from `values`, which is like an arrays::RowValues.

@@ -27,6 +27,14 @@ struct Slice {
   }
 };
 
+// A row of the batch, or one node of it with the drafts that lead there.
+struct Node {
+  int64_t row;
+  int64_t node = 0;
+  arrays::Numbers path{};
+  int64_t first = 0;  // Where the row's nodes begin, if the logits are flat.
+};
+
 // A piece: ids [begin, end) of some consecutive rows of the batch.
 struct Rows {
   const char* data = nullptr;
@@ -37,6 +45,7 @@ struct Rows {
   int64_t count = 0;
   int32_t begin = 0;
   int32_t end = 0;
+  bool flat = false;  // A row's nodes begin at its Node::first, and `row_stride` is 0.
 
   // The same piece without its padding, which is the ids from `vocab` on.
   Rows upto(int32_t vocab) const {
@@ -45,8 +54,9 @@ struct Rows {
     return rows;
   }
 
-  LOTCAST_HD Slice slice(int64_t row, int64_t node) const {
-    const int64_t offset = (row - first_row) * row_stride + node * node_stride;
+  LOTCAST_HD Slice slice(const Node& at) const {
+    const int64_t offset =
+        (at.row - first_row) * row_stride + (at.node + (flat ? at.first : 0)) * node_stride;
     return {data + offset * size_of(dtype), dtype, begin, end};
   }
 };

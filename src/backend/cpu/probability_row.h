@@ -56,7 +56,7 @@ struct Probabilities {
     row.write_probabilities(target.scale, target.floor, target.share(), rest);
     worker.kernels.subtract(drafted, factor, rest);
     rest[draft] = 0;
-    return of({rest, DType::float32, 0, drafted.end});
+    return of({rest, DType::float32, 0, row.end()});
   }
 };
 

@@ -22,7 +22,7 @@ void for_each_node(const RowLoop& loop, bool reads_logits, const Body& body) {
   const sampling::Request& request = loop.call.request;
   const int64_t width = reads_logits ? loop.call.batch.shape().back() : request.vocab;
   loop.run(loop.call.tasks(), width, !reads_logits, [&](const Worker& worker, int64_t task) {
-    Node at = {task / request.nodes, task % request.nodes, {worker.scratch.path}};
+    Node at = request.node_at(task / request.nodes, task % request.nodes, {worker.scratch.path});
     at.path.size = request.tree().path_to(at.row, at.node, worker.scratch.path);
     if (at.path.size >= 0) {
       body(worker, at);
@@ -96,7 +96,8 @@ bool exchange_logits(const RowLoop& loop, const sampling::Rounds& rounds) {
     }
   };
   for_each_slice(call.batch.shards, [&](int64_t task, int shard, size_t offset) {
-    const Slice slice = call.slice({task / call.request.nodes, task % call.request.nodes}, shard);
+    const Slice slice = call.slice(
+        call.request.node_at(task / call.request.nodes, task % call.request.nodes), shard);
     std::copy_n(static_cast<const std::byte*>(slice.data), (slice.end - slice.begin) * size,
                 memory.slices.outgoing<std::byte>(shard) + offset);
   });

@@ -20,6 +20,7 @@ class Row {
 
   Status status() const { return status_; }
   float max() const { return numerics::logit_of(best_); }
+  int32_t end() const { return view_.slice.end; }
   Key best() const { return best_; }
   float logit(int32_t id) const { return view_.logit(id); }
   float scored_logit(int64_t /*index*/, int32_t id) const { return logit(id); }

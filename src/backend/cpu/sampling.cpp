@@ -84,7 +84,7 @@ void verify_row(const RowMaker& rows, int64_t index, const DrawWriter& out) {
   const sampling::Request& request = rows.request;
   int32_t* path = rows.worker.scratch.path;
   request.tree().walk<parallel::Solo>(index, out, path, [&](Cell cell, int32_t node) {
-    const Node at = {index, node, {path, false, cell.step}};
+    const Node at = request.node_at(index, node, {path, false, cell.step});
     if (!request.draft_probs.present) {
       return rows.sample(at, out, cell);
     }

@@ -103,6 +103,7 @@ void RowLauncher::exchange_logits(int64_t widest) {
   const DType dtype = call_.batch.logits->dtype;
   const int32_t vocab = work_.request.vocab;
   const int64_t nodes = work_.request.nodes;
+  const sampling::FlatNodes flat = work_.request.flat();
   const int64_t column_bytes = call_.tasks() * size_of(dtype);
   const int64_t stride = (vocab + 7) / 8 * 8;  // Keeps each row aligned.
   std::byte* whole = queue_.borrow(column_bytes * stride);
@@ -122,16 +123,16 @@ void RowLauncher::exchange_logits(int64_t widest) {
   if (Group* group = call_.request.group) {
     std::byte* mine = queue_.borrow(column_bytes * widest);
     const Rows& own = call_.batch.only;
-    copy({own.upto(std::min<int32_t>(vocab, own.begin + widest)), nodes, nullptr, mine, widest,
+    copy({own.upto(std::min<int32_t>(vocab, own.begin + widest)), flat, nullptr, mine, widest,
           own.begin, vocab});
     const std::byte* all = queue_.all_gather(group, mine, column_bytes * widest);
     for (int rank = 0; rank < group->size(); ++rank) {
-      copy({rows_at(all + rank * column_bytes * widest, widest, widest), nodes,
+      copy({rows_at(all + rank * column_bytes * widest, widest, widest), flat,
             &work_.messages.header(rank), whole, stride, 0, vocab});
     }
   } else {
     for (const Rows& piece : call_.batch.pieces()) {
-      copy({piece.upto(vocab), nodes, nullptr, whole, stride, 0, vocab});
+      copy({piece.upto(vocab), flat, nullptr, whole, stride, 0, vocab});
     }
   }
   work_.logits = rows_at(whole, stride, vocab);

@@ -12,11 +12,12 @@ static uint64_t unchecked_lists(const sampling::Request& request) {
       unchecked = field.present && !request.host_reads(field, kind);
     } else if constexpr (std::is_same_v<Kind, sampling::Amounts>) {
       unchecked = field.ids.location.on_gpu() || field.values.location.on_gpu();
-    } else if constexpr (std::is_same_v<Kind, sampling::Ids> ||
-                         std::is_same_v<Kind, sampling::Parents>) {
-      // A tree's parents are judged together with its drafts.
-      unchecked = field.location.on_gpu() ||
-                  (std::is_same_v<Kind, sampling::Parents> && request.drafts.location.on_gpu());
+    } else if constexpr (std::is_same_v<Kind, sampling::Ids>) {
+      unchecked = field.location.on_gpu();
+    } else if constexpr (std::is_same_v<Kind, sampling::Parents> ||
+                         std::is_same_v<Kind, sampling::Offsets>) {
+      // These are judged together with the drafts.
+      unchecked = field.location.on_gpu() || request.drafts.location.on_gpu();
     }
     rows |= uint64_t{unchecked} << row++;
   });

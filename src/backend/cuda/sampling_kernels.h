@@ -61,7 +61,7 @@ struct ScoreMerged : Scores {};
 // Copies slices into the rows at `to`, whose first column is id `to_begin`.
 struct CopySlices {
   sampling::Rows from;
-  int64_t nodes;
+  sampling::FlatNodes nodes;
   const sampling::ShardHeader* header;  // If not null, it says where the slices begin and end.
   std::byte* to;
   int64_t to_stride;

@@ -21,7 +21,7 @@ struct RowHasher {
     digest.add(numerics::larger(arrays::value_at(values, at.row, kind), kind.off));
   }
   LOTCAST_HD void add(const View& lists, Ids /*kind*/) const {
-    const Numbers ids = is_due(lists) ? list_at(lists, at) : Numbers();
+    const Numbers ids = is_due(lists) ? request.list_at(lists, at) : Numbers();
     digest.add_each<Team>(ids.size, [&](int64_t i) { return ids.id(i); });
   }
   LOTCAST_HD void add(const View& lists, const History& kind) const {
@@ -33,31 +33,36 @@ struct RowHasher {
   // Each rank reads only its own tokens' entries.
   LOTCAST_HD void add(const View& table, Table /*kind*/) const { digest.add(table.present); }
   LOTCAST_HD void add(const View& parents, Parents /*kind*/) const { add(parents, Ids()); }
+  LOTCAST_HD void add(const View& /*offsets*/, Offsets /*kind*/) const {
+    digest.add(request.flat().count(at.row));
+  }
   LOTCAST_HD void add(const View& mask, Mask /*kind*/) const {
     Edits edits;
     if (is_due(mask)) {
-      set_mask(edits, mask, at);
+      request.set_mask(edits, mask, at);
     }
     digest.add_each<Team>(edits.mask_words(),
                           [&](int64_t i) { return edits.mask_word(static_cast<int32_t>(32 * i)); });
   }
   LOTCAST_HD void add(const Bias& bias, Amounts /*kind*/) const {
     add(bias.ids, Ids());
-    const Numbers ids = is_due(bias.ids) ? list_at(bias.ids, at) : Numbers();
-    const Numbers values = list_at(bias.values, at);
+    const Numbers ids = is_due(bias.ids) ? request.list_at(bias.ids, at) : Numbers();
+    const Numbers values = request.list_at(bias.values, at);
     digest.add_each<Team>(ids.size,
                           [&](int64_t i) { return ids.id(i) < 0 ? 0.0F : values.real(i); });
   }
 
   // clang-format off
   LOTCAST_HD void add(const PerRow&, arrays::Bits) const {}  // row_digest hashes the row's noise.
-  LOTCAST_HD void add(const View&, Probs) const {}           // Too large to be worth reading.
+  LOTCAST_HD void add(const View&, Probs) const {}           // header_of hashes only their width.
   template <class Field> LOTCAST_HD void add(const Field&, Setting) const {}  // See header_of.
   template <class Field> LOTCAST_HD void add(const Field&, Local) const {}
   // clang-format on
 
   // Whether to hash a list at this node. One that all of a row's nodes share is hashed at node 0.
-  LOTCAST_HD bool is_due(const View& lists) const { return at.node == 0 || lists.shape.count == 3; }
+  LOTCAST_HD bool is_due(const View& lists) const {
+    return at.node == 0 || request.is_per_node(lists);
+  }
 };
 
 template <class Team>

@@ -43,7 +43,7 @@ ShardHeader header_of(const Call& call, int shard) {
   const Request& request = call.request;
   arrays::Digest digest;
   digest.add(request.operation, call.batch.rows(), request.nodes, call.batch.logits->dtype);
-  digest.add(request.seed.present(), request.gathers_rows);
+  digest.add(request.seed.present(), request.gathers_rows, width_of(request.draft_probs, 0));
   digest.add(call.config->vocab_size, request.max_top_k, call.config->max_batch_size);
   each_option(request, [&]<class Kind>(const Option&, const auto& field, const Kind&) {
     if constexpr (std::is_base_of_v<Setting, Kind>) {

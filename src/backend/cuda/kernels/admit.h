@@ -14,14 +14,13 @@ struct ListChecker {
   int32_t vocab;
   bool failed = false;
 
-  LOTCAST_DEVICE void operator()(const View& view, sampling::Ids) {
-    const arrays::Matrix lists = arrays::matrix_at(view, row);
-    const bool per_node = view.shape.count == 3;
-    for (int64_t node = 0; view.present && node < (per_node ? lists.rows : 1); ++node) {
+  LOTCAST_DEVICE void operator()(const View& lists, sampling::Ids) {
+    each_node(lists, [&](const sampling::Node& at) {
+      const arrays::Matrix list = request.entries(lists, at);
       load_each<Cta, 4>(
-          lists.columns, [&](int64_t i) { return lists.integer(per_node ? node : row, i); },
+          list.columns, [&](int64_t i) { return list.integer(0, i); },
           [&](int64_t, int64_t id) { failed = failed || !arrays::is_id(id, vocab); });
-    }
+    });
   }
   LOTCAST_DEVICE void operator()(const View& lists, const sampling::History& kind) {
     const arrays::Matrix list = request.past(lists, kind.length, arrays::RowValues{row});
@@ -31,8 +30,18 @@ struct ListChecker {
   }
   LOTCAST_DEVICE void operator()(const Bias& bias, sampling::Amounts) {
     (*this)(bias.ids, sampling::Ids());
-    each(arrays::Matrix(bias.ids).columns,
-         [&](int64_t i) { return sampling::admits_amount(bias, row, i); });
+    each_node(bias.ids, [&](const sampling::Node& at) {
+      const arrays::Numbers ids = request.list_at(bias.ids, at);
+      const arrays::Numbers amounts = request.list_at(bias.values, at);
+      each(ids.size, [&](int64_t i) { return sampling::admits_amount(ids, amounts, i); });
+    });
+  }
+  LOTCAST_DEVICE void operator()(const View& offsets, sampling::Offsets) {
+    if (offsets.present) {
+      failed = failed || !request.flat().admits(row);
+      each(request.nodes - 1,
+           [&](int64_t draft) { return request.has_node(row, static_cast<int32_t>(draft)); });
+    }
   }
   LOTCAST_DEVICE void operator()(const View& parents, sampling::Parents) {
     each(arrays::Matrix(parents).columns, [&](int64_t draft) {
@@ -50,6 +59,17 @@ struct ListChecker {
   template <class T> LOTCAST_DEVICE void operator()(const T&, sampling::Setting) {}
   template <class T> LOTCAST_DEVICE void operator()(const T&, sampling::Local) {}
   // clang-format on
+
+  // Calls use(node) for each of the row's nodes that has a list of its own.
+  template <class Use>
+  LOTCAST_DEVICE void each_node(const View& lists, const Use& use) const {
+    const int64_t nodes = request.is_flat(lists)   ? request.flat().count(row)
+                          : lists.shape.count == 3 ? request.nodes
+                                                   : int64_t{lists.present};
+    for (int64_t node = 0; node < nodes; ++node) {
+      use(request.node_at(row, node));
+    }
+  }
 
   template <class Valid>
   LOTCAST_DEVICE void each(int64_t size, const Valid& valid) {

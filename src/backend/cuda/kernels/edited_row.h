@@ -13,8 +13,9 @@ LOTCAST_DEVICE int32_t* path_to_write() {
   return thread_index() == 0 ? state().scratch.path : nullptr;
 }
 
-LOTCAST_DEVICE sampling::Node node_at(int64_t row, int64_t node, int64_t depth) {
-  return {row, node, {state().scratch.path, false, depth}};
+LOTCAST_DEVICE sampling::Node node_at(const RowWork& work, int64_t row, int64_t node,
+                                      int64_t depth) {
+  return work.request.node_at(row, node, {state().scratch.path, false, depth});
 }
 
 // Writes the row's description in shared memory. Different warps do its parts at the same time.
@@ -63,7 +64,7 @@ LOTCAST_OUT_OF_LINE float scan_unedited() {
 class EditedRow : public Row {
  public:
   LOTCAST_DEVICE EditedRow(const RowWork& work, const sampling::Node& at) : Row(state().view, 0) {
-    const Layout layout(work.logits.slice(at.row, at.node));
+    const Layout layout(work.logits.slice(at));
     Scan scan(layout);
     describe_row(work, at, layout);
     const RowView view = {layout, view_->maxima, view_->edited, view_->patched};

@@ -10,7 +10,7 @@ LOTCAST_DEVICE void run(const SampleFromProbs& work) {
   const RowNumbers numbers(work, index);
   const numerics::Noise noise = arrays::noise_of(work.request, numbers);
   const bool admitted = numbers.admitted();
-  const ProbabilityRow<Stored> row({work.logits.slice(index, 0)});
+  const ProbabilityRow<Stored> row({work.logits.slice({index})});
   sampling::sample_cdf(row, admitted ? row.status() : Status::bad_parameter,
                        numerics::cdf_uniform(noise, work.request.nextn), work.out,
                        sampling::Cell<Cluster>{index});

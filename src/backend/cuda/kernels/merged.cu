@@ -61,7 +61,7 @@ LOTCAST_DEVICE void run(const DrawMerged& work) {
   lay_out_scratch(work);
   const int64_t index = job_of(work);
   const auto draw = [&](sampling::Cell<Cta> cell, int32_t node) {
-    auto row = merged_row(work, node_at(index, node, cell.step));
+    auto row = merged_row(work, node_at(work, index, node, cell.step));
     return sampling::sample_row(row, row.task(), work.out, cell);
   };
   if (work.request.operation == sampling::kVerify) {

@@ -50,6 +50,7 @@ LOTCAST_DEVICE bool sum_chunks(const Reader& reader, int begin, int end) {
 struct Stored {
   sampling::Slice slice;
 
+  LOTCAST_DEVICE int32_t end() const { return slice.end; }
   LOTCAST_DEVICE float at(int32_t id) const { return slice.at(id); }
   LOTCAST_DEVICE bool sum() const {
     const int whole = is_aligned(slice) ? slice.end / sampling::kChunkSize : 0;
@@ -76,12 +77,13 @@ struct Residual {
                ? 0
                : sampling::residual_of(target.probability(logit, id, share), drafted, factor);
   }
+  LOTCAST_DEVICE static int32_t end() { return state().view.slice.end; }
   LOTCAST_DEVICE float at(int32_t id) const {
-    return of(logit_at(state().view, id), slice.at(id), id);
+    return of(logit_at(state().view, id), slice.holds(id) ? slice.at(id) : 0, id);
   }
 
   LOTCAST_DEVICE Octet load(int32_t id) const {
-    if (id >= slice.end) {
+    if (id >= end()) {
       return {};
     }
     const Octet drafted = AnyReader{slice, 0}.load(id);
@@ -93,7 +95,7 @@ struct Residual {
     return octet;
   }
   LOTCAST_DEVICE static Octet widen(const Octet& loaded) { return loaded; }
-  LOTCAST_DEVICE bool sum() const { return sum_chunks(*this, 0, sampling::chunks_of(slice.end)); }
+  LOTCAST_DEVICE bool sum() const { return sum_chunks(*this, 0, sampling::chunks_of(end())); }
 };
 
 // Where a running sum reaches a target, as far as sums in any order can tell.
@@ -142,7 +144,7 @@ class ProbabilityRow {
   }
 
   LOTCAST_DEVICE Status status() const { return status_; }
-  LOTCAST_DEVICE double total() const { return sampling::total_of(sums(), source_.slice.end); }
+  LOTCAST_DEVICE double total() const { return sampling::total_of(sums(), source_.end()); }
 
   // The fixed order of additions is serial. But no term is negative and a sum has under 2^14 of
   // them, so in any order its error is below 2^-39 of the row's total. Sums in parallel
@@ -150,7 +152,7 @@ class ProbabilityRow {
   LOTCAST_DEVICE int32_t draw(double uniform) const {
     const double target = uniform * rough_total_;
     const double slack = rough_total_ * 0x1p-36;
-    const int32_t end = source_.slice.end;
+    const int32_t end = source_.end();
     const Landing chunk =
         find_landing(chunks(), [&](int i) { return sums()[i]; }, 0, slack, target);
     if (const int32_t first = chunk.index * sampling::kChunkSize; first >= 0) {
@@ -167,7 +169,7 @@ class ProbabilityRow {
   }
 
  private:
-  LOTCAST_DEVICE int chunks() const { return sampling::chunks_of(source_.slice.end); }
+  LOTCAST_DEVICE int chunks() const { return sampling::chunks_of(source_.end()); }
   LOTCAST_DEVICE static const double* sums() { return state().scratch.chunk_sums; }
 
   Source source_;

@@ -10,7 +10,7 @@ namespace lotcast::cuda {
 LOTCAST_DEVICE sampling::Node find_node(const RowWork& work) {
   const int64_t nodes = work.request.nodes;
   lay_out_scratch(work);
-  return node_at(work.logits.first_row + job_of(work) / nodes, job_of(work) % nodes, 0);
+  return node_at(work, work.logits.first_row + job_of(work) / nodes, job_of(work) % nodes, 0);
 }
 
 LOTCAST_DEVICE void run(const Summarise& work) {
@@ -34,8 +34,8 @@ LOTCAST_DEVICE void run(const Summarise& work) {
     const uint64_t digest = sampling::row_digest<Cta>(request, at);
     parallel::share_out<Cta>(1, [&](int) { summary.digest = digest; });
   }
-  const sampling::Slice slice = work.logits.slice(at.row, at.node);
-  if (at.path.size >= 0 && slice.begin < slice.end && !request.gathers_rows) {
+  if (at.path.size >= 0 && work.logits.begin < work.logits.end && !request.gathers_rows) {
+    const sampling::Slice slice = work.logits.slice(at);
     EditedRow row(work, at);
     sampling::summarise_shard<Cta>(row, slice, row.task(), request.draws(), summary);
   }
@@ -46,11 +46,11 @@ LOTCAST_DEVICE void run(const Answer& work) {
   const sampling::Request& request = work.request;
   sampling::Node at = find_node(work);
   const sampling::Merged& merged = work.merged[request.index(at)];
-  const sampling::Slice slice = work.logits.slice(at.row, at.node);
   uint64_t* out = work.message + merged.offset;
   const size_t room = work.messages.answer_words / work.messages.tasks;
   parallel::phase<Cta>(room, [&](size_t i) { out[i] = 0; });
-  if (merged.words > 0 && slice.begin < slice.end) {
+  if (merged.words > 0 && work.logits.begin < work.logits.end) {
+    const sampling::Slice slice = work.logits.slice(at);
     at.path.size = request.tree().path_to(at.row, at.node, path_to_write());
     sync_cta();
     EditedRow row(work, at);
@@ -68,10 +68,14 @@ LOTCAST_DEVICE void run(const CopySlices& work) {
       work.vocab - begin);
   // Logits of every type are copied as 16-bit halves.
   const int64_t halves = size_of(work.from.dtype) / 2;
-  Cluster::for_each_job(work.from.count * work.nodes, [&](int64_t job) {
-    const int64_t task = work.from.first_row * work.nodes + job;
-    const auto* from =
-        static_cast<const uint16_t*>(work.from.slice(task / work.nodes, task % work.nodes).data);
+  const int64_t nodes = work.nodes.most;
+  Cluster::for_each_job(work.from.count * nodes, [&](int64_t job) {
+    const int64_t task = work.from.first_row * nodes + job;
+    const sampling::Node at = {task / nodes, task % nodes, {}, work.nodes.first(task / nodes)};
+    if (at.node > 0 && at.node >= work.nodes.count(at.row)) {
+      return;
+    }
+    const auto* from = static_cast<const uint16_t*>(work.from.slice(at).data);
     const int64_t first = (task * work.to_stride + begin - work.to_begin) * halves;
     parallel::share_out<Cta>(width * halves, [&](int64_t i) {
       reinterpret_cast<uint16_t*>(work.to)[first + i] = from[i];

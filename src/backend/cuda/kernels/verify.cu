@@ -13,7 +13,7 @@ LOTCAST_DEVICE void walk(const Draws& work, const Draw& draw) {
   work.request.tree().walk<Cluster>(index, work.out, path_to_write(),
                                     [&](sampling::Cell<Cluster> cell, int32_t node) {
                                       sync_cta();
-                                      EditedRow row(work, node_at(index, node, cell.step));
+                                      EditedRow row(work, node_at(work, index, node, cell.step));
                                       return draw(row, cell, node);
                                     });
 }
