@@ -36,6 +36,12 @@ enum class LogprobsMode : uint8_t {
   processed,  ///< The distribution drawn from.
 };
 
+/// The rank of a token whose logit equals others'.
+enum class RankTies : uint8_t {
+  id,    ///< Its place in rank order, where the lower id comes first.
+  last,  ///< The place of the last of them, as vLLM reports.
+};
+
 /// Amounts added to logits: `[B, n]`, or `[n]` for every row. For verify also `[B, nodes, n]`. Id
 /// -1 pads.
 struct Bias {
@@ -98,6 +104,7 @@ struct SampleOptions {
   View prompt_mask{};
   /// A bool or an integer for each row. A row with 0 has fresh noise, as if there were no `seed`.
   PerRow seeded{};
+  RankTies rank_ties = RankTies::id;  ///< It changes only the ranks that are reported.
 };
 
 /// The options of sample_from_probs. Their meanings and defaults are those in SampleOptions.

@@ -57,6 +57,12 @@ class Sampler {
   void score(const Logits& logits, const View& tokens, const SampleOptions& options,
              const ValuesView& out);
 
+  /// What sample would report had it drawn `tokens`, `[B]`: their logprobs and ranks, and as many
+  /// top tokens as `logprobs` asks for, by default none.
+  Draw score_ranked(const Logits& logits, const View& tokens, const SampleOptions& options = {});
+  void score_ranked(const Logits& logits, const View& tokens, const SampleOptions& options,
+                    const DrawView& out);
+
   /// The distribution that sample draws from: float32, shaped like the logits.
   Values<float> probabilities(const Logits& logits, const SampleOptions& options = {});
   void probabilities(const Logits& logits, const SampleOptions& options, const ValuesView& out);

@@ -37,6 +37,15 @@ inline void score(const Logits& logits, const View& tokens, const SampleOptions&
   Sampler::for_this_thread().score(logits, tokens, options, out);
 }
 
+inline Draw score_ranked(const Logits& logits, const View& tokens,
+                         const SampleOptions& options = {}) {
+  return Sampler::for_this_thread().score_ranked(logits, tokens, options);
+}
+inline void score_ranked(const Logits& logits, const View& tokens, const SampleOptions& options,
+                         const DrawView& out) {
+  Sampler::for_this_thread().score_ranked(logits, tokens, options, out);
+}
+
 inline Values<float> probabilities(const Logits& logits, const SampleOptions& options = {}) {
   return Sampler::for_this_thread().probabilities(logits, options);
 }

@@ -102,7 +102,8 @@ class Calls:
         """The logprobs of `tokens`, [B] or [B, n], with the bits that `sample` reports for them.
 
         They are those of the incoming logits. To score under a temperature, a mask or a filter,
-        also give `logprobs_mode`.
+        also give `logprobs_mode`. With `logprobs=n` and one token for each row, the result is the
+        Draw that `sample` would give had it drawn them, with their ranks and n top tokens.
 
         >>> lotcast.score(np.log([[0.5, 0.25, 0.25]]), [0]).tolist()
         [-0.693...]

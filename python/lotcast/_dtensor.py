@@ -104,7 +104,7 @@ def call(function: str, sampler: Any, logits: DTensor, given: Mapping[str, Any])
             field, devices, placements, shape=whole.shape, stride=whole.stride()
         )
 
-    if function == "score":
+    if not isinstance(result, Draw):
         return spread(result)
     if widest is not None:
         padding = (0, widest - result.top_tokens.shape[-1])

@@ -66,6 +66,10 @@ def _filled(template: str, tensors: Sequence[Tensor], integers: Sequence[int], r
     return fill(_parse(template))
 
 
+def _gives_draw(function: str, options: Mapping[str, Any]) -> bool:
+    return function in _DRAWS or "logprobs" in options
+
+
 def _present(fields: Any) -> list[Tensor]:
     return [fields] if isinstance(fields, Tensor) else [f for f in fields if f is not None]
 
@@ -111,7 +115,7 @@ def _shapes(
         return _present(_empty_like(options["out"]))
     if function == "kept":
         return [ints(*batch, (width + 31) // 32)]
-    if function not in _DRAWS:
+    if not _gives_draw(function, options):
         return [floats(*_shape_of(options.get("tokens", logits)))]
     fields = [ints(*batch), ints(*batch[:1])]
     if "logprobs" in options:
@@ -174,6 +178,6 @@ def call(function: str, sampler: Any, logits: Tensor, given: Mapping[str, Any]) 
         for index, field in enumerate(_present(options["out"])):
             field.copy_(results[index])
         return options["out"]
-    if function not in _DRAWS:
+    if not _gives_draw(function, options):
         return results[0]
     return Draw(*(results if "logprobs" in options else [*results[:2], *[None] * 4, *results[2:]]))

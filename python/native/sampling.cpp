@@ -95,7 +95,7 @@ nb::object run(api::SamplerState& sampler, const sampling::Call& call, Arrays& a
     }
     return result;
   };
-  if (call.request.draws()) {
+  if (call.request.writes_draw()) {
     DrawView view = result ? borrow_draw(arrays, result) : DrawView();
     result = result ? result : make_draw(arrays, call, view);
     return finish(view);

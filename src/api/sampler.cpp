@@ -76,6 +76,21 @@ sampling::Arguments arguments_of(const SampleOptions& options, const Drafts& dra
   return {options, {}, drafts.tokens, drafts.parents, drafts.probs, drafts.node_offsets};
 }
 
+// For score. Whether it writes a Draw follows from `logprobs`, which here must match the overload.
+sampling::Arguments arguments_of(SampleOptions options, const View& tokens,
+                                 const PerRow& logprobs) {
+  options.logprobs = logprobs;
+  return {options, tokens};
+}
+
+PerRow ranked_logprobs(const SampleOptions& options) {
+  const PerRow& given = options.logprobs;
+  const bool off = given.size() == PerRow::kScalar && given.gpu() == kHost &&
+                   (!given.present() ||
+                    (arrays::is_integer(given.dtype()) && arrays::integer_at(given, 0, -1) == -1));
+  return off ? PerRow(0) : given;
+}
+
 }  // namespace
 
 Draw Sampler::sample(const Logits& logits, const SampleOptions& options) {
@@ -106,12 +121,24 @@ void Sampler::verify(const Logits& logits, const Drafts& drafts, const SampleOpt
 
 Values<float> Sampler::score(const Logits& logits, const View& tokens,
                              const SampleOptions& options) {
-  return invoke(*state_, sampling::kScore, logits, {options, tokens}, Values<float>());
+  return invoke(*state_, sampling::kScore, logits, arguments_of(options, tokens, {}),
+                Values<float>());
 }
 
 void Sampler::score(const Logits& logits, const View& tokens, const SampleOptions& options,
                     const ValuesView& out) {
-  invoke(*state_, sampling::kScore, logits, {options, tokens}, out);
+  invoke(*state_, sampling::kScore, logits, arguments_of(options, tokens, {}), out);
+}
+
+Draw Sampler::score_ranked(const Logits& logits, const View& tokens, const SampleOptions& options) {
+  return invoke(*state_, sampling::kScore, logits,
+                arguments_of(options, tokens, ranked_logprobs(options)), Draw());
+}
+
+void Sampler::score_ranked(const Logits& logits, const View& tokens, const SampleOptions& options,
+                           const DrawView& out) {
+  invoke(*state_, sampling::kScore, logits, arguments_of(options, tokens, ranked_logprobs(options)),
+         out);
 }
 
 Values<float> Sampler::probabilities(const Logits& logits, const SampleOptions& options) {

@@ -112,8 +112,15 @@ Call check_call(Operation operation, const Logits& logits, const Arguments& argu
   set_columns(call, grouped ? config.vocab_size : logits.shape.back());
 
   request.penalised = first_that_is_on(request, kAlters | kPenalty) != nullptr;
-  request.logprobs = request.draws() ? request.logprobs : PerRow();
+  request.logprobs = (operation & kOnShards) != 0 ? request.logprobs : PerRow();
   call.top_n = largest_top_n(request.logprobs);
+  if (operation == kScore && request.logprobs.present()) {
+    request.logprobs = call.draw_shape().logprobs ? request.logprobs : PerRow();
+    if (request.writes_draw() && call.values_shape != arrays::leading(logits.shape)) {
+      fail(name, "with logprobs, tokens must have shape ", arrays::leading(logits.shape),
+           ", one for each row, but has ", call.values_shape);
+    }
+  }
   if (arrays::needs_entropy(request) && needs_noise(request)) {
     arrays::supply_entropy(request);
   }

@@ -14,6 +14,11 @@ struct Cell {
   int64_t step = 0;
 };
 
+// The floor of the tokens that count towards a token's rank. Only with `last` is it among them.
+LOTCAST_HD Key rank_floor(Key token, RankTies ties) {
+  return ties == RankTies::last ? numerics::floor_at(numerics::logit_of(token)) : token + 1;
+}
+
 class DrawWriter {
  public:
   DrawWriter(const char* operation, const DrawShape& shape, const DrawView& out, int32_t bad_token,
@@ -70,23 +75,26 @@ class DrawWriter {
     }
   }
 
-  // Writes a token's logprob and rank, and the top tokens. `distribution` must come from `row`.
+  // Writes a token's logprob and rank, and the top tokens. `distribution` must come from `row`. A
+  // token that it leaves out has no rank, and nor does the -1 that pads.
   template <class Team, DrawableRow Row>
   LOTCAST_HD void report(Cell<Team> cell, Row& row, const Distribution& distribution, int32_t token,
-                         int top_n) const {
-    const numerics::Key key = numerics::key_of(row.logit(token), token);
+                         int top_n, RankTies ties) const {
+    const Key key = token < 0 ? 0 : numerics::key_of(row.logit(token), token);
     const List top = row.ranked(top_n);
     parallel::share_out<Team>(top.size, [&](int i) {
       top_at(top_tokens_, cell, i) = static_cast<int32_t>(numerics::id_of(top.keys[i]));
       top_at(top_logprobs_, cell, i) = distribution.logprob(top.keys[i]);
     });
-    int before = reaching(top, key + 1).size;
-    if (before == top.size && !is_best(row, key)) {
-      before = row.count(key + 1);
+    const bool has_rank = key >= distribution.floor;
+    const bool last = ties == RankTies::last;
+    int counted = reaching(top, rank_floor(key, ties)).size;
+    if (has_rank && counted == top.size && (last || !is_best(row, key))) {
+      counted = row.count(rank_floor(key, ties));
     }
     if (Team::index() == 0) {
       logprobs_(cell.row, cell.step) = distribution.logprob(key);
-      ranks_(cell.row, cell.step) = before + 1;
+      ranks_(cell.row, cell.step) = has_rank ? counted + (last ? 0 : 1) : 0;
     }
   }
 

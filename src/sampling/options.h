@@ -124,11 +124,14 @@ LOTCAST_HD_CONSTEXPR void each_option(Options& o, Row&& row) {
   row({"nextn", kSampleFromProbs, "Use the uniform of a next-n draft head, not the main head's."},
       o.nextn, Setting{});
 
-  row({"logprobs", kSample | kVerify, "Report logprobs, with so many top tokens. -1 reports none."},
+  row({"logprobs", kOnShards, "Report logprobs and ranks, with so many top tokens. -1 is off."},
       o.logprobs, top_counts());
   row({"logprobs_mode", kOnShards, "Whose logprobs: the incoming logits' (raw, the default), those "
        "after edits and temperature (tempered), or those after the filters too (processed)."},
       o.logprobs_mode, Choice{{}, {"raw", "tempered", "processed"}});
+  row({"rank_ties", kOnShards, "The rank of a token among equal logits: its place by id, or the last "
+       "place, as in vLLM."},
+      o.rank_ties, Choice{{}, {"id", "last"}});
 
   row({"allowed", kFilter, "The tokens that may be drawn: a bool for each, or an int32 bitmask."},
       o.allowed, Mask{});

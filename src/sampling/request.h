@@ -15,7 +15,10 @@ struct RowTask {
   Filters filters;
   numerics::Noise noise;
   LogprobsMode mode;
-  int top_n;  // -1 for no logprobs.
+  RankTies ties;
+  bool scores;    // Nothing is drawn.
+  int top_n;      // -1 for no logprobs.
+  int32_t given;  // The token that score reports as if it had been drawn, or -1.
 
   LOTCAST_HD bool needs_kept_set() const { return top_n >= 0 && mode == LogprobsMode::processed; }
 };
@@ -38,6 +41,8 @@ struct Request : Arguments {
 
   LOTCAST_HD bool draws() const { return (operation & kDraws) != 0; }
   LOTCAST_HD bool scores() const { return operation == kScore; }
+  // Whether the result is a Draw. With `logprobs`, score reports its tokens as sample would.
+  LOTCAST_HD bool writes_draw() const { return draws() || logprobs.present(); }
 
   // Whether a row that asks for so many top tokens reports logprobs over its exact kept set.
   bool reports_kept_set(int64_t top_n) const {
@@ -134,8 +139,14 @@ struct Request : Arguments {
   LOTCAST_HD RowTask task(const Node& at) const { return task(at, arrays::RowValues{at.row}); }
   template <class Values>
   LOTCAST_HD RowTask task(const Node& at, const Values& values) const {
-    const auto top_n = scores() ? 0 : static_cast<int>(values.integer(logprobs, -1));
-    return {filters(values), arrays::noise_of(*this, values, at.path.size), mode, top_n};
+    const auto top_n = static_cast<int>(values.integer(logprobs, scores() ? 0 : -1));
+    return {filters(values),
+            arrays::noise_of(*this, values, at.path.size),
+            mode,
+            rank_ties,
+            scores(),
+            top_n,
+            scores() && writes_draw() ? scored(at.row).id(0) : -1};
   }
 
   template <class Values = arrays::RowValues>

@@ -13,11 +13,11 @@ LOTCAST_HD void write_token(Row& row, const RowTask& task, const Sieve& sieve, i
   if (task.top_n >= 0) {
     auto&& source = reported(row, task.mode);
     out.report(cell, source, distribution(source, task.mode, task.filters, sieve), token,
-               task.top_n);
+               task.top_n, task.ties);
   }
 }
 
-// Returns the token, or -1 for a bad row.
+// Returns the token, or -1 for a bad row. For score, it reports the given token in place of a draw.
 template <ReportingRow Row, class Team>
 LOTCAST_HD int32_t sample_row(Row& row, const RowTask& task, const DrawWriter& out,
                               Cell<Team> cell) {
@@ -25,12 +25,14 @@ LOTCAST_HD int32_t sample_row(Row& row, const RowTask& task, const DrawWriter& o
     out.write(cell, row.status(), -1);
     return -1;
   }
-  Sieve sieve = make_sieve(row, task.filters);
+  Sieve sieve = !task.scores || task.needs_kept_set() ? make_sieve(row, task.filters) : Sieve{};
   if (task.needs_kept_set()) {
     sieve = settled(row, task.filters, sieve);
   }
   const auto token =
-      static_cast<int32_t>(numerics::id_of(draw(row, task.filters, sieve, task.noise)));
+      task.scores
+          ? task.given
+          : static_cast<int32_t>(numerics::id_of(draw(row, task.filters, sieve, task.noise)));
   write_token(row, task, sieve, token, out, cell);
   return token;
 }

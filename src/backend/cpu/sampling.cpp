@@ -104,7 +104,7 @@ void write_kept_row(const RowMaker& rows, int64_t index, const ValuesWriter<T>& 
 
 void Backend::run(const Call& call, const DrawWriter& out, Memory& memory) {
   for_each_row({*this, call, memory}, [&](const RowMaker& rows, int64_t index) {
-    if (call.request.operation == sampling::kSample) {
+    if (call.request.operation == sampling::kSample || call.request.scores()) {
       rows.sample({index}, out, {index});
     } else if (call.request.operation == sampling::kVerify) {
       verify_row(rows, index, out);

@@ -56,8 +56,8 @@ void Backend::run(const Call& call, const DrawWriter& out, Memory& memory) {
   } else if (call.request.operation == sampling::kVerify) {
     rows.finish<Verify>(out);
   } else {
-    call.request.operation == sampling::kSample ? rows.finish<Sample>(out)
-                                                : rows.finish<SampleFromProbs>(out);
+    call.request.operation == sampling::kSampleFromProbs ? rows.finish<SampleFromProbs>(out)
+                                                         : rows.finish<Sample>(out);
   }
 }
 

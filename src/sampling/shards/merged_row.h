@@ -65,10 +65,11 @@ class MergedRow {
     need(true, {Question::mass, raw, task_.needs_kept_set() ? sieve.floor : numerics::kEveryToken,
                 scale_for(task_.mode, task_.filters, numerics::logit_of(best))});
     need(task_.top_n > 0, {Question::ranked, raw, static_cast<numerics::Key>(task_.top_n)});
-    for (int i = 0; i < merged_.front.size; ++i) {
-      const uint32_t id = numerics::id_of(merged_.front.keys[i]);
+    for (int i = 0; i < (task_.given >= 0 ? 1 : merged_.front.size); ++i) {
+      const uint32_t id = task_.given >= 0 ? task_.given : numerics::id_of(merged_.front.keys[i]);
       const numerics::Key key = numerics::key_of(candidate_logit(id, raw), id);
-      need(key != best, {Question::count, raw, key + 1});
+      need(key >= numerics::kEveryToken && (key != best || task_.ties == RankTies::last),
+           {Question::count, raw, rank_floor(key, task_.ties)});
     }
     for (int64_t i = 0; i < scored_.size; ++i) {
       need(true, {Question::logit, raw, static_cast<numerics::Key>(scored_.id(i))});
@@ -124,6 +125,9 @@ class MergedRow {
  private:
   LOTCAST_HD float candidate_logit(uint32_t id, bool raw) const {
     const Summary& summary = messages_.summary(messages_.owner(id), index_);
+    if (task_.scores) {
+      return summary.given;
+    }
     int i = 0;
     while (numerics::id_of(summary.keys[i]) != id) {
       ++i;

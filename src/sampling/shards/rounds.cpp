@@ -20,7 +20,7 @@ size_t most_words(const Pending& pending, int64_t most_top, int64_t scored) {
 // on a GPU cannot be read, so it may have any value.
 Rounds plan_rounds(const Call& call, int64_t most_top) {
   const Request& request = call.request;
-  most_top = request.scores() ? 0 : most_top;
+  most_top = std::max<int64_t>(most_top, request.scores() ? 0 : -1);
   const auto is_off = [&](float k) { return k < 1 || k >= static_cast<float>(request.vocab); };
   const bool may_be_off = !request.top_k.present() || arrays::may_have(request.top_k, is_off);
   const auto longest = static_cast<int32_t>(longest_top_k(request));

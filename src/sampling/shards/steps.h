@@ -18,6 +18,7 @@ LOTCAST_HD void summarise_shard(Row& row, const Slice& slice, const RowTask& tas
   if (Team::index() == 0) {
     summary.status = row.status();
     summary.raw_best = raw_best;
+    summary.given = slice.holds(task.given) ? row.logit(task.given) : 0;
   }
   Team::sync();
   parallel::share_out<Team>(raw ? summary.size : 0, [&](int i) {

@@ -18,7 +18,7 @@ struct Summary {
   int32_t size;
   Status status;
   int32_t overflowed;  // The front had more tokens than fit.
-  int32_t unused;
+  float given;         // The logit of RowTask::given, if this shard holds it.
 };
 
 // Lists the top k or the front of `row`, which is one shard. A call with no draw needs no front.

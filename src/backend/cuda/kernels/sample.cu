@@ -1,4 +1,4 @@
-// The kernel of sample. Each cluster has one row.
+// The kernel of sample, and of score when it reports ranks. Each cluster has one row.
 #include "backend/cuda/kernels/edited_row.h"
 
 namespace lotcast::cuda {
