@@ -6,8 +6,8 @@ TEST_PACKAGES = libgtest-dev librandom123-dev
 DEV_PACKAGES = libbenchmark-dev libopenmpi-dev openmpi-bin libboost-context-dev
 CLANG_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
 # The Python tests that can be collected without torch.
-QUICK_TESTS = balance_cli balancer cases cli device distribution docs layout linear_program \
-              options placement properties reproducibility sharded stored verify
+QUICK_TESTS = balance_cli balancer cases cli device distribution docs engine_forms layout \
+              linear_program options placement properties reproducibility sharded stored verify
 
 .PHONY: demo test test-all test-dev test-sanitized install-check platform-check bench gpu-check \
         gpu-kit stubs lint dev

@@ -86,9 +86,12 @@ OTHER_VALUES = {
     "allowed": np.ones(80, bool), "allowed_ids": [1, 2], "bias": {1: 2.0}, "history": [1, 3],
     "prompt_length": 1, "repetition_penalty": 1.5, "frequency_penalty": 0.5,
     "presence_penalty": 0.5, "parents": [0, 0], "valid_vocab_size": 70, "bad_token": 0,
-    "draft_probs": np.ones((2, 2, 80), np.float32),
+    "draft_probs": np.ones((2, 2, 80), np.float32), "history_length": 1, "prompt": [4],
+    "output_counts": np.ones(80, np.int32), "prompt_mask": np.ones(3, np.int32),
+    "seeded": 0, "rank_ties": "last",
 }  # fmt: skip
 EACH_RANKS_OWN = {"entropy", "group", "vocab_offset", "device", "out", "check"}
+EACH_RANKS_OWN |= {"history_row", "node_offsets"}  # What they point at is compared instead.
 
 
 @pytest.mark.parametrize("name", sorted(set(defaults(lc.verify)) - EACH_RANKS_OWN))
@@ -109,5 +112,6 @@ def test_each_option_alone_gives_the_same_bits_on_shards(name):
     logits = np.random.default_rng(1).normal(size=(400, 80)).astype(np.float32)
     options = {"seed": 1, "position": 0, "history": [1, 2], name: OTHER_VALUES[name]}
     options |= {"logprobs": 1} if name == "logprobs_mode" else {}
+    options |= {"seeded": 1} if name == "seeded" else {}
     sharded = lc.distribute(logits, lc.Mesh(4), [lc.Shard(1)])
     assert as_bytes(lc.sample(sharded, **options)) == as_bytes(lc.sample(logits, **options))
