@@ -81,7 +81,7 @@ struct Request : Arguments {
   LOTCAST_HD int64_t index(const Node& at) const { return at.row * nodes + at.node; }
 
   LOTCAST_HD DraftTree tree() const { return {drafts, parents}; }
-  LOTCAST_HD FlatNodes flat() const { return {node_offsets, flat_rows, nodes}; }
+  LOTCAST_HD FlatNodes flat() const { return {arrays::Matrix(node_offsets), flat_rows, nodes}; }
   LOTCAST_HD Node node_at(int64_t row, int64_t node, Numbers path = {}) const {
     return {row, node, path, flat().first(row)};
   }
@@ -197,16 +197,17 @@ struct Request : Arguments {
     if (numerics::any(edits.penalties)) {
       edits.history = arrays::numbers(past(history, history_length, values), 0);
       edits.drafts = at.path;
-      edits.counts = arrays::numbers(past(output_counts, values), 0);
+      edits.counts =
+          output_counts.present ? arrays::numbers(past(output_counts, values), 0) : Numbers();
       edits.prompt_length = prompt.present ? 0 : values.integer(prompt_length, 0);
     }
     // The prompt matters to the repetition penalty alone.
-    if (edits.penalties.repetition != 1.0F) {
-      edits.prompt = arrays::numbers(past(prompt, prompt_length, values), 0);
-      edits.prompt_words = arrays::numbers(past(prompt_mask, values), 0);
-    } else {
+    if (edits.penalties.repetition == 1.0F) {
       edits.history = edits.history.from(edits.prompt_length);
       edits.prompt_length = 0;
+    } else if (prompt.present || prompt_mask.present) {
+      edits.prompt = arrays::numbers(past(prompt, prompt_length, values), 0);
+      edits.prompt_words = arrays::numbers(past(prompt_mask, values), 0);
     }
     return edits;
   }

@@ -46,6 +46,16 @@ HWY_INLINE const char* address_of(const Slice& slice, int32_t id) {
   return static_cast<const char*>(slice.data) + (static_cast<size_t>(id - slice.begin) << shift);
 }
 
+// Asks for the block that is a page ahead, since the hardware's prefetcher stops at page
+// boundaries.
+template <class Element>
+HWY_INLINE void prefetch_after(const Element* block) {
+  constexpr size_t kPageBytes = 4096;
+  for (size_t line = 0; line < kBlockSize * sizeof(Element); line += 64) {
+    __builtin_prefetch(reinterpret_cast<const char*>(block) + kPageBytes + line);
+  }
+}
+
 // Copies the stored values at the offsets whose bits are set in `inside`, and reads no others.
 template <class Element>
 HWY_INLINE void copy_tokens(const Slice& slice, int32_t first_id, uint64_t inside, void* to) {

@@ -63,23 +63,29 @@ void mark_allowed(const RowView row, const Edits edits) {
   }
 }
 
-// Marks the tokens that the tables have seen. Counts are read as a row of floats would be.
+// Adds the tokens that the tables have seen to those that are marked. While a block's counts are in
+// the cache, it also stores each patch's id, and starts its `seen`.
 void mark_tabled(const RowView row, const Edits edits) {
   const auto end = static_cast<int32_t>(std::min<int64_t>(row.slice.end, edits.counts.size));
-  const Slice counts = {edits.counts.data, DType::float32, 0, end};
+  const Slice counts = {edits.counts.data, DType::float32, 0, end};  // Only their bits are moved.
   BlockBuffer buffer;
+  uint32_t patch = 0;
   for (int block = 0; block < row.blocks; ++block) {
-    const int32_t id = row.first_id(block);
-    uint64_t bits = edits.prompt_word(id) | uint64_t{edits.prompt_word(id + 32)} << 32;
-    if (id < end) {
-      const float* from = read_block(counts, id, 0.0F, buffer);
+    const int32_t first = row.first_id(block);
+    uint64_t bits = edits.prompt_word(first) | uint64_t{edits.prompt_word(first + 32)} << 32;
+    if (first < end) {
+      const float* from = read_block(counts, first, 0.0F, buffer);
+      prefetch_after(from);
       LOTCAST_UNROLL
       for (int i = 0; i < kBlockSize; i += kLanes) {
         const auto counted = hn::BitCast(kInts, load(from + i)) > hn::Zero(kInts);
         bits |= to_bits(hn::RebindMask(kFloats, counted)) << i;
       }
     }
-    row.patches.bits[block] = bits & held_bits(row.slice, id);
+    for (bits = row.patches.bits[block] |= bits & held_bits(row.slice, first); bits != 0; ++patch) {
+      row.patches.ids[patch] = first + pop_lowest(bits);
+      row.patches.seen[patch] = edits.seen_in_tables(row.patches.ids[patch]);
+    }
   }
 }
 
@@ -91,12 +97,11 @@ void mark_edits(const RowView& view, const Edits& edits) {
     return;
   }
   std::memcpy(row.patches.allowed, row.shown, bytes);
+  std::memset(row.patches.bits, 0, bytes);
+  edits.each_patch_list([&](const Numbers& ids, int64_t, bool) { mark_ids(row, ids); });
   if (edits.tabled()) {
     mark_tabled(row, edits);
-  } else {
-    std::memset(row.patches.bits, 0, bytes);
   }
-  edits.each_patch_list([&](const Numbers& ids, int64_t, bool) { mark_ids(row, ids); });
   uint32_t patches = 0;
   for (int block = 0; block < row.blocks; ++block) {
     const uint64_t bits = row.patches.bits[block];
@@ -107,29 +112,25 @@ void mark_edits(const RowView& view, const Edits& edits) {
   row.patches.first[row.blocks] = patches;
 }
 
-// Stores each id beside its patch and updates `seen`, counting the ids from `generated_from` on.
-void note_ids(const RowView row, const Numbers ids, int64_t generated_from, uint32_t in_history) {
-  for (int64_t i = 0; i < ids.size; ++i) {
-    const int32_t id = ids.id(i);
-    if (row.slice.holds(id)) {
-      const uint32_t patch = row.patch_of(id);
-      row.patches.ids[patch] = id;
-      row.patches.seen[patch] =
-          (row.patches.seen[patch] | in_history) + (i < generated_from ? 0 : 2);
+// Stores each id beside its patch, and updates `seen`: it sets `flag` and adds `step`. Several
+// patches are found before any is written, since a load must wait to learn where earlier stores go.
+HWY_NOINLINE void note_ids(const RowView row, const Numbers ids, uint32_t flag, uint32_t step) {
+  constexpr int kAtOnce = 4;
+  const uint32_t spare = row.patches.first[row.blocks];  // It takes the ids of no patch.
+  for (int64_t first = 0; first < ids.size; first += kAtOnce) {
+    int32_t id[kAtOnce];
+    uint32_t patch[kAtOnce];
+    LOTCAST_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      id[i] = first + i < ids.size ? ids.id(first + i) : -1;
+      patch[i] = row.slice.holds(id[i]) ? row.patch_of(id[i]) : spare;
+    }
+    LOTCAST_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) {
+      row.patches.ids[patch[i]] = id[i];
+      row.patches.seen[patch[i]] = (row.patches.seen[patch[i]] | flag) + step;
     }
   }
-}
-
-// Stores every patch's id, and starts `seen` at what the tables say.
-void note_tabled(const RowView row, const Edits edits) {
-  int32_t* id = row.patches.ids;
-  for (int block = 0; block < row.blocks; ++block) {
-    for (uint64_t bits = row.patches.bits[block]; bits != 0;) {
-      *id++ = row.first_id(block) + pop_lowest(bits);
-    }
-  }
-  std::transform(row.patches.ids, id, row.patches.seen,
-                 [&](int32_t one) { return edits.seen_in_tables(one); });
 }
 
 // The CPU's sampling::Patcher.
@@ -141,12 +142,16 @@ struct Patcher {
 
   // The pass that finds each patch's id also counts it for the penalties.
   void load_masked() const {
-    std::fill_n(patches.seen, size + kLanes, 0);
-    if (edits.tabled()) {
-      note_tabled(row, edits);
-    }
-    edits.each_patch_list([&](const Numbers& ids, int64_t counted_from, bool in_history) {
-      note_ids(row, ids, counted_from, in_history ? 1 : 0);
+    std::fill(patches.seen + (edits.tabled() ? size : 0), patches.seen + size + kLanes, 0);
+    edits.each_patch_list([&](Numbers ids, int64_t counted_from, bool in_history) {
+      const Numbers counted = ids.from(counted_from);
+      ids.size -= counted.size;
+      if (ids.size > 0) {
+        note_ids(row, ids, in_history ? 1 : 0, 0);
+      }
+      if (counted.size > 0) {
+        note_ids(row, counted, 0, 2);
+      }
     });
     for (uint32_t i = 0; i < size; ++i) {
       const int32_t id = patches.ids[i];

@@ -92,17 +92,12 @@ struct HalfReader {
   }
 };
 
-// The scan prefetches a page ahead, because the hardware's prefetcher stops at page boundaries.
-constexpr size_t kPrefetchBytes = 4096;
-
 // Folds kCount blocks into one vector, in order, with kLanes / kCount lanes for each. A tree of
 // these costs one shuffle pair per block, where a reduction of each block would cost log(kLanes).
 template <int kCount, bool kMasked, class Reader>
 HWY_INLINE Words fold(Reader& reader, const typename Reader::Element* from, const uint64_t* shown) {
   if constexpr (kCount == 1) {
-    for (size_t line = 0; line < kBlockSize * sizeof *from; line += 64) {
-      __builtin_prefetch(reinterpret_cast<const char*>(from) + kPrefetchBytes + line);
-    }
+    prefetch_after(from);
     return reader.template block<kMasked>(from, shown);
   } else {
     constexpr int kHalf = kCount / 2;

@@ -7,6 +7,20 @@
 
 namespace lotcast::cuda {
 
+// Whether this thread's share of a list has an id outside [least, vocab).
+LOTCAST_OUT_OF_LINE bool any_outside(const void* ids, DType dtype, int64_t size, int64_t stride,
+                                     int64_t least, int32_t vocab) {
+  bool outside = false;
+  load_each<Cta, 4>(
+      size,
+      [&](int64_t i) {
+        return arrays::read_integer(static_cast<const char*>(ids) + i * stride * size_of(dtype),
+                                    dtype);
+      },
+      [&](int64_t, int64_t id) { outside = outside || id < least || id >= vocab; });
+  return outside;
+}
+
 // It has an overload for each kind of option. The whole CTA shares the work on a list.
 struct ListChecker {
   const sampling::Request& request;
@@ -15,18 +29,10 @@ struct ListChecker {
   bool failed = false;
 
   LOTCAST_DEVICE void operator()(const View& lists, sampling::Ids) {
-    each_node(lists, [&](const sampling::Node& at) {
-      const arrays::Matrix list = request.entries(lists, at);
-      load_each<Cta, 4>(
-          list.columns, [&](int64_t i) { return list.integer(0, i); },
-          [&](int64_t, int64_t id) { failed = failed || !arrays::is_id(id, vocab); });
-    });
+    each_node(lists, [&](const sampling::Node& at) { check(request.entries(lists, at), -1); });
   }
   LOTCAST_DEVICE void operator()(const View& lists, const sampling::History& kind) {
-    const arrays::Matrix list = request.past(lists, kind.length, arrays::RowValues{row});
-    load_each<Cta, 4>(
-        list.columns, [&](int64_t i) { return list.integer(0, i); },
-        [&](int64_t, int64_t id) { failed = failed || id >= vocab; });
+    check(request.past(lists, kind.length, arrays::RowValues{row}), INT64_MIN);
   }
   LOTCAST_DEVICE void operator()(const Bias& bias, sampling::Amounts) {
     (*this)(bias.ids, sampling::Ids());
@@ -60,12 +66,18 @@ struct ListChecker {
   template <class T> LOTCAST_DEVICE void operator()(const T&, sampling::Local) {}
   // clang-format on
 
+  LOTCAST_DEVICE void check(const arrays::Matrix& list, int64_t least) {
+    failed = any_outside(list.data, list.dtype, list.columns, list.column_stride, least, vocab) ||
+             failed;
+  }
+
   // Calls use(node) for each of the row's nodes that has a list of its own.
   template <class Use>
   LOTCAST_DEVICE void each_node(const View& lists, const Use& use) const {
     const int64_t nodes = request.is_flat(lists)   ? request.flat().count(row)
                           : lists.shape.count == 3 ? request.nodes
                                                    : int64_t{lists.present};
+    LOTCAST_NO_UNROLL
     for (int64_t node = 0; node < nodes; ++node) {
       use(request.node_at(row, node));
     }
