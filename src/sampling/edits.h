@@ -52,10 +52,13 @@ struct Edits {
   // presence penalties count a list's entries from index `counted_from` on.
   template <class Visit>
   LOTCAST_HD void each_patch_list(const Visit& visit) const {
-    visit(bias_ids, bias_ids.size, false);
-    visit(prompt, prompt.size, true);
-    visit(history, prompt_length, true);
-    visit(drafts, 0, true);
+    LOTCAST_NO_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Numbers& ids = i == 0 ? bias_ids : i == 1 ? prompt : i == 2 ? history : drafts;
+      if (ids.size > 0) {
+        visit(ids, i < 2 ? ids.size : i == 2 ? prompt_length : 0, i > 0);
+      }
+    }
   }
 
   LOTCAST_HD bool tabled() const { return counts.size + prompt_words.size > 0; }

@@ -19,6 +19,18 @@ std::vector<float> wave(size_t size) {
   return logits;
 }
 
+TEST(Sampler, ScoreRankedHasRanksWhereScoreHasOnlyLogprobs) {
+  const std::vector<float> logits = {1, 3, 3, 2};
+  const int32_t token = 1;
+  const View tokens(&token, Dims());
+  const Draw plain = score_ranked(logits, tokens);
+  EXPECT_EQ(plain.ranks, std::vector{1});
+  EXPECT_EQ(plain.logprobs, score(logits, tokens, {.logprobs = 3}).values);
+  const Draw last = score_ranked(logits, tokens, {.logprobs = 3, .rank_ties = RankTies::last});
+  EXPECT_EQ(last.ranks, std::vector{2});
+  EXPECT_EQ(last.top_tokens, (std::vector{1, 2, 3}));
+}
+
 // Entropy costs a system call, which is a tenth of a greedy row's time.
 TEST(Sampler, OnlyACallWithARowToDrawAsksForEntropy) {
   const std::vector<float> logits = wave(8);

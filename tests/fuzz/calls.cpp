@@ -51,11 +51,21 @@ SampleOptions some_options(Arguments& make, int64_t rows, int64_t width) {
     options.history = make.integers(lists, -1, width - 1);
     options.prompt_length = integer(0, lists[1]);
     options.repetition_penalty = real(0, 3);
+    options.history_length = integer(0, lists[1]);
+    options.history_row = integer(0, rows - 1);
+    options.prompt = make.often() ? make.integers(lists, -9, width - 1) : View();
+    if (make.often()) {
+      options.output_counts = make.array(DType::int32, {rows, width}, -1, 2);
+      options.prompt_mask = make.array(DType::int32, {rows, width / 32 + 1}, 0, 4e9);
+    }
     options.frequency_penalty = real(-2, 2);
     options.presence_penalty = real(-2, 2);
   }
   options.valid_vocab_size = make.often() ? std::optional(make.mostly(width)) : std::nullopt;
   options.device = &some_device(make);
+  options.seeded = integer(0, 1);
+  options.entropy = 1;
+  options.rank_ties = static_cast<RankTies>(make.within(0, 1));
   return options;
 }
 
@@ -76,11 +86,20 @@ void sampling(Arguments& make) {
   SampleOptions options = some_options(make, rows, width);
   if (make.often()) {
     const int64_t count = make.within(0, 3);
-    const Drafts drafts = {
-        make.integers({rows, count}, -1, std::min<int64_t>(width - 1, 2)),
-        make.often() ? make.integers({count}, 0, make.within(0, 1)) : View(),
-        make.often() ? make.array(type, {rows, count, width}, 0, 1) : MutableView()};
-    const View logits = make.array(type, {rows, count + 1, width}, -spread, spread);
+    Drafts drafts = {make.integers({rows, count}, -1, std::min<int64_t>(width - 1, 2)),
+                     make.often() ? make.integers({count}, 0, make.within(0, 1)) : View(),
+                     make.often() ? make.array(type, {rows, count, make.within(1, width)}, 0, 1)
+                                  : MutableView()};
+    Dims shape = {rows, count + 1, width};
+    std::vector<int64_t> offsets = {0};
+    if (make.often()) {
+      while (std::ssize(offsets) <= rows) {
+        offsets.push_back(make.mostly(offsets.back() % 64 + make.within(1, count + 1)));
+      }
+      drafts.node_offsets = offsets;
+      shape = {std::clamp<int64_t>(offsets.back(), 0, 64), width};
+    }
+    const View logits = make.array(type, shape, -spread, spread);
     const Draw draw = verify(logits, drafts, options);
     require(
         rows == 0 || draw.tokens.empty() ||
@@ -105,6 +124,11 @@ void sampling(Arguments& make) {
     require(sharded.tokens == draw.tokens && sharded.ranks == draw.ranks &&
                 sharded.top_tokens == draw.top_tokens,
             "shards draw alike");
+    const Draw scored = score_ranked(in_two(logits, logits.shape.back() / 2),
+                                     View(draw.tokens.data(), {std::ssize(draw.tokens)}), options);
+    for (size_t row = 0; row < draw.ranks.size(); ++row) {
+      require(draw.ranks[row] == 0 || scored.ranks[row] == draw.ranks[row], "score ranks alike");
+    }
   }
   probabilities(logits, options);
   sample_from_probs(logits, {.seed = 1, .position = 0, .device = options.device});

@@ -1,5 +1,7 @@
 """What the tests need of a machine with a GPU."""
 
+import contextlib
+
 import torch
 
 
@@ -13,6 +15,20 @@ def capture(call):
     with torch.cuda.graph(graph):
         result = call()
     return result, graph.replay
+
+
+@contextlib.contextmanager
+def never_waiting():
+    """Fails if torch would wait for the GPU."""
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+# The tests' transport between threads goes through the host, and so waits.
+never_waiting_in_threads = contextlib.nullcontext
 
 
 def read(message):

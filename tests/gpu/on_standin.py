@@ -1,5 +1,6 @@
 """on_cuda.py for the stand-in: host tensors that tell DLPack that they are on GPU 0."""
 
+import contextlib
 import ctypes
 import importlib.util
 import sys
@@ -67,6 +68,29 @@ def capture(call):
         return call(), lambda: _library.standin_replay(STREAM)
     finally:
         _library.standin_end_capture(STREAM)
+
+
+_READS = "item tolist numpy cpu nonzero __bool__ __int__ __index__ __float__ __array__"
+
+
+class _NoReading(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if args and isinstance(args[0], OnGpu):
+            assert func.__name__ not in _READS.split(), f"{func.__name__} would wait for the GPU"
+        return func(*args, **kwargs or {})
+
+
+@contextlib.contextmanager
+def never_waiting():
+    """Fails if torch or the library would wait for the GPU."""
+    _library.standin_counts.restype = ctypes.POINTER(ctypes.c_int64)
+    waits = _library.standin_counts()[3]
+    with _NoReading():
+        yield
+    assert _library.standin_counts()[3] == waits
+
+
+never_waiting_in_threads = never_waiting
 
 
 def read(message):

@@ -70,6 +70,12 @@ def check_dtensors(rank, size):
             assert fresh == [fresh[0]] * size
             listed = lc.sample(logits, allowed_ids=[[7], [300], [0], [8, 8], [9]]).tokens
             assert listed.full_tensor().tolist() == [7, 300, 0, 8, 9]
+            table = {"history": [[1, 2], [3, 4]], "history_row": [1] * 5}
+            ranked = lc.score(logits, draw.tokens, **options | table, logprobs=noise["logprobs"])
+            assert ranked.ranks.full_tensor().equal(expected.ranks)
+        flat = {"drafts": [[1, 2], [3]], "node_offsets": [0, 3, 5], "seed": 1, "position": 0}
+        found = lc.verify(distribute_tensor(z, devices, (Shard(1), Shard(1))), **flat).tokens
+        assert found.full_tensor().equal(lc.verify(z, **flat).tokens)
     torch.manual_seed(0)
     flat = distribute_tensor(
         torch.zeros(size, 100000), init_device_mesh("cpu", (size,)), [Shard(0)]
