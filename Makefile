@@ -9,8 +9,8 @@ CLANG_PACKAGES = clang-22 libclang-rt-22-dev libomp-22-dev
 QUICK_TESTS = balance_cli balancer cases cli device distribution docs engine_forms layout \
               linear_program options placement properties reproducibility sharded stored verify
 
-.PHONY: demo test test-all test-dev test-sanitized install-check platform-check bench gpu-check \
-        gpu-kit stubs lint dev
+.PHONY: demo test test-all test-dev test-sanitized install-check platform-check engine-check bench \
+        gpu-check gpu-kit stubs lint dev
 
 demo:
 	@scripts/need-packages $(BUILD_PACKAGES)
@@ -49,8 +49,14 @@ platform-check:
 	@scripts/need-packages $(BUILD_PACKAGES)
 	scripts/check-platforms
 
+# lotcast in the real vLLM and SGLang, on loopback.
+engine-check: .venv/test-ready
+	@scripts/need-packages $(BUILD_PACKAGES)
+	scripts/check-engines
+
 bench: dev
 	.venv/bin/python bench/sampling.py
+	.venv/bin/python bench/histories.py
 	.venv/bin/python bench/threads.py
 	.venv/bin/python bench/sharded.py
 	.venv/bin/python bench/balancing.py

@@ -281,7 +281,7 @@ TEST(Gpu, ABadValueInDeviceMemorySpoilsOnlyItsRow) {
                                  {.stream = high},
                                  {.bias = {lists(high), lists(negative)}},
                                  {.bias = {lists(fine), lists(nan)}},
-                                 {.history = lists(low)},
+                                 {.history = lists(high)},
                                  {.history = lists(fine), .prompt_length = high},
                                  {.history = lists(fine), .repetition_penalty = negative},
                                  {.history = lists(fine), .frequency_penalty = nan},

@@ -55,7 +55,7 @@ def vllm_step(put, watch, drafts, length, group=None):
     def ints(values):
         return put(torch.as_tensor(values, dtype=torch.int32))
 
-    history = torch.full((4, 64), 10**6)
+    history = torch.full((4, 99), 10**6)
     history[:, :length] = torch.tensor([1] * (length - 1) + [7])
     counts = torch.zeros(4, V)
     counts[:, [1, 7]] = 1
@@ -104,7 +104,7 @@ def vllm_step(put, watch, drafts, length, group=None):
     return [str(t.tolist()) for t in (output.sampled_token_ids, *output.logprobs_tensors)]
 
 
-@pytest.mark.parametrize("length", [5, 50])
+@pytest.mark.parametrize("length", [5, 90])
 @pytest.mark.parametrize(
     ("drafts", "tokens"),
     [([[], [], []], "[[8], [9], "), ([[8, 9], [9, 9], []], "[[8, 9, 7], [9, 9, 7], ")],

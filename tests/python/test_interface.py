@@ -154,7 +154,7 @@ def test_importing_needs_only_numpy():
         ({"bias": {"the": 1}}, TypeError, "id in bias must be an integer"),
         ({"bias": ([1, 2], [1.0])}, ValueError, "ids and values of one shape"),
         ({"history": [[1], [2], [2**32], [3]]}, ValueError, "row 2 has 4294967296 at column 0"),
-        ({"history": np.int32([-2])}, ValueError, "history must hold ids in [0, 300)"),
+        ({"history": np.int32([300])}, ValueError, "history must hold ids in [0, 300)"),
         ({"history": np.uint32([2**32 - 1])}, ValueError, "history must hold ids"),
         ({"history": [299], "valid_vocab_size": 299}, ValueError, "history must hold ids"),
         ({"history": [1], "prompt_length": 2}, ValueError, "prompt_length must be in"),

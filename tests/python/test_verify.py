@@ -59,7 +59,7 @@ def test_no_drafts_is_one_draw():
         ([[0, -2]], {}, "drafts must hold ids"),
         ([[0]], {}, r"drafts must have shape \[1, 2\]"),
         ([[0, 1]], {"parents": [0, 2]}, "parents must name an earlier node"),
-        ([[0, 1]], {"draft_probs": np.ones((1, 2, 4))}, "draft_probs must have shape"),
+        ([[0, 1]], {"draft_probs": np.ones((1, 2, 400))}, "draft_probs must have shape"),
         ([[0, 1]], {"draft_probs": np.ones((1, 2, 5)), "parents": [0, 0]}, "for chains"),
         ([[0, 1]], {"draft_probs": -np.ones((1, 2, 5))}, "row 0 has a negative"),
     ],

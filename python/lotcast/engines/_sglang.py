@@ -13,6 +13,7 @@ from ._host import Host
 
 # SGLang logs a plug-in's Exception, and then carries on without it.
 HOST = Host("SGLang", "1.0.1", logging.getLogger("lotcast"), SystemExit)
+HOST.logger.setLevel(logging.WARNING)  # SGLang's Python API would show only errors.
 _SAMPLER = "sglang.srt.layers.sampler:"
 _FORWARD = """logits_output sampling_info return_logprob top_logprobs_nums token_ids_logprobs
     positions logprob_logits"""

@@ -14,6 +14,7 @@ from .requests import Batch, Requests
 from .shards import Shards
 
 _BUILT_IN_PROCESSORS = 3  # Bias, penalties and bad words.
+_COST_OF_COUNTING = 8  # To count one token takes as long as to read so many entries of a table.
 
 
 class Drafts(NamedTuple):
@@ -155,9 +156,8 @@ class Steps:
         if batch.penalties:
             edits["history_row"] = step.idx_mapping
             tables = self.sampler.penalties_state
-            # To count a token costs about as much as to read sixteen entries of a table of counts.
             if tables.output_bin_counts is not None and (
-                16 * int(step.seq_lens_cpu_upper_bound.max()) > self.state.vocab_size
+                _COST_OF_COUNTING * int(step.seq_lens_cpu_upper_bound.max()) > self.state.vocab_size
             ):
                 edits["output_counts"] = tables.output_bin_counts
                 edits["prompt_mask"] = tables.prompt_bin_mask
