@@ -100,7 +100,7 @@ build = rm -f python/lotcast/_core*.so && cmake --preset $(1) >/dev/null && cmak
 
 .venv/ready: requirements-dev.txt .venv/test-ready
 	@echo "Installing $< into .venv"
-	.venv/bin/pip install --quiet -r $<
+	.venv/bin/uv pip install --quiet --compile-bytecode --python .venv/bin/python -r $<
 	touch $@
 
 build/llama:

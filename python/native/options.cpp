@@ -43,7 +43,7 @@ struct Reader {
   void read(PerRow& to, const arrays::Flags&) const { to = arrays.read_flags(name, value); }
   void read(View& to, Ids) const { to = read_ids(arrays, name, value); }
   void read(View& to, const History&) const { to = read_ids(arrays, name, value); }
-  void read(View& to, Table) const { to = arrays.read_rows(name, value); }
+  void read(View& to, Table) const { to = arrays.read_flags(name, value); }
   void read(View& to, Parents) const { to = read_ids(arrays, name, value); }
   void read(View& to, Offsets) const { to = read_ids(arrays, name, value); }
   void read(View& to, Mask) const { to = read_mask(arrays, value); }

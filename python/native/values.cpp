@@ -127,23 +127,29 @@ void copy_bias(const Arrays& arrays, nb::handle dict, int64_t width, int64_t* id
   }
 }
 
+// One dict of a bias, and its index along each axis before the last.
+struct PlacedDict {
+  nb::object dict;
+  std::array<int64_t, 2> index;
+};
+
 // Appends the dicts in a bias that is a dict or None, or lists of those, and widens `shape` to hold
 // them. Returns false if it is anything else.
-bool list_dicts(nb::handle value, int axis, Dims& shape, std::vector<nb::object>& dicts) {
-  const bool leaf = value.is_none() || PyDict_Check(value.ptr());
-  if (leaf) {
+bool list_dicts(nb::handle value, int axis, std::array<int64_t, 2> index, Dims& shape,
+                std::vector<PlacedDict>& dicts) {
+  if (value.is_none() || PyDict_Check(value.ptr())) {
     shape.count = dicts.empty() ? axis + 1 : shape.count;
-    dicts.push_back(nb::borrow(value));
+    dicts.push_back({nb::borrow(value), index});
     shape.values[axis] = std::max(shape[axis], value.is_none() ? 0 : PyDict_Size(value.ptr()));
     return shape.count == axis + 1;
   }
-  if (!is_list(value) || axis == 2 || (axis > 0 && length(value) == 0) ||
-      (!dicts.empty() && length(value) != shape[axis])) {
+  if (!is_list(value) || axis == 2 || (axis > 0 && length(value) == 0)) {
     return false;
   }
-  shape.values[axis] = length(value);
-  for (Py_ssize_t i = 0; i < shape[axis]; ++i) {
-    if (!list_dicts(item(value, i), axis + 1, shape, dicts)) {
+  const int64_t size = length(value);
+  shape.values[axis] = std::max(shape[axis], size);
+  for (; index[axis] < size; ++index[axis]) {
+    if (!list_dicts(item(value, index[axis]), axis + 1, index, shape, dicts)) {
       return false;
     }
   }
@@ -318,8 +324,8 @@ View read_mask(Arrays& arrays, nb::handle value) {
 
 Bias read_bias(Arrays& arrays, nb::handle value) {
   Dims shape = {0, 0};
-  std::vector<nb::object> dicts;
-  if (!list_dicts(value, 0, shape, dicts)) {
+  std::vector<PlacedDict> dicts;
+  if (!list_dicts(value, 0, {}, shape, dicts)) {
     if (!is_list(value) || length(value) != 2 || may_be_pairs(value)) {
       fail<TypeError>(arrays.operation(), "bias must be a dict, a list of dicts, or a tuple ",
                       "([ids], [values]) of lists or arrays. For (id, value) pairs, pass ",
@@ -331,10 +337,11 @@ Bias read_bias(Arrays& arrays, nb::handle value) {
   const MutableView ids = padded_ids(arrays, shape);
   const MutableView values = arrays.temporary(DType::float64, shape);
   std::fill_n(static_cast<double*>(values.data), shape.product(), 0.0);
-  for (size_t row = 0; row < dicts.size(); ++row) {
-    if (!dicts[row].is_none()) {
-      copy_bias(arrays, dicts[row], width, static_cast<int64_t*>(ids.data) + row * width,
-                static_cast<double*>(values.data) + row * width);
+  for (const auto& [dict, index] : dicts) {
+    const int64_t first = index[0] * ids.strides[0] + index[1] * width;
+    if (!dict.is_none()) {
+      copy_bias(arrays, dict, width, static_cast<int64_t*>(ids.data) + first,
+                static_cast<double*>(values.data) + first);
     }
   }
   return {ids, values};

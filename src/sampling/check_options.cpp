@@ -62,7 +62,7 @@ struct Checker : arrays::PerRowChecker {
       return;
     }
     arrays::require_readable(operation, name, table, gpu);
-    if (table.shape.count != 2 || (table.shape[0] == 0 && rows > 0)) {
+    if (table.shape.count != 2) {
       fail(operation, name, " must have rows for history_row to pick from, but has shape ",
            table.shape);
     }
@@ -88,10 +88,12 @@ struct Checker : arrays::PerRowChecker {
     if (!table.present) {
       return;
     }
-    require_past(option.name, table);
     if (table.dtype != DType::int32 && (table.dtype != DType::uint32 || kind.tokens == 1)) {
-      fail<TypeError>(operation, option.name, " must be int32, but is ", table.dtype);
+      fail<TypeError>(operation, option.name, " must be int32",
+                      kind.tokens == 1 ? "" : " words of 32 tokens each",
+                      ", in an array that is read where it is, but is ", table.dtype);
     }
+    require_past(option.name, table);
     arrays::require_adjacent_columns(operation, option.name, table);
     // A mask with an entry for each token would be long enough, and be misread.
     const int64_t entries = (call.columns + kind.tokens - 1) / kind.tokens;
@@ -206,6 +208,8 @@ struct Checker : arrays::PerRowChecker {
     if (given.product() > 0) {
       check_memory(operation, option.name, probs);
     }
+    arrays::require_ids(operation, "drafts, as columns of draft_probs,",
+                        arrays::Matrix(request.drafts), probs.shape.back());
   }
 
   template <class Field>
@@ -225,6 +229,9 @@ struct Checker : arrays::PerRowChecker {
 
 void check_options(const Call& call) {
   const Request& request = call.request;
+  if (request.history_row.present() && shortest_table(request) == 0 && call.batch.rows() > 0) {
+    fail(call.name(), "history_row needs a table to pick from, such as a history of shape [R, n]");
+  }
   const Checker checker = {{call.name(), call.batch.rows(), call.location().gpu}, call};
   each_option(request, checker);
 
@@ -234,6 +241,11 @@ void check_options(const Call& call) {
     fail(call.name(), "seeded says which rows use their seed, but there is no seed");
   }
   check_allowed_ids(call);
+  if (request.prompt_length.present() && !request.history.present && !request.prompt.present &&
+      (request.output_counts.present || request.prompt_mask.present)) {
+    fail(call.name(),
+         "prompt_length needs a history or a prompt; output_counts has no prompt in it");
+  }
   if (request.history_length.present() && !request.history.present) {
     fail(call.name(), "history_length needs a history");
   }

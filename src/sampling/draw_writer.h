@@ -14,9 +14,11 @@ struct Cell {
   int64_t step = 0;
 };
 
-// The floor of the tokens that count towards a token's rank. Only with `last` is it among them.
-LOTCAST_HD Key rank_floor(Key token, RankTies ties) {
-  return ties == RankTies::last ? numerics::floor_at(numerics::logit_of(token)) : token + 1;
+// The floor of the tokens that count towards a token's rank, among those from `kept` up. Only with
+// `last` is the token itself among them.
+LOTCAST_HD Key rank_floor(Key token, RankTies ties, Key kept) {
+  const Key tied = numerics::floor_at(numerics::logit_of(token));
+  return ties == RankTies::last ? numerics::larger(tied, kept) : token + 1;
 }
 
 class DrawWriter {
@@ -88,9 +90,10 @@ class DrawWriter {
     });
     const bool has_rank = key >= distribution.floor;
     const bool last = ties == RankTies::last;
-    int counted = reaching(top, rank_floor(key, ties)).size;
+    const Key floor = rank_floor(key, ties, distribution.floor);
+    int counted = reaching(top, floor).size;
     if (has_rank && counted == top.size && (last || !is_best(row, key))) {
-      counted = row.count(rank_floor(key, ties));
+      counted = row.count(floor);
     }
     if (Team::index() == 0) {
       logprobs_(cell.row, cell.step) = distribution.logprob(key);

@@ -153,7 +153,7 @@ LOTCAST_HD_CONSTEXPR void each_option(Options& o, Row&& row) {
   row({"history_row", kPast | kLocates, "Which row to use of history, prompt, output_counts and "
        "prompt_mask, when those are tables with a row for each of an engine's slots."},
       o.history_row,
-      Integers{0, 0, shortest_table(o) - 1, "a row of each table that it picks from"});
+      Integers{0, 0, shortest_table(o) - 1, "at least 0, and less than the rows of each table"});
   row({"prompt_length", kPast, "How much of the history is the prompt, which the frequency and "
        "presence penalties do not count. With prompt, how many columns of that to read."},
       o.prompt_length,

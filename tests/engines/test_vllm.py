@@ -26,13 +26,20 @@ def settled(results):
 
 @pytest.mark.parametrize("runner", RUNNERS)
 def test_each_parameter_gives_what_stock_gives(runner):
-    (ours, log), (stock, _) = (run("vllm", "parameters", on, runner) for on in (True, False))
+    ours, log = run("vllm", "parameters", True, runner)
+    stock, _ = run("vllm", "parameters", False)
     assert_close(settled(ours), settled(stock))
     texts = tokens(stock, [f"alone: {name}" for name in GREEDY])
     changed = "repetition penalties bias allowed stop grammar thinking trace"
     for name in (*changed.split(), "bad words", "min tokens"):
         assert texts[f"alone: {name}"] != texts["alone: plain"], "this case shows nothing"
     assert log.count("the editing of logits in steps with thinking_token_budget") == 1
+
+
+def test_stocks_two_runners_agree():
+    """Stock's GPU sampler is slow in the interpreter, so other tests compare with its CPU one."""
+    batch, stock = run("vllm", "one_batch", False, "gpu")[0], run("vllm", "parameters", False)[0]
+    assert_close(settled(batch), {name: settled(stock)[f"together: {name}"] for name in batch})
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
@@ -87,7 +94,7 @@ def test_the_server_gives_what_stock_gives():
 
 
 def test_vllms_own_tests_of_sampling_pass():
-    source = HOME / "vllm-source/tests"
+    source = HOME / "vllm-source"
     chosen = (HERE / "vllm_own.txt").read_text().split()
     done = subprocess.run(
         [HOME / "vllm/bin/python", "-m", "pytest", "-q", "-p", "vllm_own", "-s", *chosen],
@@ -96,5 +103,7 @@ def test_vllms_own_tests_of_sampling_pass():
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0 and "skipped" not in done.stdout[-200:], done.stdout[-3000:]
+    assert done.returncode == 0 and "skipped" not in done.stdout[-200:], (
+        done.stdout[-3000:] + done.stderr[-1000:]
+    )
     assert "is the sampler of" in done.stdout + done.stderr

@@ -63,9 +63,12 @@ def labelled(**groups):
     return {f"{label}: {name}": result for label, g in groups.items() for name, result in g.items()}
 
 
+def together(llm, cases=GREEDY):
+    return generate(llm, {n: c for n, c in cases.items() if c.get("logprobs") != -1}, **SHORT)
+
+
 def greedy(llm, cases=GREEDY):
-    together = {name: case for name, case in cases.items() if case.get("logprobs") != -1}
-    return labelled(alone=each(llm, cases, **SHORT), together=generate(llm, together, **SHORT))
+    return labelled(alone=each(llm, cases, **SHORT), together=together(llm, cases))
 
 
 def modes(**settings):
@@ -175,6 +178,7 @@ def two_ranks():
 SCENARIOS = {
     "parameters": parameters,
     "seeded": lambda: seeded(start()),
+    "one_batch": lambda: together(start()),
     "ngram": ngram,
     "draft_model": draft_model,
     "two_ranks": two_ranks,

@@ -84,3 +84,9 @@ def test_score_reports_the_cpus_ranks(gpu, mode, ties):
     for rows in (gpu.put(z), shards(z, gpu.put)):
         found = lc.score(rows, gpu.put(tokens), **options)
         assert as_lists(found) == as_lists(lc.score(z, tokens, **options))
+
+
+def test_a_draft_past_its_probabilities_is_a_status(gpu):
+    probs = gpu.put(np.ones((2, 1, 5), np.float32))
+    draw = lc.verify(gpu.put(logits(2, 2)), gpu.put([[4], [5]]), draft_probs=probs)
+    assert draw.status.tolist() == [0, 4]

@@ -58,8 +58,11 @@ TABLE = np.zeros((5, 4), int)
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"history": TABLE, "history_row": [0, 5, 1]}, "history_row must be a row .* row 1 has 5"),
-        ({"history": TABLE, "history_row": -1}, "history_row must be a row"),
+        ({"history": TABLE, "history_row": [0, 5, 1]}, "history_row must be .* row 1 has 5"),
+        ({"history": TABLE, "history_row": -1}, "history_row must be at least 0"),
+        ({"history": [1], "history_row": 0}, "history_row needs a table"),
+        ({"output_counts": np.zeros(V, np.int32), "prompt_length": 1}, "prompt_length needs"),
+        ({"prompt_mask": np.zeros(V, bool)}, "words of 32 tokens each"),
         ({"history": TABLE, "prompt": [1], "history_row": 0}, "prompt must have rows"),
         ({"history": TABLE}, r"history must have shape \[3, n\]"),
         ({"history": [1], "history_length": 2}, "history_length must be in"),
@@ -117,6 +120,8 @@ def test_each_node_has_its_own_bias():
     assert lc.verify(z, [[3, 1]], bias=by_node, temperature=0).tokens.tolist() == [[3, 1, 0]]
     flat = lc.verify(z[0], [[3, 1]], node_offsets=[0, 3], bias=by_node[0], temperature=0)
     assert flat.tokens.tolist() == [[3, 1, 0]]
+    ragged = {"node_offsets": [0, 1, 3], "bias": [[{4: 1.0}], [{1: 1.0}, {2: 1.0}]]}
+    assert lc.verify(z[0], [[], [1]], temperature=0, **ragged).tokens.tolist() == [[4, -1], [1, 2]]
     with pytest.raises(ValueError, match="bias must not be NaN, but row 0 has that for id 2"):
         lc.verify(z, [[3, 1]], bias=[[{}, {}, {2: np.nan}]])
     with pytest.raises(TypeError, match="bias must be a dict"):
@@ -125,7 +130,6 @@ def test_each_node_has_its_own_bias():
 
 def test_draft_probabilities_may_be_flat_and_end_early():
     flat, options, z, _, drafts = speculation()
-    drafts[0, 1] = 600  # Past the end of the draft model's vocabulary.
     z[0, 0, 1] = flat[0, 1] = 9
     short, whole = draft_probs(drafts)
     tokens = set()
@@ -138,6 +142,8 @@ def test_draft_probabilities_may_be_flat_and_end_early():
             assert as_lists(found) == as_lists(expected)
         tokens |= set(expected.tokens[2].tolist())
     assert max(tokens) >= 450
+    with pytest.raises(ValueError, match=r"columns of draft_probs, must hold ids in \[0, 5\)"):
+        lc.verify(z, drafts, draft_probs=whole[..., :5])
 
 
 @pytest.mark.parametrize(
@@ -203,3 +209,9 @@ def test_a_token_with_no_probability_has_no_rank():
         assert draw.top_tokens.tolist() == [[2]] * 3
     with pytest.raises(ValueError, match="one for each row"):
         lc.score(z, [[0, 2]] * 3, logprobs=1)
+
+
+def test_a_rank_counts_only_the_ties_that_are_kept():
+    options = {"logprobs": 0, "logprobs_mode": "processed", "top_k": 3, "rank_ties": "last"}
+    for rows in (np.zeros((2, 100)), shards(np.zeros((2, 100), np.float32))):
+        assert lc.score(rows, [0, 2], **options).ranks.tolist() == [3, 3]

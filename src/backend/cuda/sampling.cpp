@@ -14,6 +14,8 @@ static uint64_t unchecked_lists(const sampling::Request& request) {
       unchecked = field.ids.location.on_gpu() || field.values.location.on_gpu();
     } else if constexpr (std::is_same_v<Kind, sampling::Ids>) {
       unchecked = field.location.on_gpu();
+    } else if constexpr (std::is_same_v<Kind, sampling::Probs>) {
+      unchecked = field.present && request.drafts.location.on_gpu();
     } else if constexpr (std::is_same_v<Kind, sampling::Parents> ||
                          std::is_same_v<Kind, sampling::Offsets>) {
       // These are judged together with the drafts.

@@ -62,14 +62,15 @@ class MergedRow {
     }
     const bool raw = task_.mode == LogprobsMode::raw;
     const numerics::Key best = raw ? merged_.raw_best : merged_.best;
-    need(true, {Question::mass, raw, task_.needs_kept_set() ? sieve.floor : numerics::kEveryToken,
+    const numerics::Key kept = task_.needs_kept_set() ? sieve.floor : numerics::kEveryToken;
+    need(true, {Question::mass, raw, kept,
                 scale_for(task_.mode, task_.filters, numerics::logit_of(best))});
     need(task_.top_n > 0, {Question::ranked, raw, static_cast<numerics::Key>(task_.top_n)});
     for (int i = 0; i < (task_.given >= 0 ? 1 : merged_.front.size); ++i) {
       const uint32_t id = task_.given >= 0 ? task_.given : numerics::id_of(merged_.front.keys[i]);
       const numerics::Key key = numerics::key_of(candidate_logit(id, raw), id);
-      need(key >= numerics::kEveryToken && (key != best || task_.ties == RankTies::last),
-           {Question::count, raw, rank_floor(key, task_.ties)});
+      need(key >= kept && (key != best || task_.ties == RankTies::last),
+           {Question::count, raw, rank_floor(key, task_.ties, kept)});
     }
     for (int64_t i = 0; i < scored_.size; ++i) {
       need(true, {Question::logit, raw, static_cast<numerics::Key>(scored_.id(i))});

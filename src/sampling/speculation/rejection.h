@@ -22,7 +22,7 @@ LOTCAST_HD int32_t accept_or_redraw(const Rows& rows, Row& row, const RowTask& t
   const auto target = distribution(row, LogprobsMode::processed, task.filters, sieve);
   const double to_probability = 1.0 / drafted.total();
   const float p = target.probability(row.logit(draft), draft, target.share());
-  const double q = draft_probs.holds(draft) ? draft_probs.at(draft) * to_probability : 0;
+  const double q = draft_probs.at(draft) * to_probability;
   int32_t token = draft;
   if (p == 0 || numerics::uniform(task.noise, numerics::kAcceptTest) * q > p) {
     const auto rest = rows.residual(row, target, draft_probs, to_probability, draft);

@@ -24,6 +24,7 @@ class Report(NamedTuple):
     def of(cls, draw: Draw, vocab_size: int) -> Report:
         ids = torch.cat([draw.tokens[..., None], draw.top_tokens], -1).long().clamp_(min=0)
         values = torch.cat([draw.logprobs[..., None], draw.top_logprobs], -1)
+        values.nan_to_num_(-torch.inf, neginf=-torch.inf)  # A bad row's NaN could not be sent.
         ranks = draw.ranks.long()
         return cls(ids, values, ranks.masked_fill_(ranks == 0, vocab_size))
 

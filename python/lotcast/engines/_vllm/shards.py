@@ -57,12 +57,12 @@ class Shards:
         )
 
     @classmethod
-    def find(cls, runner: Any, kind: type, group: Any, hidden: Tensor) -> Shards | None:
+    def find(cls, runner: Any, kind: Any, group: Any, hidden: Tensor) -> Shards | None:
         """`kind` is vLLM's LogitsProcessor. Every rank of the group must call this."""
         state = runner.model_state
         compute = getattr(state, "compute_sample_logits", runner.model.compute_logits)
         for layer in runner.get_model().modules():
-            if type(layer) is kind and not layer.logits_as_input:
+            if layer.__class__ == kind and not layer.logits_as_input:
                 head = _head_of(layer, compute, hidden)
                 if head is not None and head.tp_size == group.size():
                     fits = head.num_added_embeddings == 0

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
-from ... import Draw, probabilities, sample, verify
+import lotcast
+
+from ... import Draw, probabilities
 from .engine import HOST, Engine, on_device
 from .reports import CONVENTIONS, Report, finite_where_kept, scored
 from .requests import Batch, Requests
@@ -49,7 +51,7 @@ class Steps:
             self.sampler.compute_nans
             or self.sampler.return_sampling_mask
             or self._inexpressible(batch)
-            or (batch.top >= 0 and (self.reports_logits or not self._reports_in_draw(batch)))
+            or self._report_reads_logits(batch)
         )
 
     def run(self, logits: Tensor, step: Any, depth: int = 0, draft_logits: Any = None) -> Any:
@@ -61,35 +63,22 @@ class Steps:
         else:
             position = drafts.positions[step.cu_num_logits[: step.num_reqs]] + 1
 
-        options = batch.filters | CONVENTIONS | {"seed": batch.seeds, "position": position}
-        options |= {"filter_order": "vllm", "bad_token": 0}
-        edited = logits
+        edited, edits = logits, {}
         if reason := self._inexpressible(batch):
             HOST.leave(f"the editing of logits in steps with {reason}. lotcast still draws")
             edited = self._edited_by_engine(logits, step, drafts)
         elif batch.has_edits:
-            options |= self._edits(batch, step, position, drafts)
+            edits = self._edits(batch, step, position, drafts)
+        options = batch.filters | edits | {"seed": batch.seeds, "position": position}
         in_draw = batch.top >= 0 and self._reports_in_draw(batch)
-        in_draw = in_draw and (self.processed or edited is logits)
-        if in_draw:
-            mode = "tempered" if batch.greedy.all() else "processed"
-            options |= {
-                "logprobs": batch.logprobs,
-                "logprobs_mode": mode if self.processed else "raw",
-            }
-        if self.shards is not None:
-            options |= self.shards.options
+        if in_draw := in_draw and (self.processed or edited is logits):
+            options |= {"logprobs": batch.logprobs, "logprobs_mode": self._mode(batch)}
+        if draft_logits is not None:
+            options["draft_probs"] = self._draft_probs(draft_logits, step, depth)
 
-        if drafts is None:
-            draw = (self.shards.sampler.sample if self.shards else sample)(edited, **options)
-            tokens, counts = draw.tokens.long(), position.new_ones(step.num_reqs)
-        else:
-            options["node_offsets"] = step.cu_num_logits[: step.num_reqs + 1]
-            if draft_logits is not None:
-                options["draft_probs"] = self._draft_probs(draft_logits, step, depth)
-            call = self.shards.sampler.verify if self.shards else verify
-            draw = call(edited, drafts.tokens, **options)
-            tokens, counts = draw.tokens.long(), draw.accepted + 1
+        draw = self._draw(edited, step, drafts, options)
+        tokens = draw.tokens.long()
+        counts = position.new_ones(step.num_reqs) if drafts is None else draw.accepted + 1
         if batch.traced:
             self._replay_trace(tokens, counts, step, drafts)
 
@@ -110,10 +99,29 @@ class Steps:
             sampling_mask_tensors=self._masks(edited, batch, step, drafts, counts),
         )
 
+    def _draw(
+        self, logits: Tensor, step: Any, drafts: Drafts | None, options: dict[str, Any]
+    ) -> Draw:
+        options |= CONVENTIONS | {"filter_order": "vllm", "bad_token": 0}
+        calls: Any = lotcast
+        if self.shards is not None:
+            calls, options = self.shards.sampler, options | self.shards.options
+        if drafts is None:
+            return cast(Draw, calls.sample(logits, **options))
+        offsets = step.cu_num_logits[: step.num_reqs + 1]
+        return cast(Draw, calls.verify(logits, drafts.tokens, node_offsets=offsets, **options))
+
+    def _mode(self, batch: Batch) -> str:
+        """vLLM's processed logprobs of a greedy row are those of all its tokens."""
+        return "raw" if not self.processed else "tempered" if batch.greedy.all() else "processed"
+
     def _reports_in_draw(self, batch: Batch) -> bool:
         """Whether the draw's own logprobs are the ones to report. If not, `score` finds them."""
         mixed = self.processed and batch.greedy.any() and not batch.greedy.all()
         return not (batch.traced or batch.named_width or mixed)
+
+    def _report_reads_logits(self, batch: Batch) -> bool:
+        return batch.top >= 0 and (self.reports_logits or not self._reports_in_draw(batch))
 
     def _inexpressible(self, batch: Batch) -> str | None:
         if len(self.sampler.logits_processors) != _BUILT_IN_PROCESSORS:
@@ -122,8 +130,9 @@ class Steps:
             return batch.inexpressible
         if self.sampler.return_sampling_mask:
             return "return_sampling_mask"
-        reads_row = batch.top >= 0 and (self.reports_logits or not self._reports_in_draw(batch))
-        return "this kind of processed logprobs" if self.processed and reads_row else None
+        if self.processed and self._report_reads_logits(batch):
+            return "this kind of processed logprobs"
+        return None
 
     def _drafts(self, step: Any, depth: int) -> Drafts:
         inputs, positions = self.engine.gather_drafts(

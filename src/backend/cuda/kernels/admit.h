@@ -42,6 +42,12 @@ struct ListChecker {
       each(ids.size, [&](int64_t i) { return sampling::admits_amount(ids, amounts, i); });
     });
   }
+  // The probabilities themselves are checked as they are read.
+  LOTCAST_DEVICE void operator()(const View& probs, sampling::Probs) {
+    each(probs.present ? request.nodes - 1 : 0, [&](int64_t draft) {
+      return request.tree().token(row, static_cast<int32_t>(draft)) < probs.shape.back();
+    });
+  }
   LOTCAST_DEVICE void operator()(const View& offsets, sampling::Offsets) {
     if (offsets.present) {
       failed = failed || !request.flat().admits(row);
@@ -56,12 +62,11 @@ struct ListChecker {
   }
 
   // These need no check here. RowNumbers checks the numbers, every bit pattern is a valid mask
-  // or table, probabilities are checked as they are read, and the host has checked the rest.
+  // or table, and the host has checked the rest.
   // clang-format off
   template <class Kind> LOTCAST_DEVICE void operator()(const PerRow&, const Kind&) {}
   LOTCAST_DEVICE void operator()(const View&, sampling::Mask) {}
   LOTCAST_DEVICE void operator()(const View&, sampling::Table) {}
-  LOTCAST_DEVICE void operator()(const View&, sampling::Probs) {}
   template <class T> LOTCAST_DEVICE void operator()(const T&, sampling::Setting) {}
   template <class T> LOTCAST_DEVICE void operator()(const T&, sampling::Local) {}
   // clang-format on
