@@ -17,9 +17,9 @@ PROMPT = [7454, 2402, 257, 640, 11, 612, 373]  # "Once upon a time, there was"
 
 GREEDY = {
     "plain": {},
-    "penalties": {"frequency_penalty": -2.0, "presence_penalty": -1.0, "repetition_penalty": 1.3},
+    "penalties": {"frequency_penalty": 2.0, "presence_penalty": 1.0, "logit_bias": {"257": 12.0}},
     "bias": {"logit_bias": {"257": -100.0}},
-    "min tokens": {"min_new_tokens": 3, "stop_token_ids": [257]},
+    "min tokens": {"min_new_tokens": 3, "stop_token_ids": [1256]},
 }
 FILTERED = {
     "temperature": {"temperature": 2.0},

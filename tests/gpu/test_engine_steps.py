@@ -80,6 +80,7 @@ def vllm_step(put, watch, drafts, length, group=None):
         ints(depths),
     )
     step.input_ids, step.positions = ints(np.concatenate(nodes)), ints(depths) + length - 1
+    step.has_prefill = False
     step.logits_indices = step.expanded_idx_mapping = None
     engine = Engine(
         output=Mock,

@@ -45,7 +45,7 @@ _SAMPLER = """logprobs_mode compute_nans return_sampling_mask logits_processors 
     req_states.all_token_ids req_states.prompt_len req_states.prefill_len req_states.vocab_size
     req_states.max_num_reqs req_states.req_id_to_index"""
 _STEP = """num_reqs idx_mapping idx_mapping_np expanded_idx_mapping expanded_local_pos seq_lens
-    seq_lens_cpu_upper_bound cu_num_logits input_ids positions logits_indices"""
+    seq_lens_cpu_upper_bound cu_num_logits input_ids positions logits_indices has_prefill"""
 
 
 def _after(owner: Any, name: str, then: Callable[..., None]) -> None:

@@ -86,10 +86,7 @@ class Steps:
         if batch.top >= 0:
             source = edited if self.processed else logits
             report = self._report(draw if in_draw else None, tokens, source, batch, step, drafts)
-        lengths = on_device(self.state.prefill_len)
-        counts, rejected = self.engine.count_sampled(
-            counts, step.seq_lens, step.cu_num_logits, step.idx_mapping, lengths
-        )
+        counts, rejected = self._counts(counts, step, drafts)
         return self.engine.output(
             sampled_token_ids=tokens.view(step.num_reqs, -1),
             logprobs_tensors=report,
@@ -110,6 +107,15 @@ class Steps:
             return cast(Draw, calls.sample(logits, **options))
         offsets = step.cu_num_logits[: step.num_reqs + 1]
         return cast(Draw, calls.verify(logits, drafts.tokens, node_offsets=offsets, **options))
+
+    def _counts(self, counts: Tensor, step: Any, drafts: Drafts | None) -> tuple[Tensor, Tensor]:
+        """How many tokens each row keeps and rejects. One still in its prompt keeps none."""
+        if drafts is None and not step.has_prefill:
+            return counts, torch.zeros_like(counts)
+        lengths = on_device(self.state.prefill_len)
+        return self.engine.count_sampled(
+            counts, step.seq_lens, step.cu_num_logits, step.idx_mapping, lengths
+        )
 
     def _mode(self, batch: Batch) -> str:
         """vLLM's processed logprobs of a greedy row are those of all its tokens."""
