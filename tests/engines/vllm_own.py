@@ -17,3 +17,13 @@ def _start_small(self, model, **settings):
 
 
 LLM.__init__ = _start_small
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "skip_global_cleanup: vLLM's own")
+
+
+def pytest_itemcollected(item):
+    """Engines run in this process, so a shared one must keep its groups from test to test."""
+    if {"llm", "vllm_model"} & set(item.fixturenames):
+        item.add_marker("skip_global_cleanup")

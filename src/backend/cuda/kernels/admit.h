@@ -7,9 +7,10 @@
 
 namespace lotcast::cuda {
 
-// Whether this thread's share of a list has an id outside [least, vocab).
-LOTCAST_OUT_OF_LINE bool any_outside(const void* ids, DType dtype, int64_t size, int64_t stride,
-                                     int64_t least, int32_t vocab) {
+// Whether this thread's share of a list has an id outside [least, vocab). It is inline, since a
+// call while the first logits are in flight would spill them.
+LOTCAST_DEVICE bool any_outside(const void* ids, DType dtype, int64_t size, int64_t stride,
+                                int64_t least, int32_t vocab) {
   bool outside = false;
   load_each<Cta, 4>(
       size,
